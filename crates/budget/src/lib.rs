@@ -1,0 +1,1 @@
+//! Remuda's ledger: reserve, settle, void.

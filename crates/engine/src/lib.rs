@@ -1,0 +1,1 @@
+//! Runs of a Remuda team: the agent loop, delegation and approvals.

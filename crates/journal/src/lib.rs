@@ -1,0 +1,1 @@
+//! Remuda's event log and what is read from it.

@@ -1,0 +1,1 @@
+//! Remuda's model providers and simulated model.

@@ -1,0 +1,1 @@
+//! Remuda's policy core: contracts, run state and decisions.

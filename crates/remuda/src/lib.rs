@@ -1,0 +1,1 @@
+//! Teams of LLM agents whose limits hold even when every model is wrong or misled.

@@ -1,0 +1,1 @@
+//! Remuda's actors, mailboxes and router.

@@ -1,0 +1,1 @@
+//! Remuda's built-in tools and command tools.

@@ -1,0 +1,7 @@
+//! The compiled graph of a team: which agent may send to which, and on what terms.
+//!
+//! It knows no IO and no clock. The router in `remuda-runtime` enforces what it states.
+
+mod graph;
+
+pub use graph::{Edge, Graph, Node, Refusal};

@@ -1,0 +1,114 @@
+//! The closed sets of words in team files and events.
+
+use std::{fmt, num::NonZeroU32, time::Duration};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Declares an enum whose variants are written, read and shown as the given words.
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Serialize, Deserialize, JsonSchema)]
+        pub enum $name {
+            $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)*
+        }
+
+        impl $name {
+            /// The word for it in files and messages.
+            pub const fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)*
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+pub(crate) use words;
+
+words! {
+    /// Who follows an edge, and where the answer goes.
+    EdgeKind {
+        /// The model sends a task and gets the answer back.
+        Delegate = "delegate",
+        /// The model passes its task on; the answer goes where its own would have gone.
+        Handoff = "handoff",
+        /// The model sends a task and gets no answer.
+        Notify = "notify",
+        /// The runtime passes the sender's answer on. No model can skip it.
+        Next = "next",
+    }
+}
+
+words! {
+    /// Whose grants apply to the task at the far end of an edge.
+    Rights {
+        /// The worker's own.
+        Own = "own",
+        /// Only those that the worker and its caller both have.
+        Caller = "caller",
+    }
+}
+
+words! {
+    /// What a tool does to the world, which sets its default treatment.
+    Effect {
+        /// Touches nothing outside its arguments.
+        Compute = "compute",
+        /// Reads local data.
+        Read = "read",
+        /// Reads by sending its arguments to outsiders.
+        Fetch = "fetch",
+        /// Changes local data.
+        Write = "write",
+        /// Runs code that the model supplies.
+        Execute = "execute",
+        /// Sends content to someone.
+        Send = "send",
+        /// Spends money.
+        Spend = "spend",
+        /// Deletes or overwrites for good.
+        Destroy = "destroy",
+        /// Changes permissions or settings.
+        Admin = "admin",
+    }
+}
+
+words! {
+    /// What the gate decided about a call.
+    Verdict {
+        /// It may run.
+        Allow = "allow",
+        /// It runs only if a person approves.
+        Ask = "ask",
+        /// It does not run.
+        Deny = "deny",
+    }
+}
+
+/// So many in each period, such as `20/s`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rate {
+    /// How many.
+    pub count: NonZeroU32,
+    /// In how long.
+    pub period: Duration,
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.period.as_millis() {
+            1_000 => write!(f, "{}/s", self.count),
+            60_000 => write!(f, "{}/m", self.count),
+            3_600_000 => write!(f, "{}/h", self.count),
+            _ => write!(f, "{}/{:?}", self.count, self.period),
+        }
+    }
+}

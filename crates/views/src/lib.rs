@@ -1,0 +1,1 @@
+//! Drawings of a Remuda team.

@@ -1,0 +1,1 @@
+//! A strict OpenAI-compatible server for Remuda's tests and benchmarks.
