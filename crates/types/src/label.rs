@@ -52,7 +52,10 @@ impl Label {
     /// The label of something made from both: the worse of each half.
     #[must_use]
     pub fn join(self, other: Self) -> Self {
-        Self { trust: self.trust.max(other.trust), sensitivity: self.sensitivity.max(other.sensitivity) }
+        Self {
+            trust: self.trust.max(other.trust),
+            sensitivity: self.sensitivity.max(other.sensitivity),
+        }
     }
 
     /// This label with no more trust than `ceiling`.

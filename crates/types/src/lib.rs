@@ -14,7 +14,9 @@ pub use event::{ApprovalRequest, Event, EventKind, Origin};
 pub use id::{AgentId, EdgeId, InputId, ModelId, Rank, RunId, TaskId, ToolId};
 pub use kind::{EdgeKind, Effect, Rate, Rights, Verdict};
 pub use label::{Label, Sensitivity, Trust};
-pub use message::{CallResult, CallStatus, Finish, Message, Opaque, Reply, ToolCall, ToolDefinition};
+pub use message::{
+    CallResult, CallStatus, Finish, Message, Opaque, Reply, ToolCall, ToolDefinition,
+};
 pub use outcome::{Outcome, Status};
 pub use usage::{Limits, Price, Tokens, Usage, Usd};
 

@@ -54,6 +54,10 @@ impl Outcome {
 
     /// A stop by the limit that `key` names.
     pub fn stopped(key: impl Into<Text>, detail: impl Into<Text>) -> Self {
-        Self { reason: Some(key.into()), detail: Some(detail.into()), ..Self::bare(Status::Stopped) }
+        Self {
+            reason: Some(key.into()),
+            detail: Some(detail.into()),
+            ..Self::bare(Status::Stopped)
+        }
     }
 }

@@ -1,0 +1,118 @@
+//! Quantities of everything that the ledger counts.
+
+use std::ops::{Add, Index, Mul, Sub};
+
+use remuda_types::{Limits, Usage, Usd};
+
+/// Something that can run out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resource {
+    /// Input and output tokens together.
+    Tokens,
+    /// Money, in billionths of a dollar.
+    Usd,
+    /// Requests to models.
+    ModelCalls,
+    /// Tool calls that run.
+    ToolCalls,
+}
+
+const COUNT: usize = Resource::ALL.len();
+
+impl Resource {
+    /// Every resource, in the order in which a shortfall is looked for.
+    pub const ALL: [Self; 4] = [Self::Tokens, Self::Usd, Self::ModelCalls, Self::ToolCalls];
+
+    /// Its key in a team file.
+    pub const fn key(self) -> &'static str {
+        match self {
+            Self::Tokens => "tokens",
+            Self::Usd => "usd",
+            Self::ModelCalls => "model_calls",
+            Self::ToolCalls => "tool_calls",
+        }
+    }
+
+    pub(crate) fn show(self, quantity: u64) -> String {
+        match self {
+            Self::Usd => Usd { nanos: quantity }.to_string(),
+            _ => quantity.to_string(),
+        }
+    }
+}
+
+/// So much of each resource. Its arithmetic saturates.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Amount([u64; COUNT]);
+
+impl Amount {
+    /// So much of one resource, and none of the others.
+    pub fn only(resource: Resource, quantity: u64) -> Self {
+        Self(Resource::ALL.map(|each| if each == resource { quantity } else { 0 }))
+    }
+
+    /// Applies `f` to the quantity of each resource.
+    #[must_use]
+    pub fn map(self, f: impl Fn(u64) -> u64) -> Self {
+        Self(self.0.map(f))
+    }
+
+    /// Combines two amounts, resource by resource.
+    #[must_use]
+    pub fn zip(self, other: Self, f: impl Fn(u64, u64) -> u64) -> Self {
+        Self(std::array::from_fn(|at| f(self.0[at], other.0[at])))
+    }
+
+    /// The first resource of which this needs some, and more than `room` has.
+    pub fn exceeds(self, room: Self) -> Option<Resource> {
+        Resource::ALL.into_iter().find(|&resource| self[resource] > room[resource])
+    }
+}
+
+impl From<Usage> for Amount {
+    fn from(usage: Usage) -> Self {
+        Self([usage.tokens(), usage.usd.nanos, usage.model_calls, usage.tool_calls])
+    }
+}
+
+impl From<Limits> for Amount {
+    fn from(limits: Limits) -> Self {
+        let usd = limits.usd.map(|usd| usd.nanos);
+        Self(
+            [limits.tokens, usd, limits.model_calls, limits.tool_calls]
+                .map(|limit| limit.unwrap_or(u64::MAX)),
+        )
+    }
+}
+
+impl Index<Resource> for Amount {
+    type Output = u64;
+
+    fn index(&self, resource: Resource) -> &u64 {
+        &self.0[resource as usize]
+    }
+}
+
+impl Add for Amount {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.zip(other, u64::saturating_add)
+    }
+}
+
+impl Sub for Amount {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self.zip(other, u64::saturating_sub)
+    }
+}
+
+impl Mul<u64> for Amount {
+    type Output = Self;
+
+    fn mul(self, times: u64) -> Self {
+        self.map(|quantity| quantity.saturating_mul(times))
+    }
+}

@@ -1,0 +1,218 @@
+//! Scopes, their balances, and the claims that wait on them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use remuda_types::{Rank, Text, Usage};
+use slab::Slab;
+
+use crate::{Account, Amount, Bill, Claim, Reservation, ScopeId, Shortfall};
+
+/// Names a claim that waits. Tickets sort in the order of service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(Rank, u64);
+
+/// The end of a claim.
+pub type Decided = Result<Reservation, Shortfall>;
+
+/// The first answer to a claim.
+#[derive(Debug)]
+pub enum Reserved {
+    /// It is decided.
+    Now(Decided),
+    /// Only other reservations, or older claims, are in its way.
+    Queued(Ticket),
+}
+
+struct Scope {
+    section: Text,
+    limit: Amount,
+    kept: Amount,
+    spent: Amount,
+    reserved: Amount,
+    /// Never left non-empty with nothing reserved, so a settlement always comes to serve it.
+    queue: BTreeSet<Ticket>,
+}
+
+impl Scope {
+    fn kept_from(&self, last_word: bool) -> Amount {
+        if last_word { Amount::default() } else { self.kept }
+    }
+
+    /// What would be left if every reservation were voided.
+    fn room(&self, last_word: bool) -> Amount {
+        self.limit - self.spent - self.kept_from(last_word)
+    }
+}
+
+struct Waiter<W> {
+    account: Account,
+    claim: Claim,
+    queued_on: ScopeId,
+    reply_to: W,
+}
+
+/// All scopes of an engine. `W` is whatever the caller needs to answer a claim that waited.
+pub struct Ledger<W> {
+    scopes: Slab<Scope>,
+    waiters: BTreeMap<Ticket, Waiter<W>>,
+    tickets: u64,
+    decided: Vec<(W, Decided)>,
+}
+
+impl<W> Default for Ledger<W> {
+    fn default() -> Self {
+        Self { scopes: Slab::new(), waiters: BTreeMap::new(), tickets: 0, decided: Vec::new() }
+    }
+}
+
+impl<W> Ledger<W> {
+    /// Opens a scope whose `limit` is set in `section`, with `kept` of it kept for a write-up.
+    pub fn open(&mut self, section: Text, limit: Amount, kept: Amount) -> ScopeId {
+        let (spent, reserved, queue) = Default::default();
+        ScopeId(self.scopes.insert(Scope { section, limit, kept, spent, reserved, queue }))
+    }
+
+    /// Forgets a scope that no account in use still draws from.
+    pub fn close(&mut self, scope: ScopeId) {
+        self.scopes.try_remove(scope.0);
+    }
+
+    /// What a scope has been charged.
+    pub fn spent(&self, scope: ScopeId) -> Amount {
+        self.scopes[scope.0].spent
+    }
+
+    /// What a scope has set aside for calls in flight.
+    pub fn reserved(&self, scope: ScopeId) -> Amount {
+        self.scopes[scope.0].reserved
+    }
+
+    /// Reserves for a model call. `reply_to` is made only if the claim has to wait, and comes back
+    /// through [`Self::decided`].
+    pub fn reserve(
+        &mut self,
+        account: &Account,
+        claim: Claim,
+        reply_to: impl FnOnce() -> W,
+    ) -> Reserved {
+        self.tickets += 1;
+        let ticket = Ticket(claim.rank, self.tickets);
+        match self.decide(account, claim, ticket) {
+            Ok(decided) => Reserved::Now(decided),
+            Err(queued_on) => {
+                self.enqueue(
+                    ticket,
+                    Waiter { account: account.clone(), claim, queued_on, reply_to: reply_to() },
+                );
+                Reserved::Queued(ticket)
+            }
+        }
+    }
+
+    /// Takes back a claim, if it still waits.
+    pub fn withdraw(&mut self, ticket: Ticket) {
+        if let Some(waiter) = self.waiters.remove(&ticket) {
+            self.scopes[waiter.queued_on.0].queue.remove(&ticket);
+            self.serve(waiter.queued_on);
+        }
+    }
+
+    /// Ends a reservation, and says what was charged for it.
+    pub fn settle(&mut self, reservation: Reservation, bill: Bill) -> Usage {
+        let (held, usage) = (reservation.claim.amount(), reservation.charge(bill));
+        for id in &reservation.account.0 {
+            let scope = &mut self.scopes[id.0];
+            scope.reserved = scope.reserved - held;
+            scope.spent = scope.spent + usage.into();
+        }
+        if !self.waiters.is_empty() {
+            reservation.account.0.iter().for_each(|&scope| self.serve(scope));
+        }
+        usage
+    }
+
+    /// Charges an amount that is known beforehand, such as one tool call, to every scope or none.
+    /// It is for resources that model calls do not reserve, and so never waits.
+    pub fn charge(&mut self, account: &Account, amount: Amount) -> Result<(), Shortfall> {
+        self.cover(account, amount, true)?;
+        for id in &account.0 {
+            let scope = &mut self.scopes[id.0];
+            scope.spent = scope.spent + amount;
+        }
+        Ok(())
+    }
+
+    /// The waiting claims that were decided since this was last asked.
+    pub fn decided(&mut self) -> impl Iterator<Item = (W, Decided)> {
+        self.decided.drain(..)
+    }
+
+    fn enqueue(&mut self, ticket: Ticket, waiter: Waiter<W>) {
+        self.scopes[waiter.queued_on.0].queue.insert(ticket);
+        self.waiters.insert(ticket, waiter);
+    }
+
+    /// Decides a scope's waiting claims in order, up to the first that still has to wait on it.
+    fn serve(&mut self, scope: ScopeId) {
+        while let Some(ticket) = self.scopes[scope.0].queue.pop_first() {
+            let Some(waiter) = self.waiters.remove(&ticket) else { continue };
+            match self.decide(&waiter.account, waiter.claim, ticket) {
+                Ok(decided) => self.decided.push((waiter.reply_to, decided)),
+                Err(queued_on) => {
+                    self.enqueue(ticket, Waiter { queued_on, ..waiter });
+                    if queued_on == scope {
+                        return;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Grants or refuses a claim, or names the scope that it has to wait on.
+    fn decide(
+        &mut self,
+        account: &Account,
+        claim: Claim,
+        ticket: Ticket,
+    ) -> Result<Decided, ScopeId> {
+        let rooms = account.0.iter().map(|id| self.scopes[id.0].room(claim.last_word));
+        let claim =
+            rooms.reduce(|a, b| a.zip(b, u64::min)).map_or(claim, |room| claim.within(room));
+        let amount = claim.amount();
+        if let Err(shortfall) = self.cover(account, amount, claim.last_word) {
+            return Ok(Err(shortfall));
+        }
+        // Innermost first: a claim that waits on its own quota must not hold up the whole pool.
+        for &id in account.0.iter().rev() {
+            let scope = &self.scopes[id.0];
+            let older_waits = scope.queue.first().is_some_and(|&first| first < ticket);
+            if older_waits || amount.exceeds(scope.room(claim.last_word) - scope.reserved).is_some()
+            {
+                return Err(id);
+            }
+        }
+        for id in &account.0 {
+            let scope = &mut self.scopes[id.0];
+            scope.reserved = scope.reserved + amount;
+        }
+        Ok(Ok(Reservation { account: account.clone(), claim }))
+    }
+
+    fn cover(&self, account: &Account, amount: Amount, last_word: bool) -> Result<(), Shortfall> {
+        for &id in &account.0 {
+            let scope = &self.scopes[id.0];
+            if let Some(resource) = amount.exceeds(scope.room(last_word)) {
+                return Err(Shortfall {
+                    scope: id,
+                    section: scope.section.clone(),
+                    resource,
+                    limit: scope.limit[resource],
+                    spent: scope.spent[resource],
+                    kept: scope.kept_from(last_word)[resource],
+                    needed: amount[resource],
+                });
+            }
+        }
+        Ok(())
+    }
+}
