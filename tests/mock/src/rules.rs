@@ -1,0 +1,81 @@
+//! What real providers refuse.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use serde_json::Value;
+
+use crate::{
+    Request,
+    request::{list, text},
+};
+
+type Checked = Result<(), String>;
+
+fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Checked {
+    if holds { Ok(()) } else { Err(otherwise()) }
+}
+
+/// Why `request` would be refused, if it would.
+pub(crate) fn check(request: &Request) -> Checked {
+    let has = |field: &str| request.body.get(field).is_some();
+    let tools = request.tools();
+    let rules = [
+        (request.body.is_object(), "the body is not a JSON object"),
+        (request.body["model"].is_string(), "no model is named"),
+        (request.cap() > 0, "there is no output cap"),
+        (request.streamed() || !has("stream_options"), "stream_options needs stream"),
+        (!has("tools") || !tools.is_empty(), "tools is empty"),
+        (has("tools") || !has("tool_choice"), "tool_choice needs tools"),
+        (BTreeSet::from_iter(&tools).len() == tools.len(), "two tools have one name"),
+        (!request.messages().is_empty(), "there are no messages"),
+    ];
+    rules.into_iter().try_for_each(|(holds, otherwise)| require(holds, || otherwise.into()))?;
+    tools.into_iter().try_for_each(check_name)?;
+    check_history(request.messages())
+}
+
+fn check_name(name: &str) -> Checked {
+    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    require(plain && (1..=64).contains(&name.len()), || format!("bad tool name {name:?}"))
+}
+
+fn check_history(messages: &[Value]) -> Checked {
+    let mut seen = BTreeSet::new();
+    let mut open = VecDeque::new();
+    for message in messages {
+        let role = text(&message["role"]);
+        let known = ["system", "developer", "user", "assistant", "tool"].contains(&role);
+        require(known, || format!("unknown role {role:?}"))?;
+        let calls = list(&message["tool_calls"]);
+        let filled = message["content"].is_string() || !calls.is_empty();
+        require(filled, || format!("a message of role {role} has no content"))?;
+        if role == "tool" {
+            let id = text(&message["tool_call_id"]);
+            require(open.pop_front() == Some(id), || format!("result {id:?} is out of place"))?;
+            continue;
+        }
+        all_answered(&open)?;
+        let listed = message.get("tool_calls").is_none() || !calls.is_empty();
+        require(listed, || "tool_calls is empty".into())?;
+        for call in calls {
+            let id = text(&call["id"]);
+            require(!id.is_empty() && seen.insert(id), || format!("empty or duplicate id {id:?}"))?;
+            check_call(id, call)?;
+            open.push_back(id);
+        }
+    }
+    all_answered(&open)
+}
+
+fn check_call(id: &str, call: &Value) -> Checked {
+    require(call["type"] == "function", || format!("call {id:?} has no type"))?;
+    check_name(text(&call["function"]["name"]))?;
+    let arguments = serde_json::from_str::<Value>(text(&call["function"]["arguments"]));
+    require(arguments.is_ok_and(|value| value.is_object()), || {
+        format!("the arguments of call {id:?} are not a JSON object")
+    })
+}
+
+fn all_answered(open: &VecDeque<&str>) -> Checked {
+    require(open.is_empty(), || format!("calls {open:?} have no result"))
+}
