@@ -1,1 +1,40 @@
-//! Remuda's policy core: contracts, run state and decisions.
+//! Remuda's policy core: contracts, run state and decisions. It does no IO and reads no clock.
+//!
+//! A call is decided in two steps. [`Policy::examine`] does all that depends on the call alone, which
+//! is nearly all of the work and needs no lock. [`Policy::decide`] adds what the run remembers, and is
+//! with [`Policy::approved`] the only source of the [`Permit`] without which no tool runs.
+
+mod arguments;
+mod condition;
+mod contract;
+mod decision;
+mod destination;
+mod effect;
+mod grants;
+mod pattern;
+mod policy;
+mod schema;
+mod scope;
+mod secrets;
+mod state;
+mod url;
+mod vouch;
+
+pub use condition::Condition;
+pub use contract::{Approval, ArgumentRule, Contract, Role};
+pub use decision::{Call, Decision, Held, Permit, Proposal, Ruling};
+pub use grants::{Access, Grants};
+pub use pattern::{Pattern, nearest};
+pub use policy::Policy;
+pub use schema::Schema;
+pub use scope::FileScope;
+pub use state::{Attempt, RunState};
+
+/// Keeps a message from a library short, whatever it quotes.
+fn brief(message: impl ToString) -> String {
+    let mut message = message.to_string();
+    if let Some((end, _)) = message.char_indices().nth(300) {
+        message.replace_range(end.., "…");
+    }
+    message
+}

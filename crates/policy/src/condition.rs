@@ -1,0 +1,116 @@
+//! Conditions, written in CEL.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+};
+
+use cel::{Context, Env, IdedExpr, RuntimeOptions};
+use serde_json::Value;
+
+use crate::{brief, pattern::hint, schema::deeper_than};
+
+const MAX_SOURCE_BYTES: usize = 2048;
+const MAX_NESTING: u16 = 16;
+const MAX_ITERATIONS: u64 = 100_000;
+/// As deep as `serde_json` parses.
+const MAX_VALUE_DEPTH: usize = 128;
+/// These look like variables, as in `type(json) == map`.
+const TYPES: [&str; 10] =
+    ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
+
+static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
+    let mut env = Env::stdlib();
+    env.set_options(RuntimeOptions::default().with_max_iterations(MAX_ITERATIONS));
+    Arc::new(env)
+});
+
+/// A compiled condition. Clones share it.
+#[derive(Clone, Debug)]
+pub struct Condition(Arc<Compiled>);
+
+#[derive(Debug)]
+struct Compiled {
+    source: String,
+    expression: IdedExpr,
+    reads: Vec<String>,
+}
+
+impl Condition {
+    /// Compiles a condition that may read `variables` and nothing else.
+    pub fn new(source: &str, variables: &[&str]) -> Result<Self, String> {
+        if source.len() > MAX_SOURCE_BYTES {
+            return Err(format!("the condition is longer than {MAX_SOURCE_BYTES} bytes"));
+        }
+        let parsed = ENV.parser().max_recursion_depth(MAX_NESTING).parse(source);
+        let expression = parsed.map_err(|failure| match failure.errors.first() {
+            Some(error) => {
+                brief(format!("at {}:{} of the condition: {}", error.pos.0, error.pos.1, error.msg))
+            }
+            None => "the condition is not valid CEL".into(),
+        })?;
+
+        let references = expression.references();
+        let reads = references.variables();
+        if let Some(name) =
+            reads.iter().filter(|name| !variables.contains(name) && !TYPES.contains(name)).min()
+        {
+            let hint = hint(name, variables.iter().copied());
+            return Err(brief(format!(
+                "unknown variable `{name}` (there are {}){hint}",
+                variables.join(", ")
+            )));
+        }
+        // Operators are calls too, under names that start with a sign.
+        let unknown =
+            |name: &&str| name.starts_with(char::is_alphabetic) && ENV.function(name).is_none();
+        if let Some(name) = references.functions().into_iter().filter(unknown).min() {
+            return Err(brief(format!("unknown function `{name}`")));
+        }
+        let reads = reads.into_iter().map(String::from).collect();
+        Ok(Self(Arc::new(Compiled { source: source.into(), expression, reads })))
+    }
+
+    /// The condition as it was written.
+    pub fn source(&self) -> &str {
+        &self.0.source
+    }
+
+    /// Whether it holds for these variables. An error may quote the start of one of their values.
+    pub fn holds(&self, variables: &[(&str, &Value)]) -> Result<bool, String> {
+        let mut context = Context::with_env(ENV.clone());
+        for &(name, value) in
+            variables.iter().filter(|(name, _)| self.0.reads.iter().any(|read| read == name))
+        {
+            if deeper_than(value, MAX_VALUE_DEPTH) {
+                return Err(format!("`{name}` is nested more than {MAX_VALUE_DEPTH} deep"));
+            }
+            context.add_variable_from_value(name, convert(value));
+        }
+        match context.resolve(&self.0.expression).map_err(brief)? {
+            cel::Value::Bool(holds) => Ok(holds),
+            other => Err(format!(
+                "the condition gives a value of type {}, not true or false",
+                other.type_of()
+            )),
+        }
+    }
+}
+
+/// Through serde, a positive number would become a `uint`, to which the literal `1` cannot be added.
+fn convert(value: &Value) -> cel::Value {
+    match value {
+        Value::Null => cel::Value::Null,
+        Value::Bool(flag) => cel::Value::Bool(*flag),
+        Value::Number(number) => {
+            number.as_i64().map_or_else(|| number.as_f64().into(), cel::Value::Int)
+        }
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => items.iter().map(convert).collect::<Vec<_>>().into(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, value)| (key.as_str(), convert(value)))
+            .collect::<HashMap<_, _>>()
+            .into(),
+    }
+}
