@@ -1,0 +1,222 @@
+//! A reply, from one JSON object or from a stream of them.
+
+use remuda_types::{Finish, Reply, Text, Tokens};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{
+    calls::Calls,
+    fields::{Fields, is_reasoning},
+};
+use crate::{
+    Billed, Completion, Failure, complaint,
+    format::{Reader, Stage, State},
+    json::{self, Members},
+};
+
+#[derive(Default)]
+pub(super) struct ChatReader {
+    /// Stays escaped until the end, which is faster and joins a split surrogate pair.
+    text: String,
+    calls: Calls,
+    fields: Fields,
+    finish: Option<Finish>,
+    refused: bool,
+    /// Whether any choice has come.
+    answered: bool,
+    /// Whether one came as a delta.
+    streamed: bool,
+    tokens: Option<Tokens>,
+    state: State,
+}
+
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a, 'a: 'de"))]
+struct Envelope<'a> {
+    choices: Option<Vec<Choice<'a>>>,
+    usage: Option<&'a RawValue>,
+    error: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a, 'a: 'de"))]
+struct Choice<'a> {
+    delta: Option<Members<'a>>,
+    message: Option<Members<'a>>,
+    finish_reason: Option<&'a RawValue>,
+    usage: Option<&'a RawValue>,
+    error: Option<&'a RawValue>,
+}
+
+impl Reader for ChatReader {
+    fn event(&mut self, name: &str, data: &str) -> Result<(), Failure> {
+        match data.trim() {
+            _ if self.state.stage == Stage::Closed => Ok(()),
+            error if name == "error" => Err(complaint::late_error(error)),
+            "[DONE]" => self.close("the stream"),
+            chunk if chunk.starts_with('{') => self.envelope(chunk),
+            _ping => Ok(()),
+        }
+    }
+
+    fn whole(&mut self, json: &str) -> Result<(), Failure> {
+        self.envelope(json)?;
+        self.close(json)
+    }
+
+    fn state(&self) -> State {
+        self.state
+    }
+
+    fn finish(mut self: Box<Self>, model: &Text) -> Completion {
+        let ending = self.finish.unwrap_or(Finish::Done);
+        if self.streamed {
+            self.fields.join_details();
+        }
+        let reply = Reply {
+            text: json::unescape(self.text),
+            calls: self.calls.finish(ending != Finish::Done, model),
+            finish: if self.refused { Finish::Refused } else { ending },
+            opaque: self.fields.into_opaque(model),
+        };
+        Completion { reply, tokens: self.tokens }
+    }
+}
+
+impl ChatReader {
+    fn close(&mut self, source: &str) -> Result<(), Failure> {
+        if !self.answered {
+            return Err(billed(Failure::broken(format!("no reply in {source}")), self.tokens));
+        }
+        self.state.stage = Stage::Closed;
+        Ok(())
+    }
+
+    fn envelope(&mut self, json: &str) -> Result<(), Failure> {
+        let envelope: Envelope<'_> = serde_json::from_str(json).map_err(unreadable)?;
+        let choice = envelope.choices.as_ref().and_then(|choices| choices.first());
+        let tokens = envelope.usage.or(choice.and_then(|choice| choice.usage)).and_then(count);
+        let error = envelope.error.or(choice.and_then(|choice| choice.error));
+        if let Some(error) = error.filter(|error| !matches!(error.get(), "{}" | "\"\"" | "false")) {
+            return Err(billed(complaint::late_error(error.get()), tokens));
+        }
+        let before = self.state.progress;
+        if let Some(choice) = choice {
+            self.choice(choice).map_err(|failure| billed(failure, tokens))?;
+        }
+        // A count from before the model's latest words is not the whole bill.
+        if tokens.is_some() || self.state.progress != before {
+            self.tokens = tokens;
+        }
+        Ok(())
+    }
+
+    fn choice(&mut self, choice: &Choice<'_>) -> Result<(), Failure> {
+        // Beside deltas, a message only repeats them.
+        self.streamed |= choice.delta.as_ref().is_some_and(|delta| !delta.0.is_empty());
+        if let Some(message) = if self.streamed { &choice.delta } else { &choice.message } {
+            let before = self.state.progress;
+            self.answered = true;
+            self.message(message).map_err(unreadable)?;
+            if self.state.progress != before {
+                // Some servers give a finish reason after each call, and then go on.
+                self.state.stage = Stage::Writing;
+            }
+        }
+        let Some(reason) = json::filled(choice.finish_reason) else { return Ok(()) };
+        let finish = match &*reason.to_ascii_lowercase() {
+            "length" | "max_tokens" | "model_length" => Finish::Length,
+            "content_filter" | "refusal" | "safety" => Finish::Refused,
+            "error" | "abort" | "insufficient_system_resource" => {
+                return Err(Failure::broken(format!("the reply ended with reason `{reason}`")));
+            }
+            _ => Finish::Done,
+        };
+        // A later `stop` does not mend a reply that was cut.
+        self.finish = self.finish.max(Some(finish));
+        self.answered = true;
+        self.state.stage = Stage::Finished;
+        Ok(())
+    }
+
+    fn message(&mut self, message: &Members<'_>) -> serde_json::Result<()> {
+        for (name, value) in &message.0 {
+            match &**name {
+                "content" => self.content(value)?,
+                "refusal" => self.refused |= self.write(Some(value)),
+                "tool_calls" => {
+                    for entry in serde_json::from_str::<Vec<Members<'_>>>(value.get())? {
+                        self.state.progress += self.calls.add(&entry, self.streamed)?;
+                    }
+                }
+                // The older form of a call, unless it only mirrors the newer.
+                "function_call"
+                    if message.get("tool_calls").is_none_or(|all| all.get() == "[]") =>
+                {
+                    let entry = serde_json::from_str(value.get())?;
+                    self.state.progress += self.calls.add(&entry, self.streamed)?;
+                }
+                // Standard fields, which servers send but do not all take back.
+                "role" | "name" | "index" | "function_call" | "tool_call_id" | "annotations"
+                | "audio" | "logprobs" => {}
+                _ if is_reasoning(name) => self.state.progress += self.fields.add(name, value),
+                _ => self.state.extra += self.fields.add(name, value),
+            }
+        }
+        Ok(())
+    }
+
+    fn content(&mut self, content: &RawValue) -> serde_json::Result<()> {
+        if content.get().starts_with('"') {
+            self.write(Some(content));
+            return Ok(());
+        }
+        for part in serde_json::from_str::<Vec<&RawValue>>(content.get())? {
+            if part.get().starts_with('"') {
+                self.write(Some(part));
+                continue;
+            }
+            let members: Members<'_> = serde_json::from_str(part.get())?;
+            if json::filled(members.get("type")).is_some_and(is_reasoning) {
+                self.state.progress += part.get().len();
+            } else {
+                self.write(members.get("text"));
+                self.refused |= self.write(members.get("refusal"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds to the text, and says whether there was anything to add.
+    fn write(&mut self, value: Option<&RawValue>) -> bool {
+        let text = json::filled(value).unwrap_or_default();
+        self.text.push_str(text);
+        self.state.progress += text.len();
+        !text.is_empty()
+    }
+}
+
+fn unreadable(error: serde_json::Error) -> Failure {
+    Failure::broken(format!("the reply is not a chat completion: {error}"))
+}
+
+fn billed(failure: Failure, tokens: Option<Tokens>) -> Failure {
+    Failure { billed: tokens.map_or(failure.billed, Billed::Reported), ..failure }
+}
+
+/// The count in a `usage` object, if it is complete. No request has an input of zero.
+fn count(usage: &RawValue) -> Option<Tokens> {
+    #[derive(Deserialize)]
+    struct Usage {
+        prompt_tokens: f64,
+        completion_tokens: f64,
+        total_tokens: Option<f64>,
+    }
+
+    let usage: Usage = serde_json::from_str(usage.get()).ok()?;
+    let input = usage.prompt_tokens;
+    // Some servers count reasoning only in the total.
+    let output = usage.completion_tokens.max(usage.total_tokens.unwrap_or_default() - input);
+    (input >= 1.0 && usage.completion_tokens >= 0.0)
+        .then_some(Tokens { input: input as u64, output: output as u64 })
+}

@@ -1,0 +1,109 @@
+//! What servers say when they refuse a request, and what follows from it.
+
+use std::time::{Duration, SystemTime};
+
+use hyper::{HeaderMap, StatusCode};
+use serde_json::Value;
+
+use crate::{Billed, Failure, FailureKind, Retry};
+
+/// Codes of an account that is out of money. They come as 429, but waiting does not help.
+const SPENT: [&str; 4] =
+    ["insufficient_quota", "credit_balance_exhausted", "spend_limit", "usage_limit_exceeded"];
+
+/// No code for a full context window is common to all servers, so their wordings count too.
+const OVERFLOWED: [&str; 7] = [
+    "context_length_exceeded",
+    "exceed_context_size",
+    "maximum context length",
+    "exceeds the available context",
+    "exceeds the context window",
+    "prompt is too long",
+    "input token count",
+];
+
+/// The failure that an error status stands for.
+pub(crate) fn refusal(status: StatusCode, headers: &HeaderMap, body: &str) -> Failure {
+    let complaint = Complaint::new(body);
+    let mut message = format!("HTTP {}", status.as_u16());
+    if status.is_redirection() {
+        message.push_str(" (redirects are not followed; check base_url)");
+    }
+    if !complaint.message.trim().is_empty() {
+        message = format!("{message}: {}", complaint.message);
+    }
+    let mut failure = Failure::status(status.as_u16(), message);
+    let again = match header(headers, "x-should-retry") {
+        Some("true") => true,
+        Some("false") => false,
+        _ => failure.retry != Retry::Never,
+    };
+    failure.retry =
+        if again { asked_wait(headers).map_or(Retry::Backoff, Retry::After) } else { Retry::Never };
+    complaint.refine(failure)
+}
+
+/// The failure that an error object after HTTP 200 stands for.
+pub(crate) fn late_error(json: &str) -> Failure {
+    let complaint = Complaint::new(json);
+    let message = format!("error after HTTP 200: {}", complaint.message);
+    let failure = match complaint.status {
+        Some(status) => Failure { billed: Billed::Unknown, ..Failure::status(status, message) },
+        None if complaint.words.contains("invalid_request") => {
+            Failure { retry: Retry::Never, ..Failure::broken(message) }
+        }
+        None => Failure::broken(message),
+    };
+    complaint.refine(failure)
+}
+
+struct Complaint {
+    message: String,
+    status: Option<u16>,
+    /// All of it, in lower case.
+    words: String,
+}
+
+impl Complaint {
+    fn new(body: &str) -> Self {
+        let json: Value = serde_json::from_str(body).unwrap_or_default();
+        let outer = json.get(0).unwrap_or(&json);
+        let error = outer.get("error").unwrap_or(outer);
+        let places = [&error["message"], &outer["message"], &error["detail"], error];
+        let message = places.into_iter().find_map(Value::as_str).unwrap_or(body);
+        let status = error["code"].as_u64().and_then(|code| u16::try_from(code).ok());
+        Self {
+            message: message.into(),
+            status: status.filter(|status| (400..600).contains(status)),
+            words: body.to_ascii_lowercase(),
+        }
+    }
+
+    fn refine(&self, failure: Failure) -> Failure {
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| self.words.contains(phrase));
+        if says(&OVERFLOWED) && failure.kind != FailureKind::Status(429) {
+            Failure { kind: FailureKind::Overflow, retry: Retry::Never, ..failure }
+        } else if says(&SPENT) {
+            Failure { retry: Retry::Never, ..failure }
+        } else {
+            failure
+        }
+    }
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
+    let number = |name, per_second: f64| {
+        let count = header(headers, name)?.parse().ok().filter(|count: &f64| *count > 0.0)?;
+        Some(Duration::try_from_secs_f64(count / per_second).unwrap_or(Duration::MAX))
+    };
+    let date = |name| httpdate::parse_http_date(header(headers, name)?).ok();
+    // Measuring from the server's own date makes a difference between the two clocks harmless.
+    let until =
+        || date("retry-after")?.duration_since(date("date").unwrap_or_else(SystemTime::now)).ok();
+    let wait = number("retry-after-ms", 1e3).or_else(|| number("retry-after", 1.0)).or_else(until);
+    wait.filter(|wait| !wait.is_zero())
+}

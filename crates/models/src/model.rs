@@ -1,0 +1,113 @@
+//! A model of a team, and one attempt at a reply.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use remuda_budget::Reservation;
+use remuda_team::{ModelSpec, Provider};
+use remuda_types::{Reply, Text, Tokens, ToolDefinition};
+
+use crate::{
+    Conversation, Failure, Http, Prompt, Script, SetupError,
+    chat::Chat,
+    format::Format,
+    net::Endpoint,
+    sim::{Sim, Steps},
+};
+
+/// A provider's model or a simulated one. Clones are cheap.
+#[derive(Clone)]
+pub struct Model {
+    name: Text,
+    format: Arc<dyn Format>,
+    backend: Backend,
+}
+
+#[derive(Clone)]
+enum Backend {
+    Remote(Arc<Endpoint>),
+    Sim(Sim),
+}
+
+/// The terms of one attempt.
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    /// The budget for it. Its output cap is sent to the provider.
+    pub reservation: &'a Reservation,
+    /// Whether the model may call tools. Its list of tools is sent either way.
+    pub tools: bool,
+    /// How long the model may go without writing content, reasoning or a call.
+    pub stall: Duration,
+}
+
+/// A reply, and what it cost.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Completion {
+    /// The reply. The ids of its calls are unique within the conversation.
+    pub reply: Reply,
+    /// The provider's count, unless it was missing, partial or zero.
+    pub tokens: Option<Tokens>,
+}
+
+impl Model {
+    /// The model that a team calls `name`. This reads its key, and connects to nothing yet.
+    pub fn new(name: &str, spec: &ModelSpec, http: &Http) -> Result<Self, SetupError> {
+        let format: Arc<dyn Format> = match spec.provider {
+            Provider::OpenaiChat => Arc::new(Chat::new(spec)),
+            Provider::Sim => return Ok(Self::scripted(name, spec, Arc::new(Steps::new(spec)))),
+        };
+        let endpoint = Endpoint::new(spec, &*format, http)
+            .map_err(|problem| SetupError { model: name.into(), problem })?;
+        Ok(Self { name: name.into(), format, backend: Backend::Remote(Arc::new(endpoint)) })
+    }
+
+    /// A simulated model that takes its replies from `script`, whatever provider `spec` names.
+    pub fn scripted(name: &str, spec: &ModelSpec, script: Arc<dyn Script>) -> Self {
+        let backend = Backend::Sim(Sim { script, latency: spec.latency });
+        Self { name: name.into(), format: Arc::new(Chat::new(spec)), backend }
+    }
+
+    /// Whether no real model is behind it.
+    pub fn is_simulated(&self) -> bool {
+        matches!(self.backend, Backend::Sim(_))
+    }
+
+    /// The head of every request that `agent` makes of this model.
+    pub fn prompt(&self, agent: &str, system: &str, tools: &[ToolDefinition]) -> Arc<Prompt> {
+        Arc::new(Prompt {
+            format: self.format.clone(),
+            model: self.name.clone(),
+            agent: agent.into(),
+            system: system.into(),
+            tools: tools.into(),
+            head: self.format.head(system, tools).into(),
+        })
+    }
+
+    /// Makes one attempt at the next reply, and adds nothing to the conversation. Dropping the
+    /// future ends the request.
+    ///
+    /// A conversation that was begun on another model is first written anew for this one, so that
+    /// opaque fields cannot reach a provider that did not write them.
+    pub async fn complete(
+        &self,
+        conversation: &mut Conversation,
+        request: Request<'_>,
+    ) -> Result<Completion, Failure> {
+        if !Arc::ptr_eq(&conversation.prompt.format, &self.format) {
+            let Prompt { agent, system, tools, .. } = &*conversation.prompt;
+            conversation.rewrite(self.prompt(agent, system, tools));
+        }
+        let mut completion = match &self.backend {
+            Backend::Remote(endpoint) => endpoint.complete(conversation, request).await,
+            Backend::Sim(sim) => sim.complete(conversation, request).await,
+        }?;
+        conversation.identify(&mut completion.reply.calls);
+        Ok(completion)
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Model({})", self.name)
+    }
+}

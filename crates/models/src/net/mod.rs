@@ -1,0 +1,10 @@
+//! Requests over HTTP: connections, endpoints, and reading a reply as it comes.
+
+mod body;
+mod connect;
+mod endpoint;
+mod http;
+mod watch;
+
+pub(crate) use endpoint::Endpoint;
+pub use http::Http;
