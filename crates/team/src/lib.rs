@@ -1,5 +1,26 @@
 //! A checked Remuda team, from YAML or from code.
+//!
+//! A [`Draft`] is what a file or a program says. [`Draft::check`] turns it into a [`Team`], or gives
+//! all of its [`Problems`] at once. Nothing here runs anything.
 
+mod bounds;
+mod builtin;
+mod check;
+mod draft;
+mod load;
+mod problem;
+mod reference;
+mod report;
+mod schema;
 mod spec;
+mod team;
+#[cfg(test)]
+mod tests;
+pub mod units;
 
+pub use draft::Draft;
+pub use problem::{Problem, Problems, Severity, printable};
+pub use reference::reference;
+pub use schema::schema;
 pub use spec::*;
+pub use team::{Agent, EdgeTerms, Team, Tool};

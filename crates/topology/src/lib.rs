@@ -2,6 +2,7 @@
 //!
 //! It knows no IO and no clock. The router in `remuda-runtime` enforces what it states.
 
+mod analysis;
 mod graph;
 
 pub use graph::{Edge, Graph, Node, Refusal};

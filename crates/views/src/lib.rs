@@ -1,1 +1,10 @@
-//! Drawings of a Remuda team.
+//! Drawings of a Remuda team. Whatever a name holds, it stays text in each of them.
+
+mod caption;
+mod diagram;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub use diagram::{dot, mermaid};
+pub use tree::terminal;

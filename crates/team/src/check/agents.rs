@@ -1,0 +1,143 @@
+//! Agents, and the tools that each may call.
+
+use std::collections::{BTreeSet, HashMap};
+
+use remuda_policy::{Access, Grants, Pattern};
+use remuda_topology::Node;
+use remuda_types::{ModelId, ToolId};
+
+use super::Checker;
+use crate::{Agent, AgentSpec, bounds, problem::quoted, report::At};
+
+pub(super) const AGENTS: At<'_> = At::top("agents");
+
+/// Who may call what.
+pub(super) struct Granted {
+    pub(super) access: Vec<Access>,
+    pub(super) denied: Grants,
+    /// For each agent, how many tools it may call.
+    pub(super) counts: Vec<usize>,
+    /// The tools that some agent is granted.
+    pub(super) used: BTreeSet<ToolId>,
+}
+
+/// The tools that each pattern with a `*` matches.
+type Matches<'a> = HashMap<&'a str, Vec<ToolId>>;
+
+impl<'a> Checker<'a> {
+    pub(super) fn agents(&mut self) -> (Vec<Agent>, Vec<Node>) {
+        let agents = &self.spec.agents;
+        let compile = |(name, spec): (&String, &AgentSpec)| {
+            let at = AGENTS.key(name);
+            self.name(&at, name);
+            self.within(&at.key("replicas"), spec.replicas, 1..=bounds::MANY);
+            self.within(&at.key("mailbox"), spec.mailbox, 1..=bounds::MANY);
+            let returns =
+                spec.returns.as_ref().and_then(|schema| self.schema(&at.key("returns"), schema));
+            let node =
+                Node { name: name.as_str().into(), replicas: spec.replicas, mailbox: spec.mailbox };
+            (Agent { model: self.model_of(&at, spec), returns }, node)
+        };
+        agents.iter().map(compile).unzip()
+    }
+
+    fn model_of(&mut self, agent: &At<'_>, spec: &AgentSpec) -> Option<ModelId> {
+        if spec.native {
+            self.stray(agent, "an agent written in Rust", &[("model", spec.model.is_some())]);
+            return None;
+        }
+        let (models, at) = (&self.spec.models, agent.key("model"));
+        let model = models.get_index_of(spec.model.as_deref().unwrap_or("default"));
+        let default = At::top("models");
+        let default = default.key("default");
+        match (model, &spec.model) {
+            (None, Some(name)) => self.report.unknown(&at, "models", name, models.keys()),
+            (None, None) if !self.report.doubts(&at) => {
+                let message = format!(
+                    "the agent {} names no `model`, and none is called `default`",
+                    agent.name()
+                );
+                self.report
+                    .error(&default, message)
+                    .hint("declare `default` under `models`, or name another");
+                // Once is enough, however many agents there are.
+                if !self.report.doubts(&default) {
+                    self.report.doubt(&default);
+                }
+            }
+            _ => {}
+        }
+        model.map(ModelId::at)
+    }
+
+    pub(super) fn grants(&mut self) -> Granted {
+        let spec = self.spec;
+        let mut matches = Matches::new();
+        let denied = self.matching(&At::top("deny_tools"), &spec.deny_tools, &mut matches);
+        let mut used = BTreeSet::new();
+        // Workers mostly have the same lists, which are then matched once.
+        let mut seen = HashMap::new();
+        let compile = |(name, agent): (&String, &'a AgentSpec)| {
+            let compiled = seen.entry((&agent.tools, &agent.deny_tools)).or_insert_with(|| {
+                let at = AGENTS.key(name);
+                let granted = self.matching(&at.key("tools"), &agent.tools, &mut matches);
+                let own = self.matching(&at.key("deny_tools"), &agent.deny_tools, &mut matches);
+                let count = granted.difference(&own).filter(|tool| !denied.contains(tool)).count();
+                used.extend(&granted);
+                (
+                    Access {
+                        granted: granted.into_iter().collect(),
+                        denied: own.into_iter().collect(),
+                    },
+                    count,
+                )
+            });
+            compiled.clone()
+        };
+        let (access, counts) = spec.agents.iter().map(compile).unzip();
+        Granted { access, denied: denied.into_iter().collect(), counts, used }
+    }
+
+    /// The tools that a list names. An item that names none is an error: a misspelt denial must
+    /// never mean no denial.
+    fn matching(
+        &mut self,
+        at: &At<'_>,
+        list: &'a [String],
+        matches: &mut Matches<'a>,
+    ) -> BTreeSet<ToolId> {
+        let tools = &self.spec.tools;
+        let mut found = BTreeSet::new();
+        for (index, item) in list.iter().enumerate() {
+            let at = at.index(index);
+            if let Some(tool) = tools.get_index_of(item) {
+                found.insert(ToolId::at(tool));
+            } else if !item.contains('*') {
+                self.report.unknown(&at, "tools", item, tools.keys());
+            } else if matches.len() >= bounds::PATTERNS && !matches.contains_key(item.as_str()) {
+                let message = format!(
+                    "a team may have at most {} different patterns with `*`",
+                    bounds::PATTERNS
+                );
+                self.report.error(&at, message);
+            } else {
+                let matched = matches.entry(item).or_insert_with(|| {
+                    let pattern = Pattern::new(item);
+                    let names = tools.keys().enumerate();
+                    names
+                        .filter(|(_, name)| pattern.matches(name))
+                        .map(|(at, _)| ToolId::at(at))
+                        .collect()
+                });
+                if matched.is_empty() && !self.report.doubts(&At::top("tools")) {
+                    let added = self
+                        .report
+                        .error(&at, format!("the pattern {} matches no tool", quoted(item)));
+                    added.suggest(item, tools.keys().map(String::as_str));
+                }
+                found.extend(&*matched);
+            }
+        }
+        found
+    }
+}

@@ -1,0 +1,132 @@
+//! Models: endpoints, keys, scripts and prices.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use http::Uri;
+
+use super::Checker;
+use crate::{Agent, Each, ModelSpec, Provider, StepSpec, bounds, problem::quoted, report::At};
+
+const MODELS: At<'_> = At::top("models");
+
+impl Checker<'_> {
+    pub(super) fn models(&mut self) {
+        for (name, model) in &self.spec.models {
+            let at = MODELS.key(name);
+            self.name(&at, name);
+            self.within(&at.key("max_output_tokens"), model.max_output_tokens, 1..=bounds::MANY);
+            self.within(&at.key("concurrency"), model.concurrency, 1..=bounds::MANY);
+            self.within(&at.key("retries"), model.retries, 0..=100);
+            match model.provider {
+                _ if self.report.doubts(&at.key("provider")) => {}
+                Provider::OpenaiChat => self.served(&at, model),
+                Provider::Sim => self.simulated(&at, model),
+            }
+        }
+    }
+
+    /// A `usd` budget could not hold on a model whose cost is unknown.
+    pub(super) fn prices(&mut self, agents: &[Agent]) {
+        if self.spec.budget.usd.is_none() || self.report.doubts(&At::top("budget").key("usd")) {
+            return;
+        }
+        let used: BTreeSet<_> = agents.iter().filter_map(|agent| agent.model).collect();
+        let used = used.into_iter().filter_map(|model| self.spec.models.get_index(model.index()));
+        for (name, _) in used.filter(|(_, model)| model.price.is_none()) {
+            let message =
+                format!("`budget.usd` is set, but the model {} has no `price`", quoted(name));
+            let added = self.report.error(&MODELS.key(name).key("price"), message);
+            added.hint("add `price: {input: 0.25, output: 2.00}`, with its US dollars for a million tokens");
+        }
+    }
+
+    fn served(&mut self, at: &At<'_>, model: &ModelSpec) {
+        let keys =
+            [("script", !model.script.is_empty()), ("latency", model.latency != Duration::ZERO)];
+        self.stray(at, "an `openai-chat` model, only to `sim`", &keys);
+        if model.model.as_deref().is_none_or(|name| name.trim().is_empty()) {
+            let added = self.report.error(&at.key("model"), "`model` is missing");
+            added.hint("give the provider's name for the model, or use `provider: sim`");
+        }
+        if let Some(temperature) = model.temperature {
+            self.within(&at.key("temperature"), temperature, 0.0..=2.0);
+        }
+        if let Some((message, hint)) = model.base_url.as_deref().and_then(url_fault) {
+            self.report.secret(&at.key("base_url"), message).hint(hint);
+        }
+        if model.api_key_env.as_deref().is_some_and(|name| !is_variable(name)) {
+            let message =
+                "`api_key_env` must be the name of an environment variable, not the key itself";
+            let added = self.report.secret(&at.key("api_key_env"), message);
+            added.hint("put the key in a variable such as MY_KEY, and write `api_key_env: MY_KEY`");
+        }
+    }
+
+    fn simulated(&mut self, at: &At<'_>, model: &ModelSpec) {
+        let keys = [
+            ("base_url", model.base_url.is_some()),
+            ("api_key_env", model.api_key_env.is_some()),
+            ("cap_field", model.cap_field.is_some()),
+            ("temperature", model.temperature.is_some()),
+        ];
+        self.stray(at, "a `sim` model", &keys);
+        self.time(&at.key("latency"), Some(model.latency).filter(|latency| !latency.is_zero()));
+        let script = at.key("script");
+        for (agent, steps) in &model.script {
+            let at = script.key(agent);
+            self.agent_named(&at, agent);
+            for (index, step) in steps.iter().enumerate() {
+                self.step(&at.index(index), step);
+            }
+        }
+    }
+
+    fn step(&mut self, at: &At<'_>, step: &StepSpec) {
+        if let Some(status) = step.fail {
+            self.within(&at.key("fail"), status, 400..=599);
+            self.stray(
+                at,
+                "a step that fails",
+                &[("say", step.say.is_some()), ("calls", !step.calls.is_empty())],
+            );
+        }
+        for (index, call) in step.calls.iter().enumerate() {
+            if let Some(Each::Count(count)) = call.each {
+                self.within(&at.key("calls").index(index).key("each"), count, 0..=1_000_000);
+            }
+        }
+    }
+}
+
+/// What is wrong with an endpoint and what would mend it, in words that quote none of it.
+fn url_fault(url: &str) -> Option<(&'static str, &'static str)> {
+    let uri =
+        url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+    let query = uri.as_ref().and_then(Uri::query).unwrap_or_default().to_ascii_lowercase();
+    let keyed = query.split('&').filter_map(|pair| pair.split_once('=')).any(|(name, _)| {
+        ["key", "token", "secret", "password"].iter().any(|word| name.ends_with(word))
+    });
+    let authority = uri.as_ref().and_then(Uri::authority);
+    if keyed || authority.is_some_and(|authority| authority.as_str().contains('@')) {
+        let hint = "put the key in an environment variable, and name that in `api_key_env`";
+        return Some(("`base_url` must not hold credentials", hint));
+    }
+    // `Uri` passes over a port that is no number, and the request would go to the default one.
+    let sound = authority.is_some_and(|authority| {
+        !authority.host().is_empty()
+            && (authority.port().is_some() || authority.as_str() == authority.host())
+    });
+    (!sound || url.contains('#')).then_some((
+        "`base_url` must be an http or https URL",
+        "write it like http://127.0.0.1:8080/v1",
+    ))
+}
+
+/// Whether this is a variable's name. Many keys are made of the same characters, but have a long
+/// run that mixes digits with letters.
+pub(super) fn is_variable(name: &str) -> bool {
+    let random = |run: &str| run.len() >= 20 && run.contains(|c: char| c.is_ascii_digit());
+    name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && !name.split('_').any(random)
+}

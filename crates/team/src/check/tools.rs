@@ -1,0 +1,203 @@
+//! Tools: what each is, what a model is shown, and its contract.
+
+use std::{path::Path, sync::Arc};
+
+use remuda_policy::{Contract, FileScope};
+use remuda_types::{Effect, Label, ToolDefinition};
+use serde_json::{Value, json};
+
+use super::{Checker, models::is_variable, roots};
+use crate::{Builtin, Tool, ToolSpec, bounds, builtin, problem::quoted, report::At};
+
+pub(super) const TOOLS: At<'_> = At::top("tools");
+
+/// The longest name that providers take for a tool.
+pub(super) const CALL_NAME_BYTES: usize = 64;
+
+/// Whether providers take this character in the name of a tool.
+pub(super) fn callable(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
+}
+
+impl Checker<'_> {
+    /// Every tool, and the contracts of those that are sound.
+    pub(super) fn tools(&mut self, folder: &Path) -> (Vec<Tool>, Vec<Contract>) {
+        let (mut tools, mut contracts) = (Vec::new(), Vec::new());
+        for (name, spec) in &self.spec.tools {
+            let at = TOOLS.key(name);
+            if !(1..=CALL_NAME_BYTES).contains(&name.len()) || !name.chars().all(callable) {
+                let added = self
+                    .report
+                    .error(&at, format!("a model cannot call a tool named {}", quoted(name)));
+                added.hint("use 1 to 64 ASCII letters, digits, `_` and `-`");
+            }
+            self.time(&at.key("timeout"), spec.timeout);
+            self.within(
+                &at.key("max_result_bytes"),
+                spec.max_result_bytes(),
+                1..=bounds::TOOL_BYTES,
+            );
+            let known = self.kind(&at, spec);
+
+            let description =
+                spec.description.as_deref().or(spec.builtin.map(Builtin::description));
+            let definition = ToolDefinition {
+                name: name.clone(),
+                description: description.unwrap_or_default().into(),
+                parameters: self.parameters(&at.key("parameters"), spec),
+            };
+            if known {
+                contracts.extend(self.contract(&at, spec, &definition));
+            }
+            let root = spec.builtin.and(spec.root.as_ref()).filter(|_| known);
+            tools.push(Tool {
+                definition,
+                root: root.map(|root| roots::resolve(&folder.join(root))),
+            });
+        }
+        (tools, contracts)
+    }
+
+    /// Checks the keys that depend on the kind of tool. False if it is not clear which kind it is.
+    fn kind(&mut self, at: &At<'_>, spec: &ToolSpec) -> bool {
+        if ["builtin", "command"].iter().any(|key| self.report.doubts(&at.key(key))) {
+            // The report has the error about that key.
+            return false;
+        }
+        let what = match (spec.builtin, &spec.command, spec.native) {
+            (Some(builtin), None, false) => {
+                self.file_tool(at, spec, builtin);
+                return true;
+            }
+            (None, Some(command), false) => {
+                self.command(at, command, &spec.env);
+                "a command"
+            }
+            (None, None, true) => {
+                self.stray(at, "a tool written in Rust", &[("env", !spec.env.is_empty())]);
+                "a tool written in Rust"
+            }
+            (None, None, false) => {
+                self.report
+                    .error(at, format!("the tool {} needs `builtin` or `command`", at.name()));
+                return false;
+            }
+            _ => {
+                let message = format!(
+                    "the tool {} can be only one of a `builtin`, a `command` and Rust code",
+                    at.name()
+                );
+                self.report.error(at, message);
+                return false;
+            }
+        };
+        let keys = [
+            ("root", spec.root.is_some()),
+            ("deny", !spec.deny.is_empty()),
+            ("allow_secrets", !spec.allow_secrets.is_empty()),
+            ("max_depth", spec.max_depth.is_some()),
+            ("max_file_bytes", spec.max_file_bytes.is_some()),
+        ];
+        self.stray(at, &format!("{what}, only to a built-in file tool"), &keys);
+        if spec.effect == Some(Effect::Execute) {
+            let added = self
+                .report
+                .error(&at.key("effect"), "`execute` needs a sandbox, which Remuda does not have");
+            added.hint("leave `effect` out, and a person is asked about every call");
+        }
+        true
+    }
+
+    fn file_tool(&mut self, at: &At<'_>, spec: &ToolSpec, builtin: Builtin) {
+        let keys = [("parameters", spec.parameters.is_some()), ("env", !spec.env.is_empty())];
+        self.stray(at, "a built-in tool", &keys);
+        if spec.effect.is_some_and(|effect| effect != builtin.effect()) {
+            let message = format!("the effect of this built-in tool is `{}`", builtin.effect());
+            self.report
+                .error(&at.key("effect"), message)
+                .hint("to have each call held, use `approval: always`");
+        }
+        if spec.root.as_ref().is_none_or(|root| root.as_os_str().is_empty()) {
+            let added = self.report.error(&at.key("root"), "`root` is missing");
+            added.hint("name the folder that the tool is confined to");
+            self.report.doubt(&at.key("root"));
+        }
+        self.within(&at.key("max_depth"), spec.max_depth(), 1..=1_024);
+        self.within(&at.key("max_file_bytes"), spec.max_file_bytes(), 1..=bounds::TOOL_BYTES);
+    }
+
+    fn command(&mut self, at: &At<'_>, command: &[String], env: &[String]) {
+        if command.first().is_none_or(|program| program.trim().is_empty()) {
+            self.report.error(&at.key("command"), "`command` must start with a program");
+        } else if command.iter().any(|word| word.contains('\0')) {
+            self.report.error(&at.key("command"), "`command` cannot hold a NUL character");
+        }
+        for (index, _) in env.iter().enumerate().filter(|(_, name)| !is_variable(name)) {
+            let message =
+                "each item of `env` must be the name of an environment variable, with no value";
+            self.report.secret(&at.key("env").index(index), message);
+        }
+    }
+
+    fn parameters(&mut self, at: &At<'_>, spec: &ToolSpec) -> Value {
+        let declared = spec.builtin.map(Builtin::parameters).or_else(|| spec.parameters.clone());
+        let mut schema = declared.unwrap_or_else(|| builtin::closed(json!({}), &[]));
+        // Providers refuse a schema that does not say so.
+        let kind =
+            schema.as_object_mut().map(|schema| schema.entry("type").or_insert("object".into()));
+        if kind.is_none_or(|kind| kind != "object") {
+            let added =
+                self.report.error(at, "`parameters` must be a JSON Schema with `type: object`");
+            added.hint("write it like `{type: object, properties: {id: {type: string}}}`");
+            self.report.doubt(at);
+        }
+        schema
+    }
+
+    /// `None` only where the report has an error.
+    fn contract(
+        &mut self,
+        at: &At<'_>,
+        spec: &ToolSpec,
+        shown: &ToolDefinition,
+    ) -> Option<Contract> {
+        let scope =
+            spec.builtin.and_then(|builtin| self.scope(at, spec, builtin == Builtin::WriteFile));
+        let parameters = at.key("parameters");
+        let contract = Contract {
+            name: shown.name.clone(),
+            effect: spec.builtin.map(Builtin::effect).or(spec.effect),
+            approval: spec.approval,
+            schema: self.schema(&parameters, &shown.parameters)?,
+            arguments: spec.arguments.clone().into_iter().collect(),
+            result: spec.result.or(Label::UNKNOWN),
+            max_calls: spec.limits.calls,
+            scope: scope.map(Arc::new),
+        };
+        if !self.report.doubts(&parameters) && !self.report.doubts(&at.key("effect")) {
+            for (key, message) in contract.problems() {
+                self.beneath(at, &key, message);
+            }
+        }
+        Some(contract)
+    }
+
+    fn scope(&mut self, at: &At<'_>, spec: &ToolSpec, writes: bool) -> Option<FileScope> {
+        let scope = |allowed| FileScope::new(&spec.deny, allowed, spec.max_depth(), writes);
+        let report = |why| {
+            let key = if scope(&[]).is_ok() { "allow_secrets" } else { "deny" };
+            self.report.error(&at.key(key), why);
+        };
+        scope(&spec.allow_secrets).map_err(report).ok()
+    }
+
+    /// Reports an error at a dotted key such as `arguments.to.allow`.
+    fn beneath(&mut self, at: &At<'_>, dotted: &str, message: String) {
+        let mut keys = dotted.splitn(3, '.');
+        match (keys.next(), keys.next(), keys.next()) {
+            (Some(a), Some(b), Some(c)) => self.report.error(&at.key(a).key(b).key(c), message),
+            (Some(a), Some(b), None) => self.report.error(&at.key(a).key(b), message),
+            _ => self.report.error(&at.key(dotted), message),
+        };
+    }
+}

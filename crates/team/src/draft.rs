@@ -1,0 +1,82 @@
+//! A team that has not been checked.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    Problems, Team, TeamSpec, bounds, check, load,
+    report::{At, Report},
+};
+
+/// A team that has not been checked, and may still be edited.
+///
+/// Loading fails only where there is no YAML to read. Any other problem waits for
+/// [`check`](Self::check), so that all are reported together.
+#[derive(Clone, Debug)]
+pub struct Draft {
+    /// What the team says.
+    pub spec: TeamSpec,
+    pub(crate) folder: PathBuf,
+    pub(crate) file: Option<PathBuf>,
+    pub(crate) report: Report,
+}
+
+impl Draft {
+    /// A team built in code. Its paths start from the current directory.
+    pub fn new(spec: TeamSpec) -> Self {
+        Self { spec, folder: ".".into(), file: None, report: Report::default() }
+    }
+
+    /// Reads a team file, with values for the variables that it declares.
+    pub fn load(path: impl AsRef<Path>, variables: &[(String, String)]) -> Result<Self, Problems> {
+        let path = path.as_ref();
+        let mut report = Report::default();
+        report.file = Some(path.display().to_string());
+        let (file, text) = match read(path) {
+            Ok(read) => read,
+            Err(error) => {
+                report.error(&At::Top, format!("cannot read the team file: {error}"));
+                return Err(report.finish());
+            }
+        };
+        let (mut spec, report) = load::spec(&text, variables, report)?;
+        if spec.name.is_empty() {
+            spec.name = path.file_stem().unwrap_or_default().to_string_lossy().into();
+        }
+        let folder = file.parent().unwrap_or(&file).to_owned();
+        Ok(Self { spec, folder, file: Some(file), report })
+    }
+
+    /// Reads a team from text. Its paths start from `folder`.
+    pub fn from_yaml(
+        text: &str,
+        folder: impl AsRef<Path>,
+        variables: &[(String, String)],
+    ) -> Result<Self, Problems> {
+        let (spec, report) = load::spec(text, variables, Report::default())?;
+        Ok(Self { spec, folder: folder.as_ref().to_owned(), file: None, report })
+    }
+
+    /// Sets the folder that paths start from and commands run in.
+    pub fn set_folder(&mut self, folder: impl AsRef<Path>) {
+        self.folder = folder.as_ref().to_owned();
+    }
+
+    /// Checks and compiles the team, or gives every error in it.
+    pub fn check(self) -> Result<Team, Problems> {
+        check::team(self)
+    }
+}
+
+/// The absolute path of a file, and its text.
+fn read(path: &Path) -> io::Result<(PathBuf, String)> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(bounds::FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    load::fits(bytes.len()).map_err(io::Error::other)?;
+    let text = String::from_utf8(bytes)
+        .map_err(|_| io::Error::other("it is not UTF-8; save it as UTF-8"))?;
+    Ok((std::path::absolute(path)?, text))
+}

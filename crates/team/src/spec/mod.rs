@@ -1,0 +1,104 @@
+//! What a team file says, key for key. The comments here are the schema's descriptions.
+
+mod agent;
+mod limits;
+mod model;
+mod tool;
+
+use indexmap::IndexMap;
+use remuda_types::{Label, Sensitivity, Trust};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use self::{
+    agent::{AgentSpec, EdgeSpec},
+    limits::{BudgetSpec, LimitsSpec},
+    model::{CallSpec, CapField, Each, ModelSpec, Provider, StepSpec},
+    tool::{Builtin, ToolLimits, ToolSpec},
+};
+
+/// The keys that a file must give for a type. Left to serde, the first missing one would hide every
+/// other problem.
+pub(crate) fn required(type_name: &str) -> &'static [&'static str] {
+    match type_name {
+        "TeamSpec" => &["version", "entry"],
+        "AgentSpec" => &["prompt"],
+        "EdgeSpec" => &["from", "to"],
+        "PriceSpec" => &["input", "output"],
+        "CallSpec" => &["tool"],
+        _ => &[],
+    }
+}
+
+/// A team of agents.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TeamSpec {
+    /// The version of the file format: 1.
+    pub version: u32,
+    /// The team's name. Default: that of its file.
+    pub name: String,
+    /// What the team is for.
+    pub description: Option<String>,
+    /// The agent that receives each input.
+    pub entry: String,
+    /// The label of inputs, where the defaults do not fit.
+    pub input: LabelSpec,
+    /// Variables that `${name}` stands for in this file, each with its default, or null if
+    /// `--set` must give it.
+    pub variables: IndexMap<String, Option<String>>,
+    /// The models. Agents use `default` unless they name another.
+    pub models: IndexMap<String, ModelSpec>,
+    /// What a run may spend, over all of its agents.
+    pub budget: BudgetSpec,
+    /// Limits on the shape of the work.
+    pub limits: LimitsSpec,
+    /// The tools and their contracts.
+    pub tools: IndexMap<String, ToolSpec>,
+    /// Tools that no agent may call, whatever it is granted. `*` matches any run of characters.
+    pub deny_tools: Vec<String>,
+    /// The agents.
+    pub agents: IndexMap<String, AgentSpec>,
+    /// The only ways along which messages travel.
+    pub edges: Vec<EdgeSpec>,
+}
+
+impl Default for TeamSpec {
+    fn default() -> Self {
+        Self {
+            version: 1,
+            name: String::new(),
+            description: None,
+            entry: String::new(),
+            input: LabelSpec::default(),
+            variables: IndexMap::new(),
+            models: IndexMap::new(),
+            budget: BudgetSpec::default(),
+            limits: LimitsSpec::default(),
+            tools: IndexMap::new(),
+            deny_tools: Vec::new(),
+            agents: IndexMap::new(),
+            edges: Vec::new(),
+        }
+    }
+}
+
+/// A label, of which either half may be left to its default.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct LabelSpec {
+    /// Who could have written the data.
+    pub trust: Option<Trust>,
+    /// Who may see the data.
+    pub sensitivity: Option<Sensitivity>,
+}
+
+impl LabelSpec {
+    /// This label, with what it leaves out taken from `default`.
+    pub fn or(self, default: Label) -> Label {
+        Label {
+            trust: self.trust.unwrap_or(default.trust),
+            sensitivity: self.sensitivity.unwrap_or(default.sensitivity),
+        }
+    }
+}

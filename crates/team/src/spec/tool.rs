@@ -1,0 +1,106 @@
+//! Tools and their contracts.
+
+use std::{path::PathBuf, time::Duration};
+
+use indexmap::IndexMap;
+use remuda_policy::{Approval, ArgumentRule};
+use remuda_types::Effect;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::LabelSpec;
+use crate::load::written::{Size, Time};
+
+/// A tool that comes with Remuda.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Builtin {
+    /// Takes `{path?, offset?}`, and lists the files beneath it, one a line.
+    ListFiles,
+    /// Takes `{path, offset?}`.
+    ReadFile,
+    /// Takes `{query, path?, regex?}`, and lists the matching lines.
+    SearchFiles,
+    /// Takes `{path, content}`.
+    WriteFile,
+}
+
+/// A tool and its contract.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolSpec {
+    /// The built-in tool that this is.
+    pub builtin: Option<Builtin>,
+    /// In place of `builtin`: the program and arguments to run, with no shell, in the team file's folder.
+    /// It gets the call's arguments as JSON on stdin and writes its result to stdout.
+    pub command: Option<Vec<String>>,
+    /// Or whether the program that embeds Remuda supplies it. No file can set this.
+    #[serde(skip)]
+    pub native: bool,
+    /// What the model is told about it.
+    pub description: Option<String>,
+    /// The JSON Schema of its arguments. Default: no arguments.
+    pub parameters: Option<Value>,
+    /// What it does to the world. A tool with none is held for a person every time.
+    pub effect: Option<Effect>,
+    /// When a person is asked. Default: by its effect.
+    pub approval: Option<Approval>,
+    /// The roles and constraints of its arguments.
+    pub arguments: IndexMap<String, ArgumentRule>,
+    /// The label of its results. Default: untrusted and private.
+    pub result: LabelSpec,
+    /// Limits over the whole run, for all agents together.
+    pub limits: ToolLimits,
+    /// How long one call may take. Default: 60s.
+    #[serde(deserialize_with = "Time::read")]
+    #[schemars(with = "Time")]
+    pub timeout: Option<Duration>,
+    /// Where a result is cut. Default: 64 KiB.
+    #[serde(deserialize_with = "Size::read")]
+    #[schemars(with = "Size")]
+    pub max_result_bytes: Option<u64>,
+    /// For a command: the environment variables that it gets, besides a few harmless ones.
+    pub env: Vec<String>,
+    /// For a file tool: the folder that it is confined to. Required.
+    pub root: Option<PathBuf>,
+    /// For a file tool: patterns of paths that it refuses, besides those of secrets.
+    pub deny: Vec<String>,
+    /// For a file tool: patterns of paths that it serves although they look like secrets.
+    pub allow_secrets: Vec<String>,
+    /// For a file tool: how many names a path may have. Default: 16.
+    pub max_depth: Option<u32>,
+    /// For a file tool: the largest file that it reads, searches or writes. Default: 16 MiB.
+    #[serde(deserialize_with = "Size::read")]
+    #[schemars(with = "Size")]
+    pub max_file_bytes: Option<u64>,
+}
+
+impl ToolSpec {
+    /// How long one call may take.
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(Duration::from_secs(60))
+    }
+
+    /// Where a result is cut.
+    pub fn max_result_bytes(&self) -> u64 {
+        self.max_result_bytes.unwrap_or(64 << 10)
+    }
+
+    /// The largest file that a file tool reads, searches or writes.
+    pub fn max_file_bytes(&self) -> u64 {
+        self.max_file_bytes.unwrap_or(16 << 20)
+    }
+
+    pub(crate) fn max_depth(&self) -> u32 {
+        self.max_depth.unwrap_or(16)
+    }
+}
+
+/// Limits on one tool, over the whole run.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolLimits {
+    /// How many calls may run.
+    pub calls: Option<u64>,
+}

@@ -1,0 +1,131 @@
+//! A team that has passed its checks.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use remuda_policy::{Condition, Policy, Schema};
+use remuda_topology::Graph;
+use remuda_types::{AgentId, EdgeId, ModelId, ToolDefinition, ToolId};
+
+use crate::{AgentSpec, Problem, TeamSpec, ToolSpec};
+
+/// What checking made of an agent.
+#[derive(Clone, Debug)]
+pub struct Agent {
+    /// Its model, unless it is written in Rust.
+    pub model: Option<ModelId>,
+    /// What its answer must match.
+    pub returns: Option<Schema>,
+}
+
+/// The terms of an edge that the router does not enforce.
+#[derive(Clone, Debug)]
+pub struct EdgeTerms {
+    /// The name that a model calls it by, such as `delegate_to_x`. A `next` edge has none.
+    pub call_name: Option<String>,
+    /// What an answer must match to come back.
+    pub returns: Option<Schema>,
+    /// When a `next` edge is followed.
+    pub when: Option<Condition>,
+    /// Whether the sender's conversation goes along.
+    pub history: bool,
+}
+
+/// What checking made of a tool.
+#[derive(Clone, Debug)]
+pub struct Tool {
+    /// What a model is shown.
+    pub definition: ToolDefinition,
+    /// The folder of a file tool: absolute, with links resolved. It may not exist yet.
+    pub root: Option<PathBuf>,
+}
+
+/// A checked team, which never changes. Ids are positions in the maps and lists of its spec, and
+/// must come from this team.
+#[derive(Debug)]
+pub struct Team {
+    pub(crate) spec: TeamSpec,
+    pub(crate) graph: Arc<Graph>,
+    pub(crate) policy: Policy,
+    pub(crate) entry: AgentId,
+    pub(crate) folder: PathBuf,
+    pub(crate) file: Option<PathBuf>,
+    pub(crate) agents: Vec<Agent>,
+    pub(crate) edges: Vec<EdgeTerms>,
+    pub(crate) tools: Vec<Tool>,
+    pub(crate) warnings: Vec<Problem>,
+}
+
+impl Team {
+    /// What the team says, with its variables filled in.
+    pub fn spec(&self) -> &TeamSpec {
+        &self.spec
+    }
+
+    /// Who may send to whom.
+    pub fn graph(&self) -> &Arc<Graph> {
+        &self.graph
+    }
+
+    /// The contracts and grants that every tool call is decided by.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    /// The agent that receives each input.
+    pub fn entry(&self) -> AgentId {
+        self.entry
+    }
+
+    /// The absolute folder that paths start from and commands run in.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The absolute path of the team's file, if it came from one.
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_deref()
+    }
+
+    /// An agent.
+    pub fn agent(&self, agent: AgentId) -> &Agent {
+        &self.agents[agent.index()]
+    }
+
+    /// What the team says about an agent.
+    pub fn agent_spec(&self, agent: AgentId) -> &AgentSpec {
+        &self.spec.agents[agent.index()]
+    }
+
+    /// The agent of this name.
+    pub fn agent_named(&self, name: &str) -> Option<AgentId> {
+        self.spec.agents.get_index_of(name).map(AgentId::at)
+    }
+
+    /// The terms of an edge.
+    pub fn edge(&self, edge: EdgeId) -> &EdgeTerms {
+        &self.edges[edge.index()]
+    }
+
+    /// A tool.
+    pub fn tool(&self, tool: ToolId) -> &Tool {
+        &self.tools[tool.index()]
+    }
+
+    /// What the team says about a tool.
+    pub fn tool_spec(&self, tool: ToolId) -> &ToolSpec {
+        &self.spec.tools[tool.index()]
+    }
+
+    /// Every tool, in order of declaration.
+    pub fn tools(&self) -> impl ExactSizeIterator<Item = (ToolId, &Tool)> {
+        self.tools.iter().enumerate().map(|(at, tool)| (ToolId::at(at), tool))
+    }
+
+    /// What is probably a mistake, but does not keep the team from running.
+    pub fn warnings(&self) -> &[Problem] {
+        &self.warnings
+    }
+}
