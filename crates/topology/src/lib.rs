@@ -4,5 +4,7 @@
 
 mod analysis;
 mod graph;
+#[cfg(test)]
+mod tests;
 
 pub use graph::{Edge, Graph, Node, Refusal};

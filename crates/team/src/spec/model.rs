@@ -46,8 +46,8 @@ pub struct ModelSpec {
     pub api_key_env: Option<String>,
     /// The cap on each reply, reasoning included. Default: 4,096.
     pub max_output_tokens: u32,
-    /// The field that carries that cap. Default: `max_completion_tokens` for OpenAI's and Azure's
-    /// own hosts, and `max_tokens` for any other.
+    /// The field that carries the output cap. Default: `max_completion_tokens` for OpenAI's and
+    /// Azure's own hosts, and `max_tokens` for any other.
     pub cap_field: Option<CapField>,
     /// The sampling temperature. Default: the provider's.
     pub temperature: Option<f64>,
