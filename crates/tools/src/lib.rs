@@ -1,1 +1,13 @@
-//! Remuda's built-in tools and command tools.
+//! Remuda's tools: the built-in file tools, commands, and tools written in Rust.
+//!
+//! [`Toolbox::run`] takes a permit, so no call runs that the policy has not allowed.
+
+mod command;
+mod files;
+mod handler;
+mod output;
+mod toolbox;
+
+pub use handler::Handler;
+pub use output::Output;
+pub use toolbox::{Error, Toolbox};

@@ -1,0 +1,215 @@
+//! Tools that are programs.
+
+use std::{
+    env,
+    ffi::OsString,
+    io,
+    path::{Path, PathBuf},
+    pin::pin,
+    process::{ExitStatus, Stdio},
+    time::Duration,
+};
+
+use futures_util::FutureExt;
+use serde_json::Value;
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
+    process::Child,
+    sync::Semaphore,
+    time::timeout,
+};
+
+use crate::{Error, Output, output::Bounds};
+
+/// The variables that every command gets, besides `LC_*`.
+const HARMLESS: [&str; 11] = [
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "LANG",
+    "LANGUAGE",
+    "TZ",
+    "TMPDIR",
+    "TEMP",
+    "TMP",
+    "SYSTEMROOT",
+];
+const STDERR_TAIL_BYTES: usize = 2048;
+/// How long pipes are read after the program has exited. Only a process that left its group holds them open.
+const LINGER: Duration = Duration::from_millis(250);
+
+/// How many commands may run at once. Each holds four descriptors, and together they get a quarter.
+pub(crate) fn max_processes() -> usize {
+    #[cfg(unix)]
+    let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    #[cfg(not(unix))]
+    let descriptors: Option<u64> = None;
+    descriptors.map_or(128, |limit| (limit / 16).clamp(1, 128) as usize)
+}
+
+pub(crate) struct Command {
+    program: PathBuf,
+    arguments: Vec<String>,
+    env: Vec<(OsString, OsString)>,
+    folder: PathBuf,
+}
+
+impl Command {
+    pub(crate) fn new(
+        tool: &str,
+        program: &str,
+        arguments: &[String],
+        passed: &[String],
+        folder: &Path,
+    ) -> Result<Self, Error> {
+        // A relative entry would make the program depend on where Remuda was started.
+        let path = env::var_os("PATH").unwrap_or_default();
+        let path =
+            env::join_paths(env::split_paths(&path).filter(|entry| entry.is_absolute())).ok();
+        let program = which::which_in(program, path, folder).map_err(|_| Error::NoProgram {
+            tool: tool.into(),
+            program: program.into(),
+            place: if program.contains('/') { "from the team's folder" } else { "on PATH" },
+        })?;
+        let wanted = |name: &str| {
+            HARMLESS.contains(&name) || name.starts_with("LC_") || passed.iter().any(|n| n == name)
+        };
+        let env = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(wanted)).collect();
+        Ok(Self { program, arguments: arguments.into(), env, folder: folder.into() })
+    }
+
+    pub(crate) async fn run(
+        &self,
+        arguments: Value,
+        bounds: &Bounds,
+        processes: &Semaphore,
+    ) -> Output {
+        let _place = processes.acquire().await;
+        let mut tree = match self.spawn() {
+            Ok(tree) => tree,
+            Err(error) => {
+                return Output::error(format!("The tool's program could not be started: {error}."));
+            }
+        };
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let ending =
+            tree.converse(format!("{arguments}\n"), &mut stdout, &mut stderr, bounds).await;
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        match ending {
+            None => bounds.timed_out(),
+            Some(Err(error)) => bounds.interrupted(&format!("could not be waited for ({error})")),
+            Some(Ok(status)) if status.success() => bounds.cut(Output::ok(text(&stdout))),
+            Some(Ok(status)) => {
+                let Some(code) = status.code() else {
+                    return bounds.interrupted(&format!("was ended by {status}"));
+                };
+                // Many programs explain a failure on stdout.
+                let words = text(if stderr.trim_ascii().is_empty() { &stdout } else { &stderr });
+                let Output { content: words, .. } = bounds.cut(Output::error(words));
+                Output::error(format!("The tool failed with exit code {code}.\n{words}").trim_end())
+            }
+        }
+    }
+
+    fn spawn(&self) -> io::Result<Tree> {
+        let mut command = tokio::process::Command::new(&self.program);
+        command
+            .args(&self.arguments)
+            .current_dir(&self.folder)
+            .env_clear()
+            .envs(self.env.iter().cloned());
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true);
+        #[cfg(unix)]
+        command.process_group(0);
+        command.spawn().map(|child| Tree { group: Group(child.id()), child })
+    }
+}
+
+/// A program and all that it starts. The group goes first, while its leader still keeps the id taken.
+struct Tree {
+    group: Group,
+    child: Child,
+}
+
+impl Tree {
+    /// Feeds and drains the program until it exits, or gives `None` at the timeout.
+    async fn converse(
+        &mut self,
+        input: String,
+        stdout: &mut Vec<u8>,
+        stderr: &mut Vec<u8>,
+        bounds: &Bounds,
+    ) -> Option<io::Result<ExitStatus>> {
+        let (stdin, out, err) =
+            (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take());
+        // A program may ignore its input, so failing to write it is no error.
+        let mut feed = pin!(async move { stdin?.write_all(input.as_bytes()).await.ok() }.fuse());
+        // A character more than the limit shows that there is something to cut.
+        let head = |bytes: &mut Vec<u8>| bytes.truncate(bounds.max_result_bytes.saturating_add(4));
+        let tail_bytes = STDERR_TAIL_BYTES.min(bounds.max_result_bytes);
+        let tail =
+            |bytes: &mut Vec<u8>| drop(bytes.drain(..bytes.len().saturating_sub(tail_bytes)));
+        let mut drained =
+            pin!(async { tokio::join!(drain(out, stdout, head), drain(err, stderr, tail)) }.fuse());
+        let mut open = true;
+        let exit = async {
+            loop {
+                tokio::select! {
+                    biased;
+                    status = self.child.wait() => return status,
+                    _ = &mut feed => {}
+                    _ = &mut drained => open = false,
+                }
+            }
+        };
+        let status = timeout(bounds.timeout, exit).await.ok()?;
+        self.group.end();
+        if open {
+            timeout(LINGER, drained).await.ok();
+        }
+        Some(status)
+    }
+}
+
+/// Reads a pipe to its end, so that the writer never blocks, and holds only what `keep` leaves.
+async fn drain(
+    pipe: Option<impl AsyncRead + Unpin>,
+    bytes: &mut Vec<u8>,
+    keep: impl Fn(&mut Vec<u8>),
+) {
+    let Some(mut pipe) = pipe else { return };
+    loop {
+        bytes.reserve(16 << 10);
+        match pipe.read_buf(bytes).await {
+            Ok(1..) => keep(bytes),
+            Ok(0) | Err(_) => return,
+        }
+    }
+}
+
+/// A process group, which is killed at most once.
+struct Group(Option<u32>);
+
+impl Group {
+    fn end(&mut self) {
+        let _leader = self.0.take();
+        #[cfg(unix)]
+        if let Some(leader) =
+            _leader.and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?))
+        {
+            // It fails when nothing of the group is left, which is the aim.
+            rustix::process::kill_process_group(leader, rustix::process::Signal::KILL).ok();
+        }
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.end();
+    }
+}

@@ -1,0 +1,88 @@
+//! The files that no tool may reach: the team's own, and the state directory.
+
+use std::{
+    cell::OnceCell,
+    collections::HashSet,
+    fs,
+    path::{Component, Path, PathBuf},
+};
+
+use cap_fs_ext::MetadataExt;
+use cap_std::fs::Metadata;
+
+/// How many protected files are compared with a file that has several names.
+const MAX_CONTENTS: usize = 100_000;
+
+/// A device and an inode, which no other name or spelling changes.
+type Identity = (u64, u64);
+
+fn identity(metadata: &impl MetadataExt) -> Identity {
+    (metadata.dev(), metadata.ino())
+}
+
+/// Made anew for each call, since the state directory may appear and the team file be replaced.
+pub(super) struct Guard<'a> {
+    paths: &'a [PathBuf],
+    identities: Vec<Identity>,
+    contents: OnceCell<Option<HashSet<Identity>>>,
+}
+
+impl<'a> Guard<'a> {
+    pub(super) fn new(paths: &'a [PathBuf]) -> Self {
+        let identities =
+            paths.iter().filter_map(|path| fs::metadata(path).ok()).map(|found| identity(&found));
+        Self { paths, identities: identities.collect(), contents: OnceCell::new() }
+    }
+
+    /// Whether this is a protected file or folder, or a hard link to a file in one.
+    pub(super) fn protects(&self, metadata: &Metadata) -> bool {
+        let id = identity(metadata);
+        let inside = || {
+            self.contents
+                .get_or_init(|| self.contents())
+                .as_ref()
+                .is_none_or(|files| files.contains(&id))
+        };
+        self.identities.contains(&id) || (metadata.is_file() && metadata.nlink() > 1 && inside())
+    }
+
+    /// Whether writing `target` would take the place of something protected. What does not exist yet has
+    /// no identity, so this alone goes by name, in any letter case.
+    pub(super) fn reserves(&self, target: &Path) -> bool {
+        let fold = |name: Component<'_>| name.as_os_str().to_string_lossy().to_lowercase();
+        self.paths.iter().any(|path| {
+            path.components().map(fold).zip(target.components().map(fold)).all(|(a, b)| a == b)
+        })
+    }
+
+    /// Every file in the protected folders, or `None` if they cannot all be known.
+    fn contents(&self) -> Option<HashSet<Identity>> {
+        let mut folders: Vec<_> = self.paths.iter().filter(|path| path.is_dir()).cloned().collect();
+        let mut found = HashSet::new();
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(folder).ok()?.flatten() {
+                let Ok(metadata) = entry.metadata() else { continue };
+                if found.insert(identity(&metadata)) && metadata.is_dir() {
+                    folders.push(entry.path());
+                }
+                if found.len() > MAX_CONTENTS {
+                    return None;
+                }
+            }
+        }
+        Some(found)
+    }
+}
+
+/// An absolute path with the links in its existing part resolved.
+pub(crate) fn resolve(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    path.components().fold(PathBuf::new(), |mut resolved, name| {
+        if name == Component::ParentDir {
+            resolved.pop();
+        } else {
+            resolved.push(name);
+        }
+        resolved.canonicalize().unwrap_or(resolved)
+    })
+}

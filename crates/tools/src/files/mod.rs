@@ -1,0 +1,97 @@
+//! The built-in file tools.
+//!
+//! A path is opened one name at a time, each beneath the handle of its folder, and no symbolic link
+//! is followed. So the path that the scope judged is the path that is opened, whatever changes on
+//! disk meanwhile.
+
+mod find;
+mod guard;
+mod open;
+mod read;
+mod walk;
+mod write;
+
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use remuda_policy::FileScope;
+use remuda_team::Builtin;
+use serde_json::Value;
+use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
+
+use self::guard::Guard;
+pub(crate) use self::guard::resolve;
+use crate::{Output, output::Bounds};
+
+/// How many calls may work on files at once, each on a thread and with a few descriptors.
+pub(crate) const MAX_THREADS: usize = 16;
+
+pub(crate) struct FileTool {
+    pub(crate) builtin: Builtin,
+    pub(crate) root: PathBuf,
+    pub(crate) scope: Arc<FileScope>,
+    pub(crate) protected: Arc<[PathBuf]>,
+    pub(crate) max_file_bytes: u64,
+    pub(crate) bounds: Bounds,
+}
+
+impl FileTool {
+    pub(crate) async fn run(self: Arc<Self>, arguments: Value, threads: Arc<Semaphore>) -> Output {
+        let place = threads.acquire_owned().await;
+        let (bounds, waiter) = (self.bounds, Waiter(Arc::default()));
+        let abandoned = waiter.0.clone();
+        let work = spawn_blocking(move || {
+            let _place = place;
+            self.work(&arguments, &abandoned).map_or_else(|failure| failure, Output::ok)
+        });
+        match timeout(bounds.timeout, work).await {
+            Ok(output) => output.unwrap_or_else(|_| bounds.interrupted("was interrupted")),
+            Err(_) => bounds.timed_out(),
+        }
+    }
+
+    fn work(&self, arguments: &Value, abandoned: &AtomicBool) -> Result<String, Output> {
+        let text = |name| arguments[name].as_str().unwrap_or_default();
+        // JSON Schema takes `3.0` for an integer.
+        let offset = arguments["offset"].as_f64().map_or(0, |offset| offset as u64);
+        let path = self.scope.check(text("path")).map_err(Output::refused)?;
+        let job = Job { tool: self, guard: Guard::new(&self.protected), abandoned };
+        match self.builtin {
+            Builtin::ListFiles => job.list(&path, offset),
+            Builtin::ReadFile => job.read(&path, offset),
+            Builtin::SearchFiles => job.search(&path, text("query"), arguments["regex"] == true),
+            Builtin::WriteFile => job.write(&path, text("content")),
+        }
+    }
+}
+
+/// Tells the thread when nobody waits for its result any more.
+struct Waiter(Arc<AtomicBool>);
+
+impl Drop for Waiter {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+/// One call, on its thread. Its paths have passed the scope and are in normal form.
+struct Job<'a> {
+    tool: &'a FileTool,
+    guard: Guard<'a>,
+    abandoned: &'a AtomicBool,
+}
+
+impl Job<'_> {
+    fn go_on(&self) -> Result<(), Output> {
+        if self.abandoned.load(Ordering::Relaxed) {
+            Err(Output::error("The call was cancelled."))
+        } else {
+            Ok(())
+        }
+    }
+}

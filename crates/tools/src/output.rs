@@ -1,0 +1,78 @@
+//! What a call gives back, and the limits on it.
+
+use std::time::Duration;
+
+use remuda_team::ToolSpec;
+use remuda_types::{CallStatus, Effect};
+
+/// The result of running a tool.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Output {
+    /// How the call ended. `Refused` is a confinement that only running it could find.
+    pub status: CallStatus,
+    /// What the model reads.
+    pub content: String,
+}
+
+impl Output {
+    pub(crate) fn ok(content: impl Into<String>) -> Self {
+        Self { status: CallStatus::Ok, content: content.into() }
+    }
+
+    pub(crate) fn error(content: impl Into<String>) -> Self {
+        Self { status: CallStatus::Error, content: content.into() }
+    }
+
+    pub(crate) fn refused(content: impl Into<String>) -> Self {
+        Self { status: CallStatus::Refused, content: content.into() }
+    }
+}
+
+/// The limits on one call of a tool.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Bounds {
+    pub(crate) timeout: Duration,
+    pub(crate) max_result_bytes: usize,
+    /// Whether a call that stops half way leaves nothing behind.
+    harmless: bool,
+}
+
+impl Bounds {
+    pub(crate) fn new(spec: &ToolSpec, effect: Option<Effect>) -> Self {
+        Self {
+            timeout: spec.timeout(),
+            max_result_bytes: usize::try_from(spec.max_result_bytes()).unwrap_or(usize::MAX),
+            harmless: matches!(effect, Some(Effect::Compute | Effect::Read | Effect::Fetch)),
+        }
+    }
+
+    /// The result of a call that ended without giving one.
+    pub(crate) fn interrupted(&self, how: &str) -> Output {
+        if self.harmless {
+            return Output::error(format!("The tool {how}."));
+        }
+        let content = format!(
+            "The tool {how}. Whether it took effect is not known, so do not simply repeat the call."
+        );
+        Output { status: CallStatus::Unknown, content }
+    }
+
+    pub(crate) fn timed_out(&self) -> Output {
+        self.interrupted(&format!("timed out after {:?}", self.timeout))
+    }
+
+    /// Cuts a result that is over the limit, and says so.
+    pub(crate) fn cut(&self, mut output: Output) -> Output {
+        if output.content.len() > self.max_result_bytes {
+            let kept = &output.content[..output.content.floor_char_boundary(self.max_result_bytes)];
+            let rest = if self.harmless {
+                "For the rest, call again and ask for less at a time."
+            } else {
+                "The call has run, so do not repeat it for the rest: look that up with another tool."
+            };
+            output.content =
+                format!("{kept}\n[The result was cut after {} bytes. {rest}]", kept.len());
+        }
+        output
+    }
+}
