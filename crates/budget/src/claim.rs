@@ -69,12 +69,18 @@ impl Claim {
 pub struct Reservation {
     pub(crate) account: Account,
     pub(crate) claim: Claim,
+    pub(crate) lowered_by: Option<Box<Shortfall>>,
 }
 
 impl Reservation {
     /// The cap that must be sent to the provider.
     pub fn output_cap(&self) -> u64 {
         self.claim.tokens.output
+    }
+
+    /// What kept the cap below the one that was asked for.
+    pub fn lowered_by(&self) -> Option<&Shortfall> {
+        self.lowered_by.as_deref()
     }
 
     /// The tokens that are set aside.

@@ -175,9 +175,9 @@ impl<W> Ledger<W> {
         claim: Claim,
         ticket: Ticket,
     ) -> Result<Decided, ScopeId> {
+        let lowered_by = self.cover(account, claim.amount(), claim.last_word).err().map(Box::new);
         let rooms = account.0.iter().map(|id| self.scopes[id.0].room(claim.last_word));
-        let claim =
-            rooms.reduce(|a, b| a.zip(b, u64::min)).map_or(claim, |room| claim.within(room));
+        let claim = if lowered_by.is_some() { rooms.fold(claim, Claim::within) } else { claim };
         let amount = claim.amount();
         if let Err(shortfall) = self.cover(account, amount, claim.last_word) {
             return Ok(Err(shortfall));
@@ -195,7 +195,7 @@ impl<W> Ledger<W> {
             let scope = &mut self.scopes[id.0];
             scope.reserved = scope.reserved + amount;
         }
-        Ok(Ok(Reservation { account: account.clone(), claim }))
+        Ok(Ok(Reservation { account: account.clone(), claim, lowered_by }))
     }
 
     fn cover(&self, account: &Account, amount: Amount, last_word: bool) -> Result<(), Shortfall> {

@@ -1,1 +1,35 @@
-//! Runs of a Remuda team: the agent loop, delegation and approvals.
+//! Runs of a team: the agent loop, delegation and approvals.
+//!
+//! An [`Engine`] serves many runs. A run (`drive`) has inputs, each input a tree of tasks (`tree`),
+//! and each task a frame (`frame`) from the moment it is sent. When the router gives a task a
+//! replica (`dispatch`), a model (`llm`) or Rust code (`native`) does it, through the same gate
+//! (`gate`) and the same edges (`edges`). All that happens goes through one `log`.
+
+mod answer;
+mod approval;
+mod bank;
+mod dispatch;
+mod drive;
+mod edges;
+mod engine;
+mod frame;
+mod gate;
+mod halt;
+mod input;
+mod llm;
+mod log;
+mod native;
+mod pacer;
+mod role;
+mod run;
+mod seat;
+mod tree;
+mod words;
+mod worker;
+
+pub use approval::{Approver, Decision};
+pub use engine::{Engine, Error, Setup};
+pub use input::Input;
+pub use log::{Events, Results};
+pub use native::{CallError, NativeAgent, Task};
+pub use run::{NewRun, Run};

@@ -1,1 +1,14 @@
-//! Remuda's event log and what is read from it.
+//! Where a run's events are kept, and what is read from them.
+//!
+//! It does not know how events arise. A run's progress and its report are folds of its events, so
+//! they are the same whether the events are live or stored.
+
+mod memory;
+mod report;
+mod store;
+mod summary;
+
+pub use memory::MemoryJournal;
+pub use report::{AgentReport, InputReport, Progress, Report};
+pub use store::{Journal, JournalError};
+pub use summary::Summary;

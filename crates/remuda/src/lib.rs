@@ -1,1 +1,67 @@
 //! Teams of LLM agents whose limits hold even when every model is wrong or misled.
+//!
+//! Load a [`Team`] from a file or build one in code, turn it into an [`Engine`], and run inputs.
+//! This team has a typed tool, and a scripted model in place of a real one, as a test would:
+//!
+//! ```
+//! use remuda::{Agent, Edge, Effect, Model, Status, Step, Team, Tool, Turn};
+//!
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct Sum {
+//!     numbers: Vec<i64>,
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), remuda::Error> {
+//! let add = Tool::new("Add numbers.", async |sum: Sum| {
+//!     Ok::<_, String>(sum.numbers.iter().sum::<i64>())
+//! });
+//! let model = Model::scripted(|turn: &Turn| match (turn.agent(), turn.number()) {
+//!     ("lead", 0) => Step::call("delegate_to_clerk", serde_json::json!({"task": "17 + 25"})),
+//!     ("clerk", 0) => Step::call("add", serde_json::json!({"numbers": [17, 25]})),
+//!     _ => Step::say(turn.results().join("")),
+//! });
+//! let engine = Team::new("sums")
+//!     .model("default", model)
+//!     .tool("add", add.effect(Effect::Compute))
+//!     .agent("lead", Agent::llm("Have the clerk do the arithmetic."))
+//!     .agent("clerk", Agent::llm("Use the tool.").tools(["add"]))
+//!     .edge(Edge::delegate("lead", "clerk"))
+//!     .build()?;
+//!
+//! let report = engine.run("What is 17 + 25?").await;
+//! assert_eq!((report.status, report.output.as_deref()), (Status::Completed, Some("42")));
+//! # Ok(())
+//! # }
+//! ```
+
+mod agent;
+mod edge;
+mod model;
+mod team;
+mod tool;
+
+pub use agent::{Agent, Failure, Stateful};
+pub use edge::Edge;
+pub use model::Model;
+pub use remuda_engine::{
+    Approver, CallError, Decision, Engine, Error, Events, Input, NewRun, Results, Run, Task,
+};
+pub use remuda_journal::{
+    AgentReport, InputReport, Journal, JournalError, MemoryJournal, Progress, Report,
+};
+pub use remuda_models::{Script, Step, Turn};
+pub use remuda_types::{
+    AgentId, ApprovalRequest, CallResult, CallStatus, EdgeId, EdgeKind, Effect, Event, EventKind,
+    Finish, InputId, Label, Limits, Message, ModelId, Origin, Outcome, Price, Rate, Reply, Rights,
+    RunId, Sensitivity, Status, TaskId, Text, Tokens, ToolCall, ToolDefinition, ToolId, Trust,
+    Usage, Usd, Verdict,
+};
+pub use team::Team;
+pub use tool::Tool;
+
+/// The team file as Rust types, key for key, and what checking it gives.
+pub mod spec {
+    pub use remuda_policy::{Approval, ArgumentRule, Role};
+    pub use remuda_team::{Team as CheckedTeam, *};
+}

@@ -58,6 +58,11 @@ impl Pass {
         &self.stamp
     }
 
+    /// Whether the message has yet to wait for its edge's rate.
+    pub fn is_rated(&self) -> bool {
+        self.rated
+    }
+
     /// Ranks the message as the `nth` task of its input, rather than alongside its sender.
     pub fn for_task(mut self, nth: u64) -> Self {
         self.stamp.rank = self.stamp.rank.of_task(nth);

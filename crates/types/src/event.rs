@@ -64,6 +64,7 @@ pub enum EventKind {
     RunStarted {
         team: Text,
         agents: Arc<[Text]>,
+        inputs: u64,
         principal: Option<Text>,
         limits: Limits,
         time: Option<Duration>,
@@ -103,10 +104,21 @@ pub enum EventKind {
     ToolStarted { call: u32, tool: ToolId },
     /// A call has its one result.
     CallFinished { call: u32, result: CallResult },
-    /// The task ended, having spent `own` itself and `subtree` with the tasks that it waited for.
-    TaskFinished { outcome: Outcome, own: Usage, subtree: Usage },
+    /// The task ended. One that never started was not delivered, and its outcome says why.
+    TaskFinished { outcome: Outcome },
     /// An input ended, and so did all of its tasks.
-    InputFinished { input: InputId, id: Text, outcome: Outcome, usage: Usage },
+    InputFinished { input: InputId, id: Text, outcome: Outcome },
     /// The run ended. No event follows.
     RunFinished { status: Status, reason: Option<Text>, detail: Option<Text> },
+}
+
+impl EventKind {
+    /// What this event charged to the budget. A run's usage is the sum of these.
+    pub fn usage(&self) -> Option<Usage> {
+        match self {
+            Self::ModelReplied { usage, .. } | Self::ModelFailed { usage, .. } => Some(*usage),
+            Self::ToolStarted { .. } => Some(Usage { tool_calls: 1, ..Usage::default() }),
+            _ => None,
+        }
+    }
 }

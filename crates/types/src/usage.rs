@@ -95,7 +95,7 @@ impl AddAssign for Usage {
         self.model_calls = self.model_calls.saturating_add(other.model_calls);
         self.tool_calls = self.tool_calls.saturating_add(other.tool_calls);
         self.usd.nanos = self.usd.nanos.saturating_add(other.usd.nanos);
-        self.estimated |= other.estimated;
+        self.estimated = self.estimated.max(other.estimated);
     }
 }
 

@@ -1,0 +1,152 @@
+//! The ledger, made to wait: scopes that close themselves, and reservations that always end.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use remuda_budget::{
+    Account, Amount, Bill, Claim, Decided, Ledger, Reservation, Reserved, ScopeId, Shortfall,
+    Ticket,
+};
+use remuda_types::{Limits, Usage};
+use tokio::sync::oneshot;
+
+type Books = Ledger<oneshot::Sender<Decided>>;
+
+/// An engine's one ledger.
+#[derive(Default)]
+pub(crate) struct Bank(Mutex<Books>);
+
+impl Bank {
+    /// Changes the books, and answers the waiting claims that the change decided.
+    fn change<T>(&self, change: impl FnOnce(&mut Books) -> T) -> T {
+        let mut books = self.0.lock();
+        let changed = change(&mut books);
+        for (waiter, decided) in books.decided() {
+            // A waiter withdraws under this lock before it goes, so it is still there.
+            let _ = waiter.send(decided);
+        }
+        changed
+    }
+}
+
+/// An account. It keeps the scopes that it draws from open.
+pub(crate) struct Purse {
+    bank: Arc<Bank>,
+    account: Account,
+    own: Option<ScopeId>,
+    _outer: Option<Arc<Purse>>,
+}
+
+impl Purse {
+    pub(crate) fn new(bank: Arc<Bank>) -> Self {
+        Self { bank, account: Account::default(), own: None, _outer: None }
+    }
+
+    /// A purse that also draws from a new scope, unless that scope would limit nothing.
+    pub(crate) fn within(
+        self: &Arc<Self>,
+        section: &str,
+        limit: Amount,
+        kept: Amount,
+    ) -> Arc<Self> {
+        if limit == Limits::default().into() {
+            return self.clone();
+        }
+        let scope = self.bank.change(|books| books.open(section.into(), limit, kept));
+        let account = self.account.with(scope);
+        Arc::new(Self {
+            bank: self.bank.clone(),
+            account,
+            own: Some(scope),
+            _outer: Some(self.clone()),
+        })
+    }
+
+    /// What its innermost scope has been charged.
+    pub(crate) fn spent(&self) -> Amount {
+        self.own.map(|scope| self.bank.change(|books| books.spent(scope))).unwrap_or_default()
+    }
+
+    pub(crate) fn charge(&self, amount: Amount) -> Result<(), Shortfall> {
+        self.bank.change(|books| books.charge(&self.account, amount))
+    }
+
+    pub(crate) fn reserve(&self, claim: Claim) -> Result<Result<Hold<'_>, Shortfall>, Queued<'_>> {
+        let mut answer = None;
+        let reply_to = || {
+            let (waiter, decided) = oneshot::channel();
+            answer = Some(decided);
+            waiter
+        };
+        match self.bank.change(|books| books.reserve(&self.account, claim, reply_to)) {
+            Reserved::Now(decided) => Ok(self.hold(decided)),
+            Reserved::Queued(ticket) => Err(Queued { purse: self, ticket, answer }),
+        }
+    }
+
+    fn hold(&self, decided: Decided) -> Result<Hold<'_>, Shortfall> {
+        decided.map(|reservation| Hold { purse: self, reservation: Some(reservation) })
+    }
+}
+
+impl Drop for Purse {
+    fn drop(&mut self) {
+        if let Some(scope) = self.own {
+            self.bank.change(|books| books.close(scope));
+        }
+    }
+}
+
+/// A claim that waits. Dropping it withdraws the claim, or voids what it was just granted.
+pub(crate) struct Queued<'a> {
+    purse: &'a Purse,
+    ticket: Ticket,
+    answer: Option<oneshot::Receiver<Decided>>,
+}
+
+impl<'a> Queued<'a> {
+    pub(crate) async fn decided(mut self) -> Result<Hold<'a>, Shortfall> {
+        if let Some(answer) = &mut self.answer
+            && let Ok(decided) = answer.await
+        {
+            self.answer = None;
+            return self.purse.hold(decided);
+        }
+        // The ledger answers every claim that is not withdrawn.
+        std::future::pending().await
+    }
+}
+
+impl Drop for Queued<'_> {
+    fn drop(&mut self) {
+        if let Some(mut answer) = self.answer.take() {
+            self.purse.bank.change(|books| books.withdraw(self.ticket));
+            drop(answer.try_recv().map(|decided| self.purse.hold(decided)));
+        }
+    }
+}
+
+/// A reservation that is voided if it is dropped unsettled.
+pub(crate) struct Hold<'a> {
+    purse: &'a Purse,
+    reservation: Option<Reservation>,
+}
+
+impl Hold<'_> {
+    /// The reservation, until it is settled.
+    pub(crate) fn reservation(&self) -> Option<&Reservation> {
+        self.reservation.as_ref()
+    }
+
+    /// Settles it, unless that was done before.
+    pub(crate) fn settle(&mut self, bill: Bill) -> Option<Usage> {
+        let reservation = self.reservation.take()?;
+        Some(self.purse.bank.change(|books| books.settle(reservation, bill)))
+    }
+}
+
+impl Drop for Hold<'_> {
+    fn drop(&mut self) {
+        self.settle(Bill::Unsent);
+    }
+}

@@ -1,0 +1,209 @@
+//! What all runs of a team share.
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{Arc, atomic::AtomicU64},
+};
+
+use parking_lot::Mutex;
+use remuda_budget::Amount;
+use remuda_journal::Journal;
+use remuda_models::{Http, Model, Script};
+use remuda_runtime::{Router, Slots, Waits};
+use remuda_team::{ModelSpec, Team};
+use remuda_tools::{Handler, Toolbox};
+use remuda_types::{AgentId, Limits, ModelId, Price, Text};
+
+use crate::{
+    Approver, Input, NativeAgent, NewRun,
+    bank::{Bank, Purse},
+    dispatch::Tasks,
+    pacer::Pacer,
+    role::Role,
+};
+
+/// Defaults apply to each input, so without a limit of its own a larger batch has no useful bound.
+const MOST_INPUTS_ON_DEFAULTS: usize = 100;
+
+/// Why an engine or a run could not be set up.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The team is not valid.
+    #[error(transparent)]
+    Team(#[from] remuda_team::Problems),
+    /// A model cannot be used, as when its key is missing.
+    #[error(transparent)]
+    Model(#[from] remuda_models::SetupError),
+    /// A tool cannot be used, as when its program is not found.
+    #[error(transparent)]
+    Tool(#[from] remuda_tools::Error),
+    /// An agent is declared as written in Rust, but no code was given for it.
+    #[error("agent `{0}` is declared as written in Rust, but no code was given for it")]
+    NoCode(String),
+    /// The pool limits money, but a model has no price.
+    #[error("the pool has a `usd` limit, but model `{0}` has no price")]
+    NoPrice(String),
+    /// A large batch has no limit of its own.
+    #[error(
+        "a batch of {0} inputs needs a limit on the whole run: set budget.tokens, budget.usd or \
+         budget.model_calls (up to {MOST_INPUTS_ON_DEFAULTS} inputs can do without)"
+    )]
+    Unlimited(usize),
+}
+
+/// What an engine needs besides its team.
+#[derive(Default)]
+pub struct Setup {
+    /// The code of tools written in Rust, by name.
+    pub tools: HashMap<String, Arc<dyn Handler>>,
+    /// The code of agents written in Rust, by name.
+    pub agents: HashMap<String, Arc<dyn NativeAgent>>,
+    /// Scripts that stand in for models, by name.
+    pub scripts: HashMap<String, Arc<dyn Script>>,
+    /// What all runs together may spend.
+    pub pool: Limits,
+    /// Who decides on held calls. With nobody, a run that needs a decision ends as waiting.
+    pub approver: Option<Arc<dyn Approver>>,
+    /// Where events are kept.
+    pub journal: Option<Arc<dyn Journal>>,
+    /// Paths that no file tool may reach, such as the state directory.
+    pub protected: Vec<PathBuf>,
+    /// Fixes the jitter of retries, for a run that has to repeat exactly.
+    pub seed: Option<u64>,
+}
+
+/// A model with the limits that all of its callers share.
+pub(crate) struct Lane {
+    pub(crate) id: ModelId,
+    pub(crate) name: String,
+    pub(crate) spec: ModelSpec,
+    pub(crate) model: Model,
+    pub(crate) slots: Slots,
+    /// Tokens added to each bound, raised whenever the provider bills above a reservation.
+    pub(crate) allowance: AtomicU64,
+}
+
+impl Lane {
+    pub(crate) fn price(&self) -> Price {
+        self.spec.price.unwrap_or_default()
+    }
+}
+
+pub(crate) struct Shared {
+    pub(crate) team: Team,
+    pub(crate) names: Arc<[Text]>,
+    pub(crate) router: Arc<Router<Tasks>>,
+    roles: Vec<Role>,
+    /// `None` for a model that no agent uses, whose key need not be set.
+    lanes: Vec<Option<Arc<Lane>>>,
+    pub(crate) tools: Toolbox,
+    pub(crate) pool: Arc<Purse>,
+    pub(crate) pool_pacer: Option<Pacer>,
+    pub(crate) waits: Waits,
+    pub(crate) approver: Option<Arc<dyn Approver>>,
+    pub(crate) journal: Option<Arc<dyn Journal>>,
+    pub(crate) inputs_started: AtomicU64,
+    pub(crate) random: Mutex<fastrand::Rng>,
+}
+
+impl Shared {
+    pub(crate) fn role(&self, agent: AgentId) -> &Role {
+        &self.roles[agent.index()]
+    }
+
+    pub(crate) fn name(&self, agent: AgentId) -> &str {
+        &self.names[agent.index()]
+    }
+
+    pub(crate) fn lanes(&self) -> impl Iterator<Item = &Arc<Lane>> {
+        self.lanes.iter().flatten()
+    }
+}
+
+/// A team, ready to run. Clones share its replicas, rates, provider limits and pool.
+#[derive(Clone)]
+pub struct Engine(pub(crate) Arc<Shared>);
+
+impl Engine {
+    /// Reads the keys, finds the programs and opens the folders that `team` needs.
+    pub fn new(team: Team, mut setup: Setup) -> Result<Self, Error> {
+        let http = Http::new();
+        let mut lanes = vec![None; team.spec().models.len()];
+        let mut roles = Vec::with_capacity(team.spec().agents.len());
+        for (agent, node) in team.graph().nodes() {
+            let Some(model) = team.agent(agent).model else {
+                let code = setup.agents.remove(&*node.name);
+                roles.push(Role::native(code.ok_or_else(|| Error::NoCode(node.name.to_string()))?));
+                continue;
+            };
+            let lane = match &mut lanes[model.index()] {
+                Some(lane) => lane,
+                unused => unused.insert(Arc::new(open_lane(&team, model, &setup, &http)?)),
+            };
+            roles.push(Role::model(Arc::clone(lane)));
+        }
+        let pool = Arc::new(Purse::new(Arc::new(Bank::default())));
+        Ok(Self(Arc::new(Shared {
+            names: team.graph().nodes().map(|(_, node)| node.name.clone()).collect(),
+            router: Router::new(team.graph().clone(), Tasks),
+            roles,
+            lanes,
+            tools: Toolbox::new(&team, setup.tools, &setup.protected)?,
+            pool: pool.within("pool", setup.pool.into(), Amount::default()),
+            pool_pacer: Pacer::new(setup.pool.into(), Amount::default()),
+            waits: Waits::default(),
+            approver: setup.approver,
+            journal: setup.journal,
+            inputs_started: AtomicU64::new(0),
+            random: Mutex::new(
+                setup.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed),
+            ),
+            team,
+        })))
+    }
+
+    /// The checked team.
+    pub fn team(&self) -> &Team {
+        &self.0.team
+    }
+
+    /// Whether any agent runs on a simulated or scripted model.
+    pub fn is_simulated(&self) -> bool {
+        self.0.lanes().any(|lane| lane.model.is_simulated())
+    }
+
+    /// A run of one input. Await it, or [`NewRun::start`] it.
+    pub fn run(&self, input: impl Into<Input>) -> NewRun {
+        NewRun::new(self.clone(), vec![input.into()])
+    }
+
+    /// A run of many inputs under one budget. Earlier inputs are served first.
+    pub fn batch(
+        &self,
+        inputs: impl IntoIterator<Item = impl Into<Input>>,
+    ) -> Result<NewRun, Error> {
+        let inputs: Vec<Input> = inputs.into_iter().map(Into::into).collect();
+        let Limits { tokens, usd, model_calls, .. } = self.team().spec().budget.run_limits();
+        let unlimited = tokens.is_none() && usd.is_none() && model_calls.is_none();
+        if unlimited && inputs.len() > MOST_INPUTS_ON_DEFAULTS && self.0.lanes().next().is_some() {
+            return Err(Error::Unlimited(inputs.len()));
+        }
+        Ok(NewRun::new(self.clone(), inputs))
+    }
+}
+
+fn open_lane(team: &Team, id: ModelId, setup: &Setup, http: &Http) -> Result<Lane, Error> {
+    let models = team.spec().models.as_slice();
+    let (name, spec) = (&team.spec().models.keys()[id.index()], &models[id.index()]);
+    if setup.pool.usd.is_some() && spec.price.is_none() {
+        return Err(Error::NoPrice(name.clone()));
+    }
+    let model = match setup.scripts.get(name) {
+        Some(script) => Model::scripted(name, spec, script.clone()),
+        None => Model::new(name, spec, http)?,
+    };
+    let (slots, allowance) = (Slots::new(spec.concurrency), AtomicU64::new(0));
+    Ok(Lane { id, name: name.clone(), spec: spec.clone(), model, slots, allowance })
+}

@@ -1,0 +1,174 @@
+//! A run's one stream of events, and its readers.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use parking_lot::Mutex;
+use remuda_journal::{InputReport, Journal, JournalError, Summary};
+use remuda_types::{Event, EventKind, Origin, RunId};
+use tokio::{sync::Notify, time::Instant};
+
+/// A subscriber that falls further behind than this reads from the journal, or misses events.
+const RECENT_EVENTS: usize = 65_536;
+const EVENTS_PER_READ: usize = 256;
+
+#[derive(Default)]
+struct State {
+    started: Option<Instant>,
+    count: u64,
+    summary: Summary,
+    /// Kept only for a run that has a subscriber.
+    recent: Option<VecDeque<Arc<Event>>>,
+    closed: bool,
+}
+
+pub(crate) struct Log {
+    pub(crate) run: RunId,
+    journal: Option<Arc<dyn Journal>>,
+    state: Mutex<State>,
+    changed: Notify,
+}
+
+impl Log {
+    pub(crate) fn new(run: RunId, journal: Option<Arc<dyn Journal>>) -> Self {
+        Self { run, journal, state: Mutex::default(), changed: Notify::new() }
+    }
+
+    pub(crate) fn emit(&self, origin: Option<Origin>, kind: EventKind) {
+        let state = &mut *self.state.lock();
+        if state.summary.is_finished() {
+            return;
+        }
+        let now = Instant::now();
+        let event =
+            Event { seq: state.count, at: now - *state.started.get_or_insert(now), origin, kind };
+        state.count += 1;
+        state.summary.apply(&event);
+        if origin.is_none() || state.recent.is_some() {
+            self.changed.notify_waiters();
+        }
+        if self.journal.is_none() && state.recent.is_none() {
+            return;
+        }
+        let event = Arc::new(event);
+        if let Some(journal) = &self.journal {
+            journal.append(&self.run, &event);
+        }
+        if let Some(recent) = &mut state.recent {
+            if recent.len() == RECENT_EVENTS {
+                recent.pop_front();
+            }
+            recent.push_back(event);
+        }
+    }
+
+    /// Ends when the journal has every event so far.
+    pub(crate) async fn acknowledged(&self) -> Result<(), JournalError> {
+        match &self.journal {
+            Some(journal) => journal.acknowledge(&self.run).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn summary<T>(&self, read: impl FnOnce(&Summary) -> T) -> T {
+        read(&self.state.lock().summary)
+    }
+
+    /// Waits until `read` finds something, or nothing more can come.
+    async fn until<T>(&self, mut read: impl FnMut(&State) -> Option<T>) -> Option<T> {
+        loop {
+            let changed = self.changed.notified();
+            {
+                let state = self.state.lock();
+                let found = read(&state);
+                if found.is_some() || state.closed {
+                    return found;
+                }
+            }
+            changed.await;
+        }
+    }
+
+    pub(crate) async fn closed(&self) {
+        self.until(|_| None::<()>).await;
+    }
+}
+
+/// The right to write a run. Readers end when it is dropped, however the run ended.
+pub(crate) struct Writer(pub(crate) Arc<Log>);
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.0.state.lock().closed = true;
+        self.0.changed.notify_waiters();
+    }
+}
+
+/// A subscription to a run's events. A slow subscriber never slows the run.
+pub struct Events {
+    log: Arc<Log>,
+    next: u64,
+    unread: VecDeque<Arc<Event>>,
+    missed: u64,
+}
+
+impl Events {
+    pub(crate) fn new(log: &Arc<Log>) -> Self {
+        log.state.lock().recent.get_or_insert_default();
+        Self { log: log.clone(), next: 0, unread: VecDeque::new(), missed: 0 }
+    }
+
+    /// The next event, or `None` after the last.
+    pub async fn next(&mut self) -> Option<Arc<Event>> {
+        if self.unread.is_empty() {
+            self.unread = self.read().await?;
+        }
+        let event = self.unread.pop_front()?;
+        self.missed += event.seq.saturating_sub(self.next);
+        self.next = event.seq + 1;
+        Some(event)
+    }
+
+    /// How many events were skipped: without a journal to catch up from, those that were more than
+    /// 65,536 behind.
+    pub fn missed(&self) -> u64 {
+        self.missed
+    }
+
+    async fn read(&self) -> Option<VecDeque<Arc<Event>>> {
+        let from_recent = |state: &State| {
+            let recent = state.recent.as_ref()?;
+            let skip = self.next.saturating_sub(recent.front()?.seq) as usize;
+            let events: VecDeque<_> =
+                recent.iter().skip(skip).take(EVENTS_PER_READ).cloned().collect();
+            (!events.is_empty()).then_some(events)
+        };
+        let recent = self.log.until(from_recent).await?;
+        let journal = self
+            .log
+            .journal
+            .as_ref()
+            .filter(|_| recent.front().is_some_and(|first| first.seq > self.next));
+        let stored = journal
+            .and_then(|journal| journal.read(&self.log.run, self.next, EVENTS_PER_READ).ok());
+        Some(stored.filter(|stored| !stored.is_empty()).map_or(recent, VecDeque::from))
+    }
+}
+
+/// A run's results in the order in which its inputs end. None is ever missed.
+pub struct Results {
+    log: Arc<Log>,
+    next: usize,
+}
+
+impl Results {
+    pub(crate) fn new(log: &Arc<Log>) -> Self {
+        Self { log: log.clone(), next: 0 }
+    }
+
+    /// The next result, or `None` after the last.
+    pub async fn next(&mut self) -> Option<InputReport> {
+        let result = self.log.until(|state| state.summary.result(self.next).cloned()).await?;
+        self.next += 1;
+        Some(result)
+    }
+}

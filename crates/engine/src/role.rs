@@ -1,0 +1,119 @@
+//! What is the same for every task of one agent.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
+
+use parking_lot::Mutex;
+use remuda_models::Prompt;
+use remuda_policy::Schema;
+use remuda_team::Team;
+use remuda_types::{AgentId, EdgeId, EdgeKind, Label, ToolDefinition};
+
+use crate::{NativeAgent, engine::Lane, words};
+
+/// What does an agent's tasks.
+pub(crate) enum Mind {
+    Model(Arc<Lane>),
+    Native {
+        code: Arc<dyn NativeAgent>,
+        /// For an agent that keeps state: the worst label that it has ever received.
+        memory: Option<Mutex<Label>>,
+    },
+}
+
+pub(crate) struct Role {
+    pub(crate) mind: Mind,
+    /// Made on first use, so that an agent that never works costs almost nothing.
+    kit: OnceLock<Box<Kit>>,
+}
+
+impl Role {
+    pub(crate) fn model(lane: Arc<Lane>) -> Self {
+        Self { mind: Mind::Model(lane), kit: OnceLock::new() }
+    }
+
+    pub(crate) fn native(code: Arc<dyn NativeAgent>) -> Self {
+        let memory = code.keeps_state().then(|| Mutex::new(Label::CLEAN));
+        Self { mind: Mind::Native { code, memory }, kit: OnceLock::new() }
+    }
+
+    pub(crate) fn memory(&self) -> Option<&Mutex<Label>> {
+        match &self.mind {
+            Mind::Native { memory, .. } => memory.as_ref(),
+            Mind::Model(_) => None,
+        }
+    }
+
+    pub(crate) fn kit(&self, team: &Team, agent: AgentId) -> &Kit {
+        self.kit.get_or_init(|| Box::new(Kit::new(team, agent)))
+    }
+}
+
+/// An agent's edges, as its tasks look them up.
+pub(crate) struct Kit {
+    /// By the name that a model calls them.
+    pub(crate) by_call: HashMap<String, EdgeId>,
+    pub(crate) by_target: HashMap<(AgentId, EdgeKind), EdgeId>,
+    /// The edges that a model can call, in order of declaration.
+    pub(crate) callable: Vec<EdgeId>,
+    pub(crate) next: Vec<EdgeId>,
+    pub(crate) delegates: bool,
+    prompt: OnceLock<Arc<Prompt>>,
+}
+
+impl Kit {
+    fn new(team: &Team, agent: AgentId) -> Self {
+        let graph = team.graph();
+        let edges = graph.edges_from(agent);
+        let (next, callable) = edges.iter().partition(|&&id| graph.edge(id).kind == EdgeKind::Next);
+        Self {
+            by_call: edges
+                .iter()
+                .filter_map(|&id| Some((team.edge(id).call_name.clone()?, id)))
+                .collect(),
+            by_target: edges
+                .iter()
+                .map(|&id| ((graph.edge(id).to, graph.edge(id).kind), id))
+                .collect(),
+            callable,
+            next,
+            delegates: edges.iter().any(|&id| graph.edge(id).kind == EdgeKind::Delegate),
+            prompt: OnceLock::new(),
+        }
+    }
+
+    /// The head of each request of a task whose callers expect an answer that matches `owed`.
+    pub(crate) fn prompt(
+        &self,
+        team: &Team,
+        agent: AgentId,
+        lane: &Lane,
+        owed: &[Schema],
+    ) -> Arc<Prompt> {
+        let build = |owed: &[Schema]| {
+            let schemas = team.agent(agent).returns.iter().chain(owed);
+            let system = words::system(&team.agent_spec(agent).prompt, schemas);
+            lane.model.prompt(
+                &team.graph().node(agent).name,
+                &system,
+                &self.definitions(team, agent),
+            )
+        };
+        // Where a `next` edge is sure to be followed, the last agent of the chain owes that answer.
+        if owed.is_empty() || self.next.iter().any(|&edge| team.edge(edge).when.is_none()) {
+            self.prompt.get_or_init(|| build(&[])).clone()
+        } else {
+            build(owed)
+        }
+    }
+
+    /// Everything that the agent's model can call.
+    pub(crate) fn definitions(&self, team: &Team, agent: AgentId) -> Vec<ToolDefinition> {
+        let grants = team.policy().grants(agent);
+        let tools = team.tools().filter(|(id, _)| grants.contains(*id));
+        let edges = self.callable.iter().filter_map(|&edge| words::edge_tool(team, edge));
+        tools.map(|(_, tool)| tool.definition.clone()).chain(edges).collect()
+    }
+}

@@ -1,0 +1,111 @@
+//! A run, as the calling code holds it.
+
+use std::{
+    sync::Arc,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use futures_util::future::BoxFuture;
+use remuda_journal::{Progress, Report};
+use remuda_types::{RunId, Text};
+
+use crate::{
+    Engine, Events, Input, Results,
+    drive::RunCore,
+    halt::Halt,
+    log::{Log, Writer},
+};
+
+/// A run that has not started. Await it for its report, or [`start`](Self::start) it.
+#[must_use = "a run does nothing until it is awaited or started"]
+pub struct NewRun {
+    engine: Engine,
+    inputs: Vec<Input>,
+    principal: Option<Text>,
+    log: Writer,
+}
+
+impl NewRun {
+    pub(crate) fn new(engine: Engine, inputs: Vec<Input>) -> Self {
+        let log = Writer(Arc::new(Log::new(new_id(), engine.0.journal.clone())));
+        Self { engine, inputs, principal: None, log }
+    }
+
+    /// Names the user that the run acts for.
+    pub fn user(self, principal: impl Into<Text>) -> Self {
+        Self { principal: Some(principal.into()), ..self }
+    }
+
+    /// Subscribes to the run's events, from the first.
+    pub fn events(&self) -> Events {
+        Events::new(&self.log.0)
+    }
+
+    /// Starts the run in the background of the current tokio runtime.
+    pub fn start(self) -> Run {
+        let Self { engine, inputs, principal, log } = self;
+        let core = RunCore::open(engine, log.0.clone(), inputs.len(), principal);
+        let run = Run { log: log.0.clone(), halt: core.halt.clone() };
+        tokio::spawn(async move {
+            core.drive(inputs).await;
+            drop(log);
+        });
+        run
+    }
+}
+
+impl IntoFuture for NewRun {
+    type Output = Report;
+    type IntoFuture = BoxFuture<'static, Report>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async { self.start().report().await })
+    }
+}
+
+/// A run under way. Dropping it cancels the run.
+#[must_use = "dropping a run cancels it"]
+pub struct Run {
+    log: Arc<Log>,
+    halt: Arc<Halt>,
+}
+
+impl Run {
+    /// The run's id.
+    pub fn id(&self) -> &RunId {
+        &self.log.run
+    }
+
+    /// The run at this moment.
+    pub fn progress(&self) -> Progress {
+        self.log.summary(remuda_journal::Summary::progress)
+    }
+
+    /// Each input's result as it ends, from the first.
+    pub fn results(&self) -> Results {
+        Results::new(&self.log)
+    }
+
+    /// Ends every task, closes their streams and settles their spend. Finished results are kept.
+    pub fn cancel(&self) {
+        self.halt.cancel();
+    }
+
+    /// Waits for the run to end. Dropping this future does not cancel the run.
+    pub async fn report(&self) -> Report {
+        self.log.closed().await;
+        self.log.summary(|summary| summary.report(self.id().clone()))
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        self.cancel();
+    }
+}
+
+/// The time and then random bits, so that ids sort by age.
+fn new_id() -> RunId {
+    let millis = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+    RunId(format!("{millis:011x}-{:010x}", fastrand::u64(..1 << 40)).into())
+}

@@ -1,0 +1,208 @@
+//! The fold of a run's events into its totals.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use remuda_types::{
+    AgentId, ApprovalRequest, CallStatus, Event, EventKind, InputId, Origin, Outcome, RunId,
+    Status, TaskId, Text, Usage,
+};
+
+use crate::{AgentReport, InputReport, Progress, Report};
+
+struct LiveTask {
+    /// Each agent on the way from the entry to this task, once.
+    lineage: Vec<AgentId>,
+    started: bool,
+}
+
+/// A run's totals so far. Besides one result for each input, it holds only what is under way.
+#[derive(Default)]
+pub struct Summary {
+    totals: Progress,
+    names: Arc<[Text]>,
+    agents: BTreeMap<AgentId, AgentReport>,
+    tasks: HashMap<TaskId, LiveTask>,
+    inputs: HashMap<InputId, Usage>,
+    results: Vec<(InputId, InputReport)>,
+    held: BTreeMap<(InputId, TaskId, u32), Arc<ApprovalRequest>>,
+    simulated: bool,
+    overruns: u64,
+    elapsed: Duration,
+    ending: Option<(Status, Option<Text>, Option<Text>)>,
+}
+
+impl Summary {
+    /// Takes in the run's next event.
+    pub fn apply(&mut self, event: &Event) {
+        self.elapsed = event.at;
+        if let Some(origin) = event.origin {
+            return self.apply_in_task(origin, &event.kind);
+        }
+        match &event.kind {
+            EventKind::RunStarted { agents, inputs, limits, time, simulated, .. } => {
+                self.totals = Progress {
+                    inputs: *inputs,
+                    limits: *limits,
+                    time: *time,
+                    ..Progress::default()
+                };
+                (self.names, self.simulated) = (agents.clone(), *simulated);
+            }
+            EventKind::InputFinished { input, id, outcome } => {
+                self.finish_input(*input, id, outcome)
+            }
+            EventKind::RunFinished { status, reason, detail } => {
+                self.ending = Some((*status, reason.clone(), detail.clone()));
+            }
+            _ => {}
+        }
+    }
+
+    fn apply_in_task(&mut self, origin: Origin, kind: &EventKind) {
+        if let Some(usage) = kind.usage() {
+            self.charge(origin, usage);
+        }
+        match kind {
+            EventKind::TaskSent { parent, .. } => {
+                let parent = parent.and_then(|parent| self.tasks.get(&parent));
+                let above = parent.iter().flat_map(|parent| &parent.lineage).copied();
+                let lineage =
+                    above.filter(|&agent| agent != origin.agent).chain([origin.agent]).collect();
+                self.tasks.insert(origin.task, LiveTask { lineage, started: false });
+                let agent = self.agent(origin.agent);
+                agent.tasks += 1;
+                agent.queued += 1;
+            }
+            EventKind::TaskStarted { .. } => {
+                self.tasks.entry(origin.task).and_modify(|task| task.started = true);
+                let agent = self.agent(origin.agent);
+                agent.queued = agent.queued.saturating_sub(1);
+                agent.active += 1;
+            }
+            EventKind::TaskFinished { outcome } => self.finish_task(origin, outcome),
+            EventKind::ModelReplied { overrun, .. } => self.overruns += u64::from(*overrun),
+            EventKind::CallFinished { result, .. } if result.status == CallStatus::Refused => {
+                self.agent(origin.agent).refused += 1;
+            }
+            EventKind::ApprovalRequested { call, request } => {
+                self.held.insert((origin.input, origin.task, *call), request.clone());
+            }
+            EventKind::ApprovalDecided { call, .. } => {
+                self.held.remove(&(origin.input, origin.task, *call));
+            }
+            _ => {}
+        }
+    }
+
+    fn agent(&mut self, agent: AgentId) -> &mut AgentReport {
+        self.agents.entry(agent).or_default()
+    }
+
+    fn charge(&mut self, origin: Origin, usage: Usage) {
+        self.totals.usage += usage;
+        *self.inputs.entry(origin.input).or_default() += usage;
+        self.agent(origin.agent).usage += usage;
+        for agent in self.tasks.get(&origin.task).iter().flat_map(|task| &task.lineage) {
+            self.agents.entry(*agent).or_default().subtree += usage;
+        }
+    }
+
+    fn finish_task(&mut self, origin: Origin, outcome: &Outcome) {
+        let started = self.tasks.remove(&origin.task).is_some_and(|task| task.started);
+        let agent = self.agent(origin.agent);
+        let count = if started { &mut agent.active } else { &mut agent.queued };
+        *count = count.saturating_sub(1);
+        match outcome.status {
+            Status::Completed => agent.completed += 1,
+            Status::Failed => agent.failed += 1,
+            Status::Stopped | Status::Cancelled => agent.stopped += 1,
+            Status::Waiting => {}
+        }
+        if let Some(why) = outcome.detail.as_ref().or(outcome.reason.as_ref()) {
+            agent.last_error = Some(why.clone());
+        }
+    }
+
+    fn finish_input(&mut self, input: InputId, id: &Text, outcome: &Outcome) {
+        let Outcome { status, reason, detail, output, label } = outcome.clone();
+        let usage = self.inputs.remove(&input).unwrap_or_default();
+        self.totals.finished += 1;
+        self.results.push((
+            input,
+            InputReport { id: id.clone(), status, reason, detail, output, label, usage },
+        ));
+    }
+
+    /// What the run has spent.
+    pub fn usage(&self) -> Usage {
+        self.totals.usage
+    }
+
+    /// What an input that is under way has spent.
+    pub fn input_usage(&self, input: InputId) -> Usage {
+        self.inputs.get(&input).copied().unwrap_or_default()
+    }
+
+    /// The result of the `nth` input to end.
+    pub fn result(&self, nth: usize) -> Option<&InputReport> {
+        self.results.get(nth).map(|(_, result)| result)
+    }
+
+    /// The result that gives the run its status: the first to end among the gravest.
+    pub fn gravest(&self) -> Option<&InputReport> {
+        self.results.iter().rev().map(|(_, result)| result).max_by_key(|result| result.status)
+    }
+
+    /// Whether the run's last event has been applied.
+    pub fn is_finished(&self) -> bool {
+        self.ending.is_some()
+    }
+
+    /// The run at this moment.
+    pub fn progress(&self) -> Progress {
+        let named = |(id, agent): (&AgentId, &AgentReport)| {
+            Some((self.names.get(id.index())?.clone(), agent.clone()))
+        };
+        Progress {
+            agents: self.agents.iter().filter_map(named).collect(),
+            held: self.held.len(),
+            ..self.totals.clone()
+        }
+    }
+
+    /// The report of `run`. One whose events break off counts as cancelled.
+    pub fn report(&self, run: RunId) -> Report {
+        let (status, reason, detail) =
+            self.ending.clone().unwrap_or((Status::Cancelled, None, None));
+        let mut in_order: Vec<_> = self.results.iter().collect();
+        in_order.sort_by_key(|(input, _)| *input);
+        let results: Vec<_> = in_order.into_iter().map(|(_, result)| result.clone()).collect();
+        let agent = |at| self.agents.get(&AgentId::at(at)).cloned().unwrap_or_default();
+        Report {
+            run,
+            status,
+            reason,
+            detail,
+            output: results
+                .first()
+                .filter(|_| self.totals.inputs == 1)
+                .and_then(|only| only.output.clone()),
+            results,
+            usage: self.totals.usage,
+            agents: self
+                .names
+                .iter()
+                .enumerate()
+                .map(|(at, name)| (name.clone(), agent(at)))
+                .collect(),
+            approvals: self.held.values().cloned().collect(),
+            simulated: self.simulated,
+            overruns: self.overruns,
+            elapsed: self.elapsed,
+        }
+    }
+}
