@@ -141,7 +141,9 @@ impl Slot {
     }
 
     fn is_whole(&self) -> bool {
-        self.arguments.contains('}') && json::is_object(&json::unescape(&*self.arguments))
+        // Parsing at every fragment would take quadratic time. The letters are escaped line ends.
+        let closed = self.arguments.trim_end_matches([' ', '\\', 'n', 'r']).ends_with('}');
+        closed && json::is_object(&json::unescape(&*self.arguments))
     }
 
     /// Whether `fragment` is this whole call over again, as some servers end a call.

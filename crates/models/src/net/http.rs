@@ -66,10 +66,14 @@ impl Http {
 
 impl Clients {
     fn build(&self, roots: Option<RootCertStore>) -> Result<Client, String> {
-        let tls =
-            ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-                .with_safe_default_protocol_versions()
-                .map_err(|error| format!("cannot set up TLS: {error}"))?;
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but is light to build"
+        )]
+        let crypto = rustls::crypto::ring::default_provider();
+        let tls = ClientConfig::builder_with_provider(crypto.into())
+            .with_safe_default_protocol_versions()
+            .map_err(|error| format!("cannot set up TLS: {error}"))?;
         let tls = match roots {
             Some(roots) => tls.with_root_certificates(roots),
             None => tls.with_native_roots().map_err(|error| {

@@ -98,6 +98,20 @@ async fn any_history_comes_back_whole_and_within_its_bound() {
     }
 }
 
+#[tokio::test]
+async fn the_history_is_not_copied_from_turn_to_turn() {
+    let (_mock, mut task) = serve(Response::call("look", "{}"));
+    let request = Request { reservation: &reserve(1), tools: true, stall: Duration::MAX };
+    let mut places = Vec::new();
+    for _ in 0..40 {
+        task.turn("ok").await;
+        let payload = task.conversation.payload(request);
+        places.push(payload.first_ref().last_ref().get_ref().as_ref().as_ptr());
+    }
+    places.dedup();
+    assert!(places.len() <= 8, "it moved more often than doubling explains: {places:?}");
+}
+
 #[test]
 fn the_bound_builds_on_the_last_count() {
     let (_mock, Task { mut conversation, .. }) = serve(Response::hang());

@@ -49,13 +49,11 @@ async fn tunnel() -> (String, RootCertStore, JoinHandle<String>) {
     let identity = rcgen::generate_simple_self_signed(["model.invalid".into()]).unwrap();
     let mut roots = RootCertStore::empty();
     roots.add(identity.cert.der().clone()).unwrap();
-    let mut tls =
-        ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(vec![identity.cert.into()], identity.signing_key.into())
-            .unwrap();
+    #[expect(deprecated, reason = "ring is the only provider in the build")]
+    let mut tls = ServerConfig::builder()
+        .with_no_client_auth()
+        .with_single_cert(vec![identity.cert.into()], identity.signing_key.into())
+        .unwrap();
     tls.alpn_protocols = vec![b"h2".into()];
     let answer = async |request: hyper::Request<Incoming>| {
         let (head, body) = request.into_parts();
