@@ -5,13 +5,17 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use cel::{Context, Env, IdedExpr, RuntimeOptions};
+use cel::{
+    Context, Env, IdedExpr, RuntimeOptions,
+    common::ast::{EntryExpr, Expr, IdedEntryExpr},
+    parser::PrattParser,
+};
 use serde_json::Value;
 
 use crate::{brief, pattern::hint, schema::deeper_than};
 
 const MAX_SOURCE_BYTES: usize = 2048;
-const MAX_NESTING: u16 = 16;
+const MAX_NESTING: u16 = 24;
 const MAX_ITERATIONS: u64 = 100_000;
 /// As deep as `serde_json` parses.
 const MAX_VALUE_DEPTH: usize = 128;
@@ -42,13 +46,18 @@ impl Condition {
         if source.len() > MAX_SOURCE_BYTES {
             return Err(format!("the condition is longer than {MAX_SOURCE_BYTES} bytes"));
         }
-        let parsed = ENV.parser().max_recursion_depth(MAX_NESTING).parse(source);
+        // The default parser takes so much stack for each level that it overflows below this limit.
+        let parsed = PrattParser::new().max_recursion_depth(MAX_NESTING).parse(source);
         let expression = parsed.map_err(|failure| match failure.errors.first() {
             Some(error) => {
                 brief(format!("at {}:{} of the condition: {}", error.pos.0, error.pos.1, error.msg))
             }
             None => "the condition is not valid CEL".into(),
         })?;
+
+        if nests_deeper(&expression, MAX_NESTING) {
+            return Err(format!("the condition is nested more than {MAX_NESTING} deep"));
+        }
 
         let references = expression.references();
         let reads = references.variables();
@@ -94,6 +103,25 @@ impl Condition {
                 other.type_of()
             )),
         }
+    }
+}
+
+/// The parser counts brackets, but a chain such as `a + b + c` is as deep to evaluate.
+fn nests_deeper(expression: &IdedExpr, depth: u16) -> bool {
+    let deeper = |inner: &IdedExpr| depth == 0 || nests_deeper(inner, depth - 1);
+    let in_entry = |entry: &IdedEntryExpr| match &entry.expr {
+        EntryExpr::MapEntry(entry) => deeper(&entry.key) || deeper(&entry.value),
+        EntryExpr::StructField(field) => deeper(&field.value),
+    };
+    match &expression.expr {
+        Expr::Unspecified | Expr::Ident(_) | Expr::Literal(_) => false,
+        Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).any(deeper),
+        // The other parts of a loop are the macro's own, and shallow.
+        Expr::Comprehension(each) => deeper(&each.iter_range) || deeper(&each.loop_step),
+        Expr::List(list) => list.elements.iter().any(deeper),
+        Expr::Map(map) => map.entries.iter().any(in_entry),
+        Expr::Select(select) => deeper(&select.operand),
+        Expr::Struct(fields) => fields.entries.iter().any(in_entry),
     }
 }
 

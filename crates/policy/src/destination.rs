@@ -18,20 +18,18 @@ impl Destination<'_> {
     pub(crate) fn is_listed(&self) -> bool {
         self.listed_by(|pattern, text| {
             covers_address(pattern, text)
-                || (text.contains("://") && Url::parse(text).is_some_and(|url| url.is_in(pattern)))
+                || (text.contains("://") && parts(text).eq([text]) && covers_url(pattern, text))
         })
     }
 
     /// Whether the `allow` list covers it as something to fetch, where `*` is any public host.
     pub(crate) fn is_listed_host(&self) -> bool {
-        self.listed_by(|pattern, text| {
-            pattern == text || Url::parse(text).is_some_and(|url| url.is_in(pattern))
-        })
+        self.is_spelt_out() || self.listed_by(covers_url)
     }
 
     /// Whether the `allow` list spells it out, so that the model chose no part of it.
     pub(crate) fn is_spelt_out(&self) -> bool {
-        self.listed_by(|pattern, text| pattern == text)
+        self.listed_by(|pattern, text| pattern == text && !pattern.contains('*'))
     }
 
     /// Whether the trusted input names it.
@@ -54,6 +52,10 @@ impl Destination<'_> {
             .as_str()
             .is_some_and(|text| self.rule.allow.iter().any(|pattern| covers(pattern, text)))
     }
+}
+
+fn covers_url(pattern: &str, text: &str) -> bool {
+    Url::parse(text).is_some_and(|url| url.is_in(pattern))
 }
 
 /// Here `*` covers only the characters of a plain name, so it cannot swallow a second address, a

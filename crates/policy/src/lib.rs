@@ -17,6 +17,8 @@ mod schema;
 mod scope;
 mod secrets;
 mod state;
+#[cfg(test)]
+mod tests;
 mod url;
 mod vouch;
 

@@ -1,6 +1,6 @@
 //! JSON Schemas, for arguments and for answers.
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use jsonschema::{ValidationError, Validator, error::ValidationErrorKind as Kind};
 use serde_json::Value;
@@ -9,6 +9,8 @@ use crate::brief;
 
 /// How deeply a schema may nest. Compiling one takes stack in proportion.
 const MAX_DEPTH: usize = 64;
+/// How many places it may refer to. A chain of references nests too, however flat it is written.
+const MAX_TARGETS: usize = 128;
 
 /// A compiled JSON Schema. Clones share it.
 #[derive(Clone)]
@@ -19,6 +21,9 @@ impl Schema {
     pub fn new(value: Value) -> Result<Self, String> {
         if deeper_than(&value, MAX_DEPTH) {
             return Err(format!("the schema is nested more than {MAX_DEPTH} deep"));
+        }
+        if targets(&value).len() > MAX_TARGETS {
+            return Err(format!("the schema refers to more than {MAX_TARGETS} different places"));
         }
         // A `format` is a limit like any other, so it is checked and not merely noted.
         let validator = jsonschema::options().offline().should_validate_formats(true).build(&value);
@@ -89,7 +94,10 @@ impl Schema {
             Kind::Required { property } => {
                 format!("{place} lacks the required property {property}")
             }
-            _ => error.masked_with(place).to_string(),
+            _ => match error.masked_with(place.as_str()).to_string() {
+                message if message.contains(&place) => message,
+                message => format!("{place}: {message}"),
+            },
         }
     }
 }
@@ -115,6 +123,17 @@ fn place(error: &ValidationError<'_>) -> String {
         "" => "the value".into(),
         path => format!("`{path}`"),
     }
+}
+
+fn targets(schema: &Value) -> BTreeSet<&str> {
+    let (mut targets, mut left) = (BTreeSet::new(), vec![schema]);
+    while let Some(value) = left.pop() {
+        targets
+            .extend(["$ref", "$dynamicRef"].iter().filter_map(|keyword| value[keyword].as_str()));
+        left.extend(value.as_array().into_iter().flatten());
+        left.extend(value.as_object().into_iter().flat_map(|fields| fields.values()));
+    }
+    targets
 }
 
 fn keys(value: &Value) -> impl Iterator<Item = &str> {

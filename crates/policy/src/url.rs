@@ -30,20 +30,20 @@ impl<'a> Url<'a> {
         Self { scheme, host, port, rest }
     }
 
-    /// A plain web URL: no user name, escape in the host, backslash, space or step up in the path.
+    /// A plain web URL: no user name, escape in the host, backslash, space, second URL or `..`.
     pub(crate) fn parse(text: &'a str) -> Option<Self> {
         let url = Self::split(text);
         let name = |label: &str| {
             label.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
         };
-        let path =
-            percent_decode_str(url.rest.split(['?', '#']).next().unwrap_or("")).decode_utf8_lossy();
+        let path = percent_decode_str(url.path()).decode_utf8_lossy();
         let plain =
             ["", "http", "https"].iter().any(|scheme| url.scheme.eq_ignore_ascii_case(scheme))
                 && url.host.split('.').all(name)
                 && url.port.bytes().all(|byte| byte.is_ascii_digit())
                 && !url.rest.contains(|c: char| c.is_whitespace() || c.is_control() || c == '\\')
+                && !url.rest.split([',', ';']).skip(1).any(|part| part.contains("://"))
                 && !path.split(['/', '\\', ';']).any(|step| matches!(step, "." | ".."));
         plain.then_some(url)
     }
@@ -66,14 +66,14 @@ impl<'a> Url<'a> {
     pub(crate) fn is_near(&self, pattern: &str) -> bool {
         let pattern = Url::split(pattern);
         let host = self.host.rsplit('@').next().unwrap_or(self.host).trim_end_matches('.');
-        let steps = self
-            .rest
-            .split(['?', '#'])
-            .next()
-            .unwrap_or("")
-            .split('/')
-            .filter(|step| !step.is_empty());
-        let path: String = steps.flat_map(|step| ["/", step]).collect();
+        let mut path = String::new();
+        for step in self.path().split(['/', '\\']) {
+            match step {
+                "" | "." => {}
+                ".." => path.truncate(path.rfind('/').unwrap_or(0)),
+                _ => path.extend(["/", step]),
+            }
+        }
         matches(pattern.host, host)
             && (pattern.port.is_empty()
                 || self.port.is_empty()
@@ -81,6 +81,10 @@ impl<'a> Url<'a> {
             && (self.has_rest(pattern.rest)
                 || matches(pattern.rest, &path)
                 || matches(pattern.rest, &(path + "/")))
+    }
+
+    fn path(&self) -> &'a str {
+        self.rest.split(['?', '#']).next().unwrap_or("")
     }
 
     fn has_rest(&self, pattern: &str) -> bool {
