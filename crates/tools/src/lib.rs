@@ -6,6 +6,9 @@ mod command;
 mod files;
 mod handler;
 mod output;
+#[cfg(test)]
+#[cfg(unix)]
+mod tests;
 mod toolbox;
 
 pub use handler::Handler;
