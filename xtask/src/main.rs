@@ -1,0 +1,80 @@
+//! Development tasks: `cargo xtask --help`.
+
+mod llama;
+mod shell;
+
+use std::{
+    io,
+    process::{Command, ExitCode},
+};
+
+use clap::Parser;
+
+use crate::{
+    llama::{Server, Size},
+    shell::{python_tool, run, workspace},
+};
+
+#[derive(Parser)]
+enum Task {
+    /// Install and start outside programs, and run the tests that need them.
+    ///
+    /// Needs python3 and micromamba. Everything is installed under target/interop.
+    Interop {
+        /// Leave out the tests on the 1.7B model, which is a 3.4 GB download.
+        #[arg(long)]
+        light: bool,
+    },
+    /// Serve SmolLM2-1.7B through llama.cpp on loopback, until interrupted.
+    Llama {
+        /// The port to listen on.
+        #[arg(long, default_value_t = 8080)]
+        port: u16,
+    },
+    /// Check the format, lints and types of the Python sources.
+    Python,
+}
+
+fn main() -> ExitCode {
+    let done = match Task::parse() {
+        Task::Interop { light } => interop(light),
+        Task::Llama { port } => Server::start(Size::Capable, port).and_then(|mut server| {
+            println!("--model smol --base-url {}", server.url());
+            server.wait()
+        }),
+        Task::Python => python(),
+    };
+    done.map_or_else(
+        |error| {
+            eprintln!("xtask: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn interop(light: bool) -> io::Result<()> {
+    let suites = [(Size::Tiny, "any_model"), (Size::Capable, "capable_model")];
+    for (size, tests) in suites.into_iter().take(if light { 1 } else { suites.len() }) {
+        let server = Server::start(size, shell::free_port()?)?;
+        run(Command::new(env!("CARGO"))
+            .args([
+                "test",
+                "--workspace",
+                "--features",
+                "remuda-tests/interop",
+                "--test",
+                "interop",
+            ])
+            .args(["--", tests, "--test-threads", "1", "--nocapture"])
+            .env("REMUDA_LLAMA_URL", server.url())
+            .current_dir(workspace()))?;
+    }
+    Ok(())
+}
+
+fn python() -> io::Result<()> {
+    run(python_tool("ruff")?.args(["format", "--check", "."]))?;
+    run(python_tool("ruff")?.args(["check", "."]))?;
+    run(python_tool("mypy")?.args(["--strict", "--cache-dir", "target/interop/mypy", "xtask"]))
+}

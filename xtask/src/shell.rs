@@ -1,0 +1,50 @@
+//! Running other programs.
+
+use std::{
+    fs, io,
+    net::{Ipv4Addr, TcpListener},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+const REQUIREMENTS: &str = include_str!("../requirements.txt");
+
+pub(crate) fn workspace() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+/// Where outside programs and models are kept between runs.
+pub(crate) fn installed(name: &str) -> PathBuf {
+    workspace().join("target/interop").join(name)
+}
+
+pub(crate) fn run(command: &mut Command) -> io::Result<()> {
+    let program = command.get_program().display().to_string();
+    let status = command
+        .status()
+        .map_err(|error| io::Error::other(format!("cannot run {program}: {error}")))?;
+    if status.success() {
+        Ok(())
+    } else {
+        Err(io::Error::other(format!("{program} failed: {status}")))
+    }
+}
+
+/// A program of the pinned Python packages, which are installed on first use.
+pub(crate) fn python_tool(name: &str) -> io::Result<Command> {
+    let (venv, pins) = (installed("venv"), installed("venv/requirements.txt"));
+    if fs::read_to_string(&pins).ok().as_deref() != Some(REQUIREMENTS) {
+        run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&venv))?;
+        run(Command::new(venv.join("bin/pip"))
+            .args(["install", "--quiet"])
+            .args(REQUIREMENTS.lines()))?;
+        fs::write(pins, REQUIREMENTS)?;
+    }
+    let mut command = Command::new(venv.join("bin").join(name));
+    command.current_dir(workspace());
+    Ok(command)
+}
+
+pub(crate) fn free_port() -> io::Result<u16> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port())
+}
