@@ -1,1 +1,82 @@
-//! The remuda command.
+//! The `remuda` command: arguments and rendering. Every rule belongs to the library.
+
+mod commands;
+mod exit;
+mod inputs;
+mod out;
+mod overrides;
+mod results_file;
+mod source;
+mod summary;
+mod team_file;
+mod text;
+mod watch;
+
+use std::{env, ffi::OsString, path::PathBuf, process::ExitCode};
+
+use clap::Parser;
+use etcetera::BaseStrategy;
+
+use crate::{
+    commands::Command,
+    exit::{Exit, Invalid},
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  remuda init demo                              Write a starter team
+  remuda run demo/team.yaml \"What is due?\"      Run it, with no key or server
+  remuda check demo/team.yaml                   Find its mistakes
+  remuda graph demo/team.yaml                   Draw it
+
+Exit codes:
+  0 completed, 1 failed, 2 bad usage, team file or input, 3 stopped by a limit,
+  4 waiting for a person, 130 cancelled";
+
+/// Runs teams of LLM agents whose limits hold even when every model is wrong or misled.
+#[derive(Parser)]
+#[command(name = "remuda", bin_name = "remuda", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// The state directory, which no file tool can reach [default: the user's own]
+    #[arg(long, global = true, env = "REMUDA_STATE", value_name = "DIR", display_order = 100)]
+    state: Option<OsString>,
+}
+
+/// Runs the command.
+pub fn main() -> ExitCode {
+    raise_open_file_limit();
+    let (ended, json) = match Cli::try_parse() {
+        Ok(Cli { command, state }) => {
+            let json = command.wants_json();
+            (command.execute(state_directory(state)), json)
+        }
+        Err(usage) if usage.use_stderr() => {
+            let json = env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
+            (Err(Invalid::usage(&usage)), json)
+        }
+        Err(help) => (Ok(out::settle(help.print(), Exit::Success)), false),
+    };
+    ExitCode::from(ended.unwrap_or_else(|invalid| invalid.show(json)) as u8)
+}
+
+fn state_directory(given: Option<OsString>) -> Option<PathBuf> {
+    given.filter(|path| !path.is_empty()).map(PathBuf::from).or_else(|| {
+        let user = etcetera::choose_base_strategy().ok()?;
+        Some(user.state_dir().unwrap_or_else(|| user.data_dir()).join("remuda"))
+    })
+}
+
+/// A thousand requests in flight need more sockets than the usual soft limit allows.
+fn raise_open_file_limit() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        /// What macOS accepts where its hard limit is "unlimited".
+        const OPEN_MAX: u64 = 10_240;
+        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+        let raised = maximum.or(current.map(|soft| soft.max(OPEN_MAX)));
+        setrlimit(Resource::Nofile, Rlimit { current: raised, maximum }).ok();
+    }
+}

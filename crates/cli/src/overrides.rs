@@ -1,0 +1,127 @@
+//! Flags that change a team for one run.
+
+use std::time::Duration;
+
+use remuda::{Engine, Error, Price, Team, Usd};
+use remuda_team::{Draft, ModelSpec, Problem, Provider, TeamSpec, units};
+
+use crate::exit::Invalid;
+
+const BUDGET: &str = "Budget (for the whole run, in place of the file's)";
+const MODEL: &str = "Model (for every model of the team)";
+
+#[derive(clap::Args)]
+pub(crate) struct Overrides {
+    /// Refuse the tools that match, for every agent; `*` matches anything; repeatable
+    #[arg(long, value_name = "PATTERN")]
+    deny_tool: Vec<String>,
+
+    /// Input and output tokens, such as 200k
+    #[arg(long, value_name = "N", value_parser = units::count, help_heading = BUDGET)]
+    tokens: Option<u64>,
+    /// US dollars, such as 2.50; needs a price
+    #[arg(long, value_name = "DOLLARS", value_parser = units::usd, help_heading = BUDGET)]
+    usd: Option<Usd>,
+    /// Time, such as 90s or 5m
+    #[arg(long, value_parser = units::duration, help_heading = BUDGET)]
+    time: Option<Duration>,
+    /// Requests to models, retries included
+    #[arg(long, value_name = "N", value_parser = units::count, help_heading = BUDGET)]
+    model_calls: Option<u64>,
+    /// Tool calls that run
+    #[arg(long, value_name = "N", value_parser = units::count, help_heading = BUDGET)]
+    tool_calls: Option<u64>,
+
+    /// Use this model, on OpenAI or a compatible server
+    #[arg(long, value_name = "NAME", help_heading = MODEL)]
+    model: Option<String>,
+    /// The server, such as http://127.0.0.1:8080/v1
+    #[arg(long, value_name = "URL", help_heading = MODEL)]
+    #[expect(rustdoc::bare_urls, reason = "this is help text")]
+    base_url: Option<String>,
+    /// The environment variable that holds its key
+    #[arg(long, value_name = "VARIABLE", help_heading = MODEL)]
+    api_key_env: Option<String>,
+    /// US dollars for a million tokens of input and of output, such as 0.25,2.00
+    #[arg(long, value_name = "IN,OUT", value_parser = price, help_heading = MODEL)]
+    price: Option<Price>,
+}
+
+impl Overrides {
+    /// Builds the changed team, once `prepare` has given it what no file can.
+    pub(crate) fn build(
+        &self,
+        mut draft: Draft,
+        prepare: impl FnOnce(Team) -> Team,
+    ) -> Result<Engine, Invalid> {
+        let own_denials = draft.spec.deny_tools.len();
+        self.apply(&mut draft.spec)?;
+        prepare(draft.into()).build().map_err(|error| match error {
+            Error::Team(problems) => {
+                let blamed = problems.iter().map(|each| self.blame(each.clone(), own_denials));
+                Invalid::team(&blamed.collect::<Vec<_>>())
+            }
+            other => other.into(),
+        })
+    }
+
+    fn apply(&self, team: &mut TeamSpec) -> Result<(), Invalid> {
+        let budget = &mut team.budget;
+        budget.tokens = self.tokens.or(budget.tokens);
+        budget.usd = self.usd.or(budget.usd);
+        budget.time = self.time.or(budget.time);
+        budget.model_calls = self.model_calls.or(budget.model_calls);
+        budget.tool_calls = self.tool_calls.or(budget.tool_calls);
+        team.deny_tools.extend_from_slice(&self.deny_tool);
+        team.models.iter_mut().try_for_each(|(name, model)| self.move_model(name, model))
+    }
+
+    fn move_model(&self, name: &str, spec: &mut ModelSpec) -> Result<(), Invalid> {
+        let simulated = spec.provider == Provider::Sim;
+        if self.model.is_some() {
+            if simulated || spec.model != self.model {
+                spec.price = None;
+            }
+            (spec.provider, spec.latency) = (Provider::OpenaiChat, Duration::ZERO);
+            spec.model.clone_from(&self.model);
+            spec.script.clear();
+        } else if simulated && (self.base_url.is_some() || self.api_key_env.is_some()) {
+            let message = format!("the model `{name}` is simulated, so it has no server or key");
+            return Err(Invalid::new(message).hint("add --model NAME to run on a real model"));
+        }
+        // With a base URL, the library no longer implies OpenAI's key.
+        spec.base_url = self.base_url.clone().or(spec.base_url.take());
+        spec.api_key_env = self.api_key_env.clone().or(spec.api_key_env.take());
+        spec.price = self.price.or(spec.price);
+        Ok(())
+    }
+
+    /// Points a problem at the flag that caused it, since the file's line is not to blame.
+    fn blame(&self, mut problem: Problem, own_denials: usize) -> Problem {
+        let path = problem.path.as_str();
+        let of_model = |key: &str| path.starts_with("models.") && path.ends_with(key);
+        let denial = path.strip_prefix("deny_tools[").and_then(|at| at.strip_suffix(']'));
+        let denial = denial.and_then(|at| at.parse::<usize>().ok());
+        let flags = [
+            ("--deny-tool", denial.is_some_and(|at| at >= own_denials)),
+            ("--time", self.time.is_some() && path == "budget.time"),
+            ("--model", self.model.is_some() && of_model(".model")),
+            ("--base-url", self.base_url.is_some() && of_model(".base_url")),
+            ("--api-key-env", self.api_key_env.is_some() && of_model(".api_key_env")),
+            ("--price", (self.usd.is_some() || self.model.is_some()) && of_model(".price")),
+        ];
+        if let Some((flag, _)) = flags.into_iter().find(|(_, caused)| *caused) {
+            (problem.file, problem.line, problem.column) = (None, None, None);
+            problem.path = flag.into();
+            if flag == "--price" {
+                problem.hint = Some("give --price IN,OUT, in dollars for a million tokens".into());
+            }
+        }
+        problem
+    }
+}
+
+fn price(text: &str) -> Result<Price, String> {
+    let (input, output) = text.split_once(',').ok_or("give two amounts, such as 0.25,2.00")?;
+    Ok(Price { input: units::usd(input)?, output: units::usd(output)? })
+}

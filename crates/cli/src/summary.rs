@@ -1,0 +1,153 @@
+//! What a person is told when a run has ended.
+
+use std::{cmp::Reverse, path::Path};
+
+use console::{Alignment, Color, measure_text_width, pad_str};
+use remuda::{AgentReport, Report, Status, Usage};
+use remuda_team::{Team, printable};
+
+use crate::text::{self, brief, counted, number, paint};
+
+const MOST_AGENTS: usize = 12;
+const MOST_LISTED: usize = 5;
+const WIDTH: usize = 400;
+const HEADINGS: [&str; 9] = [
+    "agent",
+    "tasks",
+    "tokens",
+    "with subtree",
+    "model calls",
+    "tool calls",
+    "cost",
+    "refused",
+    "failed",
+];
+
+type Row = [String; HEADINGS.len()];
+
+/// The spend of each agent, the notes on it, and the ending.
+pub(crate) fn whole(report: &Report, team: &Team, kept_in: Option<&Path>) -> String {
+    let mut lines = vec![String::new()];
+    lines.extend(table(&rows(report, team)));
+    lines.push(String::new());
+    let errors = report.agents.iter().filter_map(|(name, agent)| {
+        // The ending says this one.
+        let ending = report.detail.as_ref().or(report.reason.as_ref());
+        let error = agent.last_error.as_ref().filter(|&error| Some(error) != ending)?;
+        Some(format!("Last error of {}: {}", text::name(name), brief(error, WIDTH)))
+    });
+    lines.extend(errors.take(MOST_LISTED));
+    if report.usage.estimated {
+        lines
+            .push("Usage is estimated: calls with no count are charged what they reserved.".into());
+    }
+    if report.overruns > 0 {
+        let calls = counted(report.overruns, "call");
+        lines.push(format!(
+            "A provider billed {calls} above the reservation; these totals have its count."
+        ));
+    }
+    lines.extend(kept_in.map(|path| {
+        let results = counted(report.results.len() as u64, "result");
+        format!("Wrote {results} to {}.", printable(&path.to_string_lossy()))
+    }));
+    lines.push(ending(report));
+    lines.join("\n")
+}
+
+/// The status with its cause, and the calls that are held.
+pub(crate) fn ending(report: &Report) -> String {
+    let (mark, color) = match report.status {
+        Status::Completed => ('✓', Color::Green),
+        Status::Failed => ('✗', Color::Red),
+        Status::Waiting => ('?', Color::Yellow),
+        Status::Stopped | Status::Cancelled => ('■', Color::Yellow),
+    };
+    let status = paint(format!("{mark} {}", report.status)).fg(color).bold();
+    let simulated = if report.simulated { " (simulated)" } else { "" };
+    let reason = report.reason.as_ref().map(|reason| format!(": {}", brief(reason, 4 * WIDTH)));
+    let time = text::time(report.elapsed);
+    let mut lines = vec![format!("{status} after {time}{simulated}{}", reason.unwrap_or_default())];
+    lines.extend(report.detail.as_ref().map(|detail| brief(detail, 4 * WIDTH)));
+    if report.results.len() > 1 {
+        let all = [
+            Status::Completed,
+            Status::Failed,
+            Status::Waiting,
+            Status::Stopped,
+            Status::Cancelled,
+        ];
+        let count = |status| report.results.iter().filter(|each| each.status == status).count();
+        let tally = text::tally(all.map(|status| (count(status) as u64, status.as_str())));
+        lines.push(format!("{}: {tally}", counted(report.results.len() as u64, "input")));
+    }
+    for held in report.approvals.iter().take(MOST_LISTED) {
+        let arguments = brief(&held.arguments.to_string(), WIDTH);
+        lines.push(format!("held: {} calls {} {arguments}", text::name(&held.agent), held.tool));
+        lines.push(format!("      {} (rule: {})", brief(&held.why, WIDTH), printable(&held.rule)));
+    }
+    if let more @ 1.. = report.approvals.len().saturating_sub(MOST_LISTED) {
+        lines.push(format!("and {}, which --json lists", counted(more as u64, "more held call")));
+    }
+    if report.status == Status::Waiting {
+        lines.push("A run at a terminal asks about each held call.".into());
+    }
+    lines.join("\n  ")
+}
+
+/// The agents that had work, or in a large team those that spent most, and then the total.
+fn rows(report: &Report, team: &Team) -> Vec<Row> {
+    let priced = |name: &str| {
+        let model = team.agent_named(name).and_then(|agent| team.agent(agent).model);
+        model.is_some_and(|model| team.spec().models[model.index()].price.is_some())
+    };
+    let mut agents: Vec<_> = report.agents.iter().filter(|(_, agent)| agent.tasks > 0).collect();
+    if agents.len() > MOST_AGENTS {
+        agents.sort_by_key(|(_, agent)| Reverse(agent.subtree.tokens()));
+    }
+    let sum = |name: String, agents: &[(&remuda::Text, &AgentReport)]| {
+        let mut usage = Usage::default();
+        agents.iter().for_each(|(_, agent)| usage += agent.usage);
+        let total = |count: fn(&AgentReport) -> u64| agents.iter().map(|(_, a)| count(a)).sum();
+        let unless_zero = |count| if count > 0 { number(count) } else { String::new() };
+        let priced = agents.iter().any(|(name, _)| priced(name));
+        [
+            name,
+            number(total(|agent| agent.tasks)),
+            number(usage.tokens()),
+            if let [(_, only)] = agents { number(only.subtree.tokens()) } else { String::new() },
+            number(usage.model_calls),
+            number(usage.tool_calls),
+            if priced { usage.usd.to_string() } else { String::new() },
+            unless_zero(total(|agent| agent.refused)),
+            unless_zero(total(|agent| agent.failed)),
+        ]
+    };
+    let (named, rest) = agents.split_at(agents.len().min(MOST_AGENTS));
+    let mut rows: Vec<_> = named.iter().map(|each| sum(text::name(each.0), &[*each])).collect();
+    if !rest.is_empty() {
+        rows.push(sum(format!("{} more", number(rest.len() as u64)), rest));
+    }
+    if agents.len() > 1 {
+        rows.push(sum("total".into(), &agents));
+    }
+    rows
+}
+
+/// Rows under their headings, without the columns that are empty.
+fn table(rows: &[Row]) -> Vec<String> {
+    let widths = HEADINGS.iter().enumerate().filter_map(|(column, heading)| {
+        let widest = rows.iter().map(|row| measure_text_width(&row[column])).max();
+        widest.filter(|&width| width > 0).map(|width| (column, width.max(heading.len())))
+    });
+    let widths: Vec<_> = widths.collect();
+    let line = |row: &Row| {
+        let cells = widths.iter().map(|&(column, width)| {
+            let side = if column == 0 { Alignment::Left } else { Alignment::Right };
+            pad_str(&row[column], width, side, None)
+        });
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    let headings = paint(line(&HEADINGS.map(String::from))).dim().to_string();
+    [headings].into_iter().chain(rows.iter().map(line)).collect()
+}

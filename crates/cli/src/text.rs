@@ -1,0 +1,93 @@
+//! Words and numbers for people. Foreign text passes through here on its way to a terminal.
+
+use std::{fmt::Write, time::Duration};
+
+use console::StyledObject;
+use remuda_team::{Problem, printable};
+
+/// Styles text for stderr, where that is a terminal and `NO_COLOR` is not set.
+pub(crate) fn paint<D>(text: D) -> StyledObject<D> {
+    console::style(text).for_stderr()
+}
+
+/// Foreign text with its lines and tabs, and an escape for whatever else could steer a terminal.
+pub(crate) fn lines(text: &str) -> String {
+    let line = |line: &str| line.split('\t').map(printable).collect::<Vec<_>>().join("\t");
+    text.lines().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// The start of foreign text, on one line of at most `width` columns.
+pub(crate) fn brief(text: &str, width: usize) -> String {
+    let start = &text[..text.floor_char_boundary(width * 16)];
+    let words = start.split_whitespace().collect::<Vec<_>>().join(" ");
+    let cut = if start.len() < text.len() { "…" } else { "" };
+    console::truncate_str(&(printable(&words) + cut), width, "…").into_owned()
+}
+
+/// The same JSON value, with an escape for each character that steers a terminal or shows as nothing.
+pub(crate) fn visible_json(json: &str) -> String {
+    let mut shown = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c < '\x7f' || c.escape_debug().len() == 1 {
+            shown.push(c);
+            continue;
+        }
+        for unit in c.encode_utf16(&mut [0; 2]) {
+            let _ = write!(shown, "\\u{unit:04x}");
+        }
+    }
+    shown
+}
+
+/// A team's problems, each with its source line and hint.
+pub(crate) fn problems(problems: &[Problem]) -> String {
+    problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n\n")
+}
+
+/// A problem's place and message.
+pub(crate) fn headline(problem: &Problem) -> String {
+    problem.to_string().lines().next().unwrap_or_default().to_owned()
+}
+
+/// `1,234,567`.
+pub(crate) fn number(value: u64) -> String {
+    match value / 1000 {
+        0 => value.to_string(),
+        thousands => format!("{},{:03}", number(thousands), value % 1000),
+    }
+}
+
+/// `1 agent`, or `2 agents`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
+}
+
+/// Those of the counts that are not zero: `3 working, 1 failed`.
+pub(crate) fn tally<'a>(counts: impl IntoIterator<Item = (u64, &'a str)>) -> String {
+    let counts = counts.into_iter().filter(|(count, _)| *count > 0);
+    counts.map(|(count, word)| format!("{} {word}", number(count))).collect::<Vec<_>>().join(", ")
+}
+
+/// `0.4s`, `2m 05s` or `1h 30m`.
+pub(crate) fn time(time: Duration) -> String {
+    match time.as_secs() {
+        0..60 => format!("{:.1}s", time.as_secs_f64()),
+        seconds @ 60..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h {:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+/// `text`, filled to `width` columns.
+pub(crate) fn padded(text: &str, width: usize) -> String {
+    console::pad_str(text, width, console::Alignment::Left, None).into_owned()
+}
+
+/// An agent's name, short enough for a column.
+pub(crate) fn name(name: &str) -> String {
+    brief(name, 24)
+}
+
+/// The width of the column that holds these names.
+pub(crate) fn name_width<'a>(names: impl Iterator<Item = &'a str>) -> usize {
+    names.map(|each| console::measure_text_width(&name(each))).max().unwrap_or_default()
+}

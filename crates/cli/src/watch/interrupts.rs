@@ -1,0 +1,51 @@
+//! Ctrl-C and SIGTERM.
+
+use std::{io, sync::Arc, time::Duration};
+
+use remuda::Run;
+#[cfg(unix)]
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::exit::Exit;
+
+/// Programs such as `timeout` signal both a process and its group, which is not a second request.
+const ECHO: Duration = Duration::from_millis(250);
+
+pub(crate) struct Interrupts {
+    #[cfg(unix)]
+    signals: [Signal; 2],
+}
+
+impl Interrupts {
+    pub(crate) fn listen() -> io::Result<Self> {
+        Ok(Self {
+            #[cfg(unix)]
+            signals: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?],
+        })
+    }
+
+    /// Cancels `run` at the first signal, and ends the process at the second.
+    pub(crate) async fn cancel(mut self, run: Arc<Run>) {
+        self.next().await;
+        run.cancel();
+        tokio::join!(self.next(), tokio::time::sleep(ECHO));
+        std::process::exit(Exit::Cancelled as i32);
+    }
+
+    #[cfg(unix)]
+    async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.signals;
+        tokio::select! {
+            Some(()) = interrupt.recv() => {}
+            Some(()) = terminate.recv() => {}
+            else => std::future::pending().await,
+        }
+    }
+
+    #[cfg(not(unix))]
+    async fn next(&mut self) {
+        if tokio::signal::ctrl_c().await.is_err() {
+            std::future::pending().await
+        }
+    }
+}

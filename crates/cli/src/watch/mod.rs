@@ -1,0 +1,110 @@
+//! Following a run while it lasts. One loop owns the terminal, so nothing can write over a question.
+
+mod interrupts;
+mod keyboard;
+mod panel;
+mod prompt;
+mod screen;
+mod steps;
+
+use std::{future::pending, io, pin::pin, time::Duration};
+
+use remuda::{Events, InputReport, Results, Run};
+use remuda_team::{Team, printable};
+use tokio::time::{Instant, MissedTickBehavior};
+
+pub(crate) use self::{
+    interrupts::Interrupts,
+    prompt::{Questions, approver},
+};
+use self::{screen::Screen, steps::Steps};
+use crate::{out, text};
+
+const FRAME: Duration = Duration::from_millis(80);
+/// Off a terminal, the gap between count lines doubles from the first of these to the second.
+const COUNT_GAPS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(60));
+
+pub(crate) struct Watch<'a> {
+    pub(crate) team: &'a Team,
+    pub(crate) run: &'a Run,
+    /// To show as steps.
+    pub(crate) events: Option<Events>,
+    /// To print on stdout.
+    pub(crate) results: Option<Results>,
+    pub(crate) questions: Questions,
+}
+
+impl Watch<'_> {
+    /// Ends when the run does. If a result cannot be printed, it cancels the run and says why.
+    pub(crate) async fn until_the_end(self, quiet: bool) -> io::Result<()> {
+        let Self { team, run, mut events, mut results, mut questions } = self;
+        let mut screen = Screen::new();
+        let mut steps = Steps::new(team, screen.is_live());
+        let (started, stepless) = (Instant::now(), events.is_none());
+        let mut frames = tokio::time::interval(FRAME);
+        frames.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let (mut count_at, mut counted) = (COUNT_GAPS.0, 0);
+        let (mut printed, mut report) = (Ok(()), pin!(run.report()));
+        loop {
+            tokio::select! {
+                biased;
+                _ = frames.tick(), if !quiet => {
+                    let elapsed = started.elapsed();
+                    if !screen.is_live() && elapsed >= count_at {
+                        count_at = elapsed + elapsed.min(COUNT_GAPS.1);
+                        if stepless || std::mem::replace(&mut counted, steps.hidden()) < steps.hidden() {
+                            screen.add(panel::count_line(&run.progress(), elapsed));
+                        }
+                    }
+                    screen.draw(|rows| panel::lines(&run.progress(), elapsed, rows));
+                }
+                event = next(events.as_mut().map(Events::next)) => match event {
+                    Some(event) => steps.line(&event).into_iter().for_each(|line| screen.add(line)),
+                    None => events = None,
+                },
+                result = next(results.as_mut().map(Results::next)) => {
+                    screen.clear();
+                    match result.as_ref().map(print_result) {
+                        Some(Ok(())) => {}
+                        Some(Err(error)) => {
+                            run.cancel();
+                            (printed, results) = (Err(error), None);
+                        }
+                        None => results = None,
+                    }
+                }
+                Some(question) = questions.next() => {
+                    screen.clear();
+                    questions.ask(question).await;
+                }
+                _ = &mut report, if events.is_none() && results.is_none() => break,
+            }
+        }
+        if steps.hidden() > 0 {
+            let hidden = text::counted(steps.hidden(), "more step");
+            screen.add(text::paint(format!("{:>7}  {hidden} not shown", "…")).dim().to_string());
+        }
+        if screen.is_live() && steps.any_shown() {
+            screen.add(String::new());
+        }
+        screen.clear();
+        printed
+    }
+}
+
+/// The next item of a stream, or never if there is no stream.
+async fn next<T>(item: Option<impl Future<Output = T>>) -> T {
+    match item {
+        Some(item) => item.await,
+        None => pending().await,
+    }
+}
+
+/// One result of a batch, on stdout.
+pub(crate) fn print_result(result: &InputReport) -> io::Result<()> {
+    let why = result.detail.as_ref().or(result.reason.as_ref());
+    let why = why.map(|why| format!(": {}", printable(why))).unwrap_or_default();
+    let output = result.output.as_deref().unwrap_or_default();
+    let end = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
+    out::print(&format!("[{}] {}{why}\n{output}{end}\n", printable(&result.id), result.status))
+}
