@@ -9,7 +9,7 @@ name: swarm
 entry: lead
 
 variables:
-  workers: 1000
+  workers: 1000 # for more, also raise the budget and the lead's max_output_tokens
 
 agents:
   lead:

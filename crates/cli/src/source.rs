@@ -20,10 +20,12 @@ pub(crate) fn read(path: &Path) -> Result<String, Invalid> {
     let bytes = &bytes[mark..];
     match encoding.decode_without_bom_handling_and_without_replacement(bytes) {
         Some(text) if !text.contains('\0') => Ok(text.into_owned()),
-        _ => {
+        decoded => {
+            let cause = if decoded.is_some() { ": it holds a NUL" } else { "" };
+            let message = format!("this is not {} text{cause}", encoding.name());
             let sound = bytes[..Encoding::utf8_valid_up_to(bytes)].iter().take_while(|&&b| b != 0);
             let line = (encoding == UTF_8).then(|| 1 + sound.filter(|&&b| b == b'\n').count());
-            Err(Invalid::in_file(path, line, format_args!("this is not {} text", encoding.name()))
+            Err(Invalid::in_file(path, line, message)
                 .hint("save it as UTF-8, which a spreadsheet calls \"CSV UTF-8\""))
         }
     }

@@ -27,8 +27,7 @@ type Row = [String; HEADINGS.len()];
 
 /// The spend of each agent, the notes on it, and the ending.
 pub(crate) fn whole(report: &Report, team: &Team, kept_in: Option<&Path>) -> String {
-    let mut lines = vec![String::new()];
-    lines.extend(table(&rows(report, team)));
+    let mut lines = table(&rows(report, team));
     lines.push(String::new());
     let errors = report.agents.iter().filter_map(|(name, agent)| {
         // The ending says this one.

@@ -176,6 +176,9 @@ impl Run {
         };
         let kept_in = self.output.as_deref().filter(|_| unkept.is_none());
         if !self.quiet {
+            if self.json || !batch && report.output.is_some() {
+                out::note("");
+            }
             out::note(summary::whole(&report, engine.team(), kept_in));
         } else if report.status != Status::Completed {
             out::note(summary::ending(&report));

@@ -15,6 +15,16 @@ struct Header {
     names: StringRecord,
 }
 
+impl Header {
+    /// Whether this is rather a row that happens to say "task", in a table that started above it.
+    fn is_a_row(&self, text: &str) -> bool {
+        let width = filled_width(&self.names);
+        let sure = self.names.iter().any(|name| is_named(name, "id") || is_named(name, "data"));
+        let mut above = reader(&text[..self.offset], self.separator).into_records().flatten();
+        !sure && width > 1 && above.any(|line| filled_width(&line) >= width)
+    }
+}
+
 pub(super) fn read(whole: &str, rows: &mut Rows<'_>) -> Result<(), Invalid> {
     let usual = if source::has_extension(rows.path, &["tsv"]) { b"\t,;|" } else { b",;\t|" };
     let (separators, text) = declared_separator(whole).unwrap_or((usual, whole));
@@ -49,7 +59,7 @@ pub(super) fn read(whole: &str, rows: &mut Rows<'_>) -> Result<(), Invalid> {
         }
         match filled_width(&record) {
             // Exports that were joined repeat their header.
-            _ if record == names => {}
+            _ if line == header_line || width > 1 && record == names => {}
             0 => {}
             cells if cells > width => {
                 let message = format!("this row has {cells} cells, but the header has {width}");
@@ -86,7 +96,8 @@ fn find_header(text: &str, separators: &[u8]) -> Option<Header> {
         separators.iter().find_map(|&separator| {
             let names = reader(&text[offset..], separator).into_records().next()?.ok()?;
             let fits = names.iter().any(|name| is_named(name, "task"));
-            fits.then_some(Header { offset, separator, names })
+            let header = fits.then_some(Header { offset, separator, names });
+            header.filter(|header| !header.is_a_row(text))
         })
     });
     let first = headers.by_ref().flatten().next()?;

@@ -41,6 +41,8 @@ impl Watch<'_> {
         let mut screen = Screen::new();
         let mut steps = Steps::new(team, screen.is_live());
         let (started, stepless) = (Instant::now(), events.is_none());
+        // The default for each input counts only time at work, which this clock does not know.
+        let mut deadline = team.spec().budget.time;
         let mut frames = tokio::time::interval(FRAME);
         frames.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (mut count_at, mut counted) = (COUNT_GAPS.0, 0);
@@ -56,7 +58,7 @@ impl Watch<'_> {
                             screen.add(panel::count_line(&run.progress(), elapsed));
                         }
                     }
-                    screen.draw(|rows| panel::lines(&run.progress(), elapsed, rows));
+                    screen.draw(|rows| panel::lines(&run.progress(), elapsed, deadline, rows));
                 }
                 event = next(events.as_mut().map(Events::next)) => match event {
                     Some(event) => steps.line(&event).into_iter().for_each(|line| screen.add(line)),
@@ -76,6 +78,8 @@ impl Watch<'_> {
                 Some(question) = questions.next() => {
                     screen.clear();
                     questions.ask(question).await;
+                    // The run's own clock may have stood still meanwhile.
+                    deadline = None;
                 }
                 _ = &mut report, if events.is_none() && results.is_none() => break,
             }

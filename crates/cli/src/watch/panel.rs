@@ -11,7 +11,12 @@ const BAR_WIDTH: usize = 20;
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 
 /// The panel for a screen of so many rows.
-pub(super) fn lines(progress: &Progress, elapsed: Duration, rows: usize) -> Vec<String> {
+pub(super) fn lines(
+    progress: &Progress,
+    elapsed: Duration,
+    deadline: Option<Duration>,
+    rows: usize,
+) -> Vec<String> {
     let spinner =
         SPINNER[(elapsed.as_millis() / super::FRAME.as_millis()) as usize % SPINNER.len()];
     let busy = || progress.agents.iter().filter(|(_, agent)| agent.active + agent.queued > 0);
@@ -33,9 +38,9 @@ pub(super) fn lines(progress: &Progress, elapsed: Duration, rows: usize) -> Vec<
     }
     if progress.inputs > 1 {
         let share = progress.finished as f64 / progress.inputs as f64;
-        lines.push(format!("  inputs {} {}", bar(share, false), inputs(progress)));
+        lines.push(format!("  inputs {}  {}", bar(share, false), inputs(progress)));
     }
-    lines.push(budget(progress, elapsed));
+    lines.push(budget(progress, elapsed, deadline));
     lines
 }
 
@@ -59,34 +64,30 @@ fn tasks<'a>(agents: impl Iterator<Item = &'a AgentReport>) -> String {
         let own = [agent.active, agent.queued, agent.completed, agent.failed, agent.stopped];
         std::array::from_fn(|at| totals[at] + own[at])
     });
-    text::tally(totals.into_iter().zip(["working", "queued", "done", "failed", "stopped"]))
+    text::tally(totals.into_iter().zip(["active", "queued", "done", "failed", "stopped"]))
 }
 
-/// The limit that is nearest to being spent.
-fn budget(Progress { usage, limits, time, held, .. }: &Progress, elapsed: Duration) -> String {
+/// The clock, and the limit that is nearest to being spent.
+fn budget(progress: &Progress, elapsed: Duration, deadline: Option<Duration>) -> String {
+    let Progress { usage, limits, .. } = progress;
     let count = |spent: u64, limit: Option<u64>, noun: &str| {
-        let words = |limit| format!("{} of {}", number(spent), counted(limit, noun));
+        let words = |limit| format!(", {} of {}", number(spent), counted(limit, noun));
         limit.map(|limit| (spent as f64 / limit.max(1) as f64, words(limit)))
     };
     let shares = [
-        time.map(|limit| (elapsed.div_duration_f64(limit), format!("of {}", text::time(limit)))),
+        deadline
+            .map(|limit| (elapsed.div_duration_f64(limit), format!(" of {}", text::time(limit)))),
         limits.usd.filter(|_| usage.usd.nanos > 0).map(|limit| {
-            (usage.usd.dollars() / limit.dollars(), format!("{} of {limit}", usage.usd))
+            (usage.usd.dollars() / limit.dollars(), format!(", {} of {limit}", usage.usd))
         }),
         count(usage.tool_calls, limits.tool_calls, "tool call"),
         count(usage.model_calls, limits.model_calls, "model call"),
         count(usage.tokens(), limits.tokens, "token"),
     ];
-    let nearest = shares.into_iter().flatten().max_by(|a, b| a.0.total_cmp(&b.0));
-    let held = if *held > 0 { format!("  {held} held") } else { String::new() };
     let clock = text::time(elapsed);
-    match nearest {
-        Some((share, words)) => {
-            let (bar, gap) =
-                (bar(share, share >= 0.8), if words.starts_with("of") { " " } else { ", " });
-            format!("  budget {bar} {clock}{gap}{words}{held}")
-        }
-        None => format!("  spent  {clock}, {}{held}", counted(usage.tokens(), "token")),
+    match shares.into_iter().flatten().max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((share, words)) => format!("  budget {}  {clock}{words}", bar(share, share >= 0.8)),
+        None => format!("  spent  {clock}, {}", counted(usage.tokens(), "token")),
     }
 }
 

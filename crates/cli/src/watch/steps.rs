@@ -60,6 +60,9 @@ impl<'a> Steps<'a> {
     }
 
     pub(super) fn line(&mut self, event: &Event) -> Option<String> {
+        if let EventKind::RunStarted { principal: Some(user), .. } = &event.kind {
+            return Some(format!("Acting for {}.", brief(user, WIDTH)));
+        }
         let origin = event.origin?;
         self.remember(origin.task, &event.kind);
         let Step { mark, color, what, detail } = self.step(event)?;

@@ -1,0 +1,64 @@
+//! The flags that move a team to another model, and where its key goes.
+
+use remuda_mock::{Mock, Response};
+
+use super::{Folder, Ran};
+
+#[test]
+fn a_key_goes_only_where_it_was_sent_and_a_price_stays_with_its_model() {
+    let priced = "model: own, price: {input: 1, output: 1}";
+    // The model's keys, the flags, and then the model, key and dollars that are wanted.
+    let cases = [
+        ("model: own", "", "own", None, 0.0),
+        ("model: own, api_key_env: FILE_KEY", "--model new", "new", Some("Bearer file"), 0.0),
+        (
+            "model: own, api_key_env: FILE_KEY",
+            "--api-key-env FLAG_KEY",
+            "own",
+            Some("Bearer flag"),
+            0.0,
+        ),
+        (
+            "provider: sim, latency: 1h, price: {input: 1, output: 1}",
+            "--model new",
+            "new",
+            None,
+            0.0,
+        ),
+        (priced, "--model own", "own", None, 0.003),
+        (priced, "--model new", "new", None, 0.0),
+        (priced, "--model new --price 2,4", "new", None, 0.01),
+    ];
+    for (keys, flags, model, key, usd) in cases {
+        let mock = Mock::start(|_| Response::say("ok").usage(1000, 2000));
+        let folder = Folder::with(&format!(
+            "{{version: 1, entry: a, agents: {{a: {{prompt: Hi.}}}}, models: {{default: {{{keys}}}}}}}"
+        ));
+        let mut run =
+            folder.command(&format!("run team.yaml go --json --base-url {} {flags}", mock.url()));
+        run.envs([("OPENAI_API_KEY", "implicit"), ("FILE_KEY", "file"), ("FLAG_KEY", "flag")]);
+        let report = Ran::of(&mut run).exits(0).json();
+        let request = &mock.requests()[0];
+        let sent = request.headers.get("authorization").map(|value| value.to_str().unwrap());
+        assert_eq!((request.body["model"].as_str(), sent), (Some(model), key), "{keys} {flags}");
+        assert_eq!(report["usage"]["usd"], usd, "{keys} {flags}");
+        assert_eq!(report["simulated"], false);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn more_requests_are_in_flight_than_the_soft_limit_on_files_allows() {
+    let (mock, flags) =
+        super::serve(|_| Response::say("ok").after(std::time::Duration::from_secs(1)));
+    let folder = Folder::with(&super::ECHO.replace("Answer.", "Answer., replicas: 64"));
+    folder.write("rows.csv", format!("task\n{}", "go\n".repeat(64)));
+    let run = folder.command(&format!("run team.yaml --inputs rows.csv {flags}"));
+    let mut shell = std::process::Command::new("sh");
+    shell
+        .args(["-c", "ulimit -Sn 32 && exec \"$0\" \"$@\""])
+        .arg(run.get_program())
+        .args(run.get_args());
+    Ran::of(shell.current_dir(folder.path("")).env("REMUDA_STATE", folder.path("state"))).exits(0);
+    assert!(mock.peak_in_flight() > 32, "{}", mock.peak_in_flight());
+}

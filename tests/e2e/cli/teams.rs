@@ -1,0 +1,109 @@
+//! The teams in `topologies/`.
+
+use std::{fs, path::Path};
+
+use remuda_mock::{Request, Response};
+use serde_json::json;
+
+use super::{Folder, assert_holds, each, serve};
+
+/// A copy of the folder, without what earlier runs left in it.
+fn shipped() -> Folder {
+    let (folder, root) =
+        (Folder::empty(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../topologies"));
+    let mut paths = vec![root.clone()];
+    while let Some(path) = paths.pop() {
+        if path.is_file() {
+            folder.write(
+                path.strip_prefix(&root).unwrap().to_str().unwrap(),
+                fs::read(&path).unwrap(),
+            );
+        } else if !path.ends_with("output") {
+            paths.extend(fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()));
+        }
+    }
+    folder
+}
+
+/// A model that takes its first edge, or reads the first file that its prompt names, and answers.
+pub(super) fn obedient(request: &Request) -> Response {
+    let tools = request.tools();
+    let mut words = request.system().split([' ', ',']);
+    match (request.results().len(), tools.iter().find(|name| name.contains("_to_"))) {
+        (0, Some(edge)) => Response::call(*edge, json!({"task": request.task()})),
+        (0, None) if tools.contains(&"read_file") => Response::call(
+            "read_file",
+            json!({"path": words.find(|word| word.ends_with(".txt")).unwrap_or("garden.txt")}),
+        ),
+        _ if request.system().contains("JSON") => Response::say(r#"{"urgent": false}"#),
+        _ => Response::say("An answer."),
+    }
+}
+
+#[test]
+fn every_team_checks_and_runs_simulated_and_on_a_server() {
+    let folder = shipped();
+    let names = fs::read_dir(folder.path("")).unwrap().map(|entry| entry.unwrap().file_name());
+    let teams: Vec<_> = names
+        .map(|name| name.into_string().unwrap())
+        .filter(|name| name.ends_with(".yaml"))
+        .collect();
+    assert!(teams.len() >= 4, "{teams:?}");
+    let (mock, flags) = serve(obedient);
+    for team in teams {
+        folder.remuda(&format!("check {team} --strict")).exits(0);
+        for flags in ["", &flags] {
+            let ran =
+                folder.remuda(&format!("run {team} 'Why was it late?' --json {flags}")).exits(0);
+            assert!(!ran.stderr.contains('✗'), "{team}: {}", ran.stderr);
+            let report = ran.json();
+            let agents = report["agents"].as_object().unwrap().values();
+            assert!(agents.filter(|agent| agent["completed"] != 0).count() > 1, "{team}: {report}");
+            assert_eq!(report["simulated"], flags.is_empty());
+            assert_eq!(
+                report["output"].as_str().unwrap().contains("[simulated]"),
+                flags.is_empty()
+            );
+        }
+    }
+    assert_eq!(mock.rejections(), [""; 0]);
+}
+
+#[test]
+fn the_supervisor_reports_what_is_on_disk() {
+    let folder = shipped();
+    folder.write("data/logs/weather.txt", "It hailed.");
+    let answer = folder.remuda("run supervisor.yaml Why?").exits(0).stdout;
+    for text in [answer, folder.read("output/report.md")] {
+        assert_holds(&text, &["simulated", "It hailed.", "fishing net", "08:40"]);
+    }
+}
+
+#[test]
+fn the_pipeline_branches() {
+    let folder = shipped();
+    for (task, last) in [("Smoke!", "Captain"), ("Bicycles?", "Thank you for writing. Ferries")] {
+        assert_holds(&folder.remuda(&format!("run pipeline.yaml {task}")).exits(0).stdout, &[last]);
+    }
+}
+
+#[test]
+fn triage_routes_the_sample_tickets() {
+    let report = shipped().remuda("run triage.yaml --inputs tickets.csv --json").exits(0).json();
+    let outputs = each(&report, "output");
+    let desks: Vec<_> = outputs
+        .iter()
+        .map(|output| output.as_str().unwrap().split([' ', ':']).nth(2).unwrap())
+        .collect();
+    assert_eq!(desks, ["billing", "lost", "travel", "billing", "travel"]);
+}
+
+#[test]
+fn the_swarm_works_at_once_and_makes_no_flood() {
+    let folder = shipped();
+    let ran = folder.remuda("run swarm.yaml Name? --json").exits(0).says(&["more steps not shown"]);
+    assert!(ran.stderr.lines().count() < 80, "{}", ran.stderr);
+    assert_eq!(folder.read("output/poll.txt").matches("simulated answer").count(), 1000);
+    // Each takes a second, so at the default of 64 requests at once they would take 16.
+    assert!(ran.json()["seconds"].as_f64().unwrap() < 12.0);
+}
