@@ -42,7 +42,9 @@ pub(crate) async fn main() -> Result<(), remuda::Error> {
             EventKind::ApprovalRequested { request, .. } => {
                 println!("held: {} {}, by {}", request.tool, request.arguments, request.rule);
             }
-            EventKind::CallFinished { result, .. } => println!("{}: {}", result.status, result.content),
+            EventKind::CallFinished { result, .. } => {
+                println!("{}: {}", result.status, result.content)
+            }
             _ => {}
         }
     }

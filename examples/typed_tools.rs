@@ -53,7 +53,11 @@ pub(crate) async fn main() -> Result<(), remuda::Error> {
     let answer = report.output.unwrap_or_default();
     println!("The model is simulated.\n{answer}");
     for (name, agent) in &report.agents {
-        println!("{name}: {} model calls, {} tokens", agent.usage.model_calls, agent.usage.tokens());
+        println!(
+            "{name}: {} model calls, {} tokens",
+            agent.usage.model_calls,
+            agent.usage.tokens()
+        );
     }
 
     assert!(answer.contains("140") && answer.contains("12"));
