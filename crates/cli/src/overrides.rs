@@ -35,9 +35,8 @@ pub(crate) struct Overrides {
     /// Use this model, on OpenAI or a compatible server
     #[arg(long, value_name = "NAME", help_heading = MODEL)]
     model: Option<String>,
-    /// The server, such as http://127.0.0.1:8080/v1
+    /// The server, such as `http://127.0.0.1:8080/v1`
     #[arg(long, value_name = "URL", help_heading = MODEL)]
-    #[expect(rustdoc::bare_urls, reason = "this is help text")]
     base_url: Option<String>,
     /// The environment variable that holds its key
     #[arg(long, value_name = "VARIABLE", help_heading = MODEL)]
