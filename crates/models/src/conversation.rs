@@ -5,14 +5,18 @@ use std::{
     fmt,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     io::Cursor,
-    ops::Range,
     sync::Arc,
 };
 
 use bytes::{Buf, Bytes, buf::Chain};
 use remuda_types::{Message, Reply, Text, Tokens, ToolCall, ToolDefinition};
 
-use crate::{Request, format::Format, json};
+use crate::{
+    Request,
+    format::Format,
+    history::{History, Span, Unread},
+    json,
+};
 
 /// Tokens for what a provider's template puts around a first request, and for the tail.
 const FIRST_ALLOWANCE: u64 = 256;
@@ -29,11 +33,11 @@ pub struct Prompt {
     pub(crate) head: Bytes,
 }
 
-/// The messages of one task. Each is serialised once, into a buffer that is the only copy of its
+/// The messages of one task. Each is serialised once, into a history that is the only copy of its
 /// text and that requests share.
 pub struct Conversation {
     pub(crate) prompt: Arc<Prompt>,
-    history: Arc<String>,
+    history: History,
     entries: Vec<Entry>,
     /// The first entry that was not inherited.
     task_start: usize,
@@ -46,28 +50,20 @@ pub struct Conversation {
 }
 
 enum Entry {
-    User(Range<usize>),
+    User(Span),
     Reply(Arc<Reply>),
-    Result { call: Range<usize>, content: Range<usize> },
+    Result { call: Span, content: Span },
 }
 
-/// The body of a request.
-pub(crate) type Payload = Chain<Chain<Bytes, Cursor<History>>, Cursor<String>>;
-
-pub(crate) struct History(Arc<String>);
-
-impl AsRef<[u8]> for History {
-    fn as_ref(&self) -> &[u8] {
-        self.0.as_bytes()
-    }
-}
+/// The body of a request. It is boxed because each connection keeps room for dozens of requests.
+pub(crate) type Payload = Box<Chain<Chain<Bytes, Unread>, Cursor<String>>>;
 
 impl Conversation {
     /// A conversation with no messages yet.
     pub fn new(prompt: Arc<Prompt>) -> Self {
         Self {
             prompt,
-            history: Arc::default(),
+            history: History::new(),
             entries: Vec::new(),
             task_start: 0,
             observed: None,
@@ -86,24 +82,25 @@ impl Conversation {
     /// since some templates insist that roles alternate.
     pub fn push_user(&mut self, text: &str) {
         let joins = matches!(self.entries.last(), Some(Entry::User(_)));
-        self.append(|format, history, _| Entry::User(format.user(history, text, joins)));
+        let [text] = self.history.write(|piece| [self.prompt.format.user(piece, text, joins)]);
+        self.add(Entry::User(text));
     }
 
     /// Adds a reply of this or another model.
     pub fn push_reply(&mut self, reply: &Arc<Reply>) {
         self.call_ids.extend(reply.calls.iter().map(|call| hash(&call.id)));
-        self.append(|format, history, model| {
-            format.reply(history, reply, model);
-            Entry::Reply(reply.clone())
+        self.history.write(|piece| {
+            self.prompt.format.reply(piece, reply, &self.prompt.model);
+            []
         });
+        self.add(Entry::Reply(reply.clone()));
     }
 
     /// Adds the result of a call in the last reply.
     pub fn push_result(&mut self, call_id: &str, content: &str) {
-        self.append(|format, history, _| {
-            let [call, content] = format.result(history, call_id, content);
-            Entry::Result { call, content }
-        });
+        let [call, content] =
+            self.history.write(|piece| self.prompt.format.result(piece, call_id, content));
+        self.add(Entry::Result { call, content });
     }
 
     /// Adds a message of any kind.
@@ -142,22 +139,24 @@ impl Conversation {
         }
     }
 
-    fn append(&mut self, write: impl FnOnce(&dyn Format, &mut String, &str) -> Entry) {
-        // This copies only if a connection still holds the last request.
-        let history = Arc::make_mut(&mut self.history);
-        self.entries.push(write(&*self.prompt.format, history, &self.prompt.model));
+    fn add(&mut self, entry: Entry) {
+        // A user's message stays open for another to join.
+        if !matches!(entry, Entry::User(_)) {
+            self.history.seal_if_full();
+        }
+        self.entries.push(entry);
         self.attempts = 0;
     }
 
-    fn text(&self, range: &Range<usize>) -> String {
-        json::unescape(self.history.get(range.clone()).unwrap_or_default())
+    fn text(&self, span: &Span) -> String {
+        json::unescape(self.history.get(span))
     }
 
     pub(crate) fn payload(&self, request: Request<'_>) -> Payload {
         let Prompt { format, head, tools, .. } = &*self.prompt;
         let forbid_tools = !request.tools && !tools.is_empty();
         let tail = format.tail(request.reservation.output_cap(), forbid_tools);
-        head.clone().chain(Cursor::new(History(self.history.clone()))).chain(Cursor::new(tail))
+        Box::new(head.clone().chain(self.history.read()).chain(Cursor::new(tail)))
     }
 
     /// Writes the same messages again under another prompt.

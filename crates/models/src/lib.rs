@@ -9,6 +9,7 @@ mod complaint;
 mod conversation;
 mod failure;
 mod format;
+mod history;
 mod json;
 mod model;
 mod net;

@@ -120,7 +120,10 @@ impl Calls {
                 opaque: slot.fields.into_opaque(model),
             }
         };
-        self.slots.into_iter().enumerate().map(call).collect()
+        // Collecting would use the slots' far larger buffer again, for as long as the task lasts.
+        let mut calls = Vec::with_capacity(count);
+        calls.extend(self.slots.into_iter().enumerate().map(call));
+        calls
     }
 }
 

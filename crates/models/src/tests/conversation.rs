@@ -1,5 +1,6 @@
 //! What is sent, and what it can cost.
 
+use bytes::Buf;
 use remuda_team::CapField;
 use remuda_types::Message;
 
@@ -106,10 +107,32 @@ async fn the_history_is_not_copied_from_turn_to_turn() {
     for _ in 0..40 {
         task.turn("ok").await;
         let payload = task.conversation.payload(request);
-        places.push(payload.first_ref().last_ref().get_ref().as_ref().as_ptr());
+        places.push(payload.first_ref().last_ref().chunk().as_ptr());
     }
     places.dedup();
     assert!(places.len() <= 8, "it moved more often than doubling explains: {places:?}");
+}
+
+#[tokio::test]
+async fn a_history_of_more_pieces_than_one_write_takes_arrives_whole() {
+    let (mock, mut task) = serve(Response::say("a"));
+    let mut messages = task.conversation.messages();
+    let results: Vec<_> = (0..150).map(|nth| format!("\"é{nth}").repeat(nth * 13)).collect();
+    for (nth, result) in results.iter().enumerate() {
+        let (id, name) = (format!("c{nth}"), "look".into());
+        let calls = vec![remuda_types::ToolCall { id: id.clone(), name, ..Default::default() }];
+        let finish = remuda_types::Finish::Done;
+        messages.extend([
+            Message::Assistant(Arc::new(Reply { text: "b".into(), calls, finish, opaque: None })),
+            Message::Result { call: id, content: (&**result).into() },
+            Message::User((&**result).into()),
+            Message::User("and".into()),
+        ]);
+    }
+    messages[1..].iter().for_each(|message| task.conversation.push(message));
+    assert_eq!(task.attempt().await.unwrap().reply.text, "a");
+    assert_eq!(mock.requests().pop().unwrap().results(), results);
+    assert_eq!(task.conversation.messages(), messages);
 }
 
 #[test]
