@@ -1,0 +1,92 @@
+//! Medians and ratios, as Markdown.
+
+use anyhow::{Context, Result};
+use remuda_workloads::{Figure, Sample, Workload};
+
+use crate::plan;
+
+pub(crate) const HEAD: &str = "\
+| workload | figure | Remuda | peer | times better (range) | target |
+|---|---|---|---|---|---|
+";
+
+/// One side's sample from each round.
+pub(crate) struct Series {
+    pub(crate) threads: u32,
+    pub(crate) samples: Vec<Sample>,
+}
+
+impl Series {
+    pub(crate) fn new(threads: u32) -> Self {
+        Self { threads, samples: Vec::new() }
+    }
+
+    fn values(&self, figure: Figure) -> Result<Vec<f64>> {
+        let values = self.samples.iter().map(|sample| sample.get(&figure).copied());
+        values.collect::<Option<_>>().with_context(|| format!("a run did not report {figure:?}"))
+    }
+}
+
+struct Spread {
+    least: f64,
+    median: f64,
+    most: f64,
+}
+
+impl Spread {
+    fn of(values: &[f64]) -> Self {
+        let mut sorted = values.to_vec();
+        sorted.sort_by(f64::total_cmp);
+        let at = |index: usize| sorted.get(index).copied().unwrap_or(f64::NAN);
+        let last = sorted.len().saturating_sub(1);
+        Self { least: at(0), median: at(last / 2).midpoint(at(last.div_ceil(2))), most: at(last) }
+    }
+}
+
+/// A row for each figure of a workload, against the best of the peer's settings.
+pub(crate) fn rows(workload: Workload, ours: &Series, theirs: &[Series]) -> Result<String> {
+    let mut rows = String::new();
+    for &figure in ours.samples.first().into_iter().flat_map(Sample::keys) {
+        let (title, places) = style(figure);
+        let values = ours.values(figure)?;
+        let median = Spread::of(&values).median;
+        let against = against(workload, figure, &values, theirs)?;
+        rows += &format!("| {workload} | {title} | {median:.places$} | {against} |\n");
+    }
+    Ok(rows)
+}
+
+/// The cells for the peer, the ratio and the target.
+fn against(workload: Workload, figure: Figure, ours: &[f64], theirs: &[Series]) -> Result<String> {
+    let times_better = |ours: f64, theirs: f64| match figure {
+        Figure::MillionMessagesPerSecond => ours / theirs,
+        _ => theirs / ours,
+    };
+    let settings = theirs.iter().map(|series| Ok((series.threads, series.values(figure)?)));
+    let cost = |values: &[f64]| times_better(1.0, Spread::of(values).median);
+    let settings = settings.collect::<Result<Vec<_>>>()?;
+    let best = settings.into_iter().min_by(|(_, a), (_, b)| cost(a).total_cmp(&cost(b)));
+    let Some((peer, (threads, theirs))) = plan::peer(workload).zip(best) else {
+        return Ok("none | |".into());
+    };
+    let ratios: Vec<_> = ours.iter().zip(&theirs).map(|(&a, &b)| times_better(a, b)).collect();
+    let Spread { least, median: ratio, most } = Spread::of(&ratios);
+    let target = plan::target(workload, figure).map_or("none".into(), |target| {
+        format!("{target}: {}", if ratio >= target { "met" } else { "missed" })
+    });
+    let setting = if threads == 1 { String::new() } else { format!(", {threads} threads") };
+    let (median, places, name) = (Spread::of(&theirs).median, style(figure).1, peer.name);
+    Ok(format!(
+        "{median:.places$} ({name}{setting}) | **{ratio:.2}** ({least:.2} to {most:.2}) | {target}"
+    ))
+}
+
+/// A figure's title and decimal places.
+fn style(figure: Figure) -> (&'static str, usize) {
+    match figure {
+        Figure::CpuMicrosPerCall => ("CPU per model call, µs", 1),
+        Figure::PeakMebibytes => ("peak memory, MiB", 0),
+        Figure::MillionMessagesPerSecond => ("million messages a second", 2),
+        Figure::BytesPerAgent => ("bytes per agent", 0),
+    }
+}
