@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Index, Mul, Sub};
 
-use remuda_types::{Limits, Usage, Usd};
+use remuda_types::{Limits, Share, Usage, Usd};
 
 /// Something that can run out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,13 +15,18 @@ pub enum Resource {
     ModelCalls,
     /// Tool calls that run.
     ToolCalls,
+    /// Bytes of tool arguments, tool results and messages sent.
+    Bytes,
+    /// Messages sent over edges.
+    Messages,
 }
 
 const COUNT: usize = Resource::ALL.len();
 
 impl Resource {
     /// Every resource, in the order in which a shortfall is looked for.
-    pub const ALL: [Self; 4] = [Self::Tokens, Self::Usd, Self::ModelCalls, Self::ToolCalls];
+    pub const ALL: [Self; 6] =
+        [Self::Tokens, Self::Usd, Self::ModelCalls, Self::ToolCalls, Self::Bytes, Self::Messages];
 
     /// Its key in a team file.
     pub const fn key(self) -> &'static str {
@@ -30,6 +35,16 @@ impl Resource {
             Self::Usd => "usd",
             Self::ModelCalls => "model_calls",
             Self::ToolCalls => "tool_calls",
+            Self::Bytes => "bytes",
+            Self::Messages => "messages",
+        }
+    }
+
+    /// A quantity of it with its unit, such as `12 model calls`.
+    pub fn count(self, quantity: u64) -> String {
+        match self {
+            Self::Usd => self.show(quantity),
+            _ => format!("{quantity} {}", self.key().replace('_', " ")),
         }
     }
 
@@ -46,9 +61,25 @@ impl Resource {
 pub struct Amount([u64; COUNT]);
 
 impl Amount {
+    /// As a limit, this limits nothing.
+    pub const UNLIMITED: Self = Self([u64::MAX; COUNT]);
+
     /// So much of one resource, and none of the others.
     pub fn only(resource: Resource, quantity: u64) -> Self {
-        Self(Resource::ALL.map(|each| if each == resource { quantity } else { 0 }))
+        Self::default().with(resource, quantity)
+    }
+
+    /// This amount with another quantity of one resource.
+    #[must_use]
+    pub fn with(mut self, resource: Resource, quantity: u64) -> Self {
+        self.0[resource as usize] = quantity;
+        self
+    }
+
+    /// A share of this limit. What is unlimited stays so.
+    #[must_use]
+    pub fn share(self, share: Share) -> Self {
+        self.map(|limit| if limit == u64::MAX { limit } else { share.of(limit) })
     }
 
     /// Applies `f` to the quantity of each resource.
@@ -63,7 +94,7 @@ impl Amount {
         Self(std::array::from_fn(|at| f(self.0[at], other.0[at])))
     }
 
-    /// The first resource of which this needs some, and more than `room` has.
+    /// The first resource of which this needs more than `room` has.
     pub fn exceeds(self, room: Self) -> Option<Resource> {
         Resource::ALL.into_iter().find(|&resource| self[resource] > room[resource])
     }
@@ -71,7 +102,7 @@ impl Amount {
 
 impl From<Usage> for Amount {
     fn from(usage: Usage) -> Self {
-        Self([usage.tokens(), usage.usd.nanos, usage.model_calls, usage.tool_calls])
+        Self([usage.tokens(), usage.usd.nanos, usage.model_calls, usage.tool_calls, 0, 0])
     }
 }
 
@@ -79,7 +110,7 @@ impl From<Limits> for Amount {
     fn from(limits: Limits) -> Self {
         let usd = limits.usd.map(|usd| usd.nanos);
         Self(
-            [limits.tokens, usd, limits.model_calls, limits.tool_calls]
+            [limits.tokens, usd, limits.model_calls, limits.tool_calls, None, None]
                 .map(|limit| limit.unwrap_or(u64::MAX)),
         )
     }

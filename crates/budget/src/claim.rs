@@ -16,6 +16,24 @@ const USEFUL_OUTPUT_TOKENS: u64 = 128;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ScopeId(pub(crate) usize);
 
+/// How a team file sets a scope's limits, so that a stop can name the key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Key {
+    /// A section with a key for each resource, such as `budget`.
+    Section(Text),
+    /// One key for all resources, such as an edge's `share`.
+    Whole(Text),
+}
+
+impl Key {
+    pub(crate) fn of(&self, resource: Resource) -> String {
+        match self {
+            Self::Section(section) => format!("{section}.{}", resource.key()),
+            Self::Whole(key) => key.to_string(),
+        }
+    }
+}
+
 /// The scopes that one spender draws from, outermost first.
 #[derive(Clone, Debug, Default)]
 pub struct Account(pub(crate) SmallVec<[ScopeId; 4]>);
@@ -118,8 +136,8 @@ pub enum Bill {
 pub struct Shortfall {
     /// The scope.
     pub scope: ScopeId,
-    /// The section of the team file that sets its limits, such as `budget`.
-    pub section: Text,
+    /// What sets its limits.
+    pub set_by: Key,
     /// What it lacks.
     pub resource: Resource,
     /// Its limit.
@@ -135,20 +153,20 @@ pub struct Shortfall {
 impl Shortfall {
     /// The key that stopped the call, such as `budget.tokens`.
     pub fn key(&self) -> String {
-        format!("{}.{}", self.section, self.resource.key())
+        self.set_by.of(self.resource)
     }
 }
 
 impl fmt::Display for Shortfall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let show = |quantity| self.resource.show(quantity);
-        write!(
-            f,
-            "{} is {}, of which {} is spent",
-            self.key(),
-            show(self.limit),
-            show(self.spent)
-        )?;
+        match self.set_by {
+            Key::Section(_) => write!(f, "{} is {}", self.key(), show(self.limit))?,
+            Key::Whole(_) => {
+                write!(f, "{} allows {}", self.key(), self.resource.count(self.limit))?
+            }
+        }
+        write!(f, ", of which {} is spent", show(self.spent))?;
         if self.kept > 0 {
             write!(f, " and {} kept for a write-up", show(self.kept))?;
         }

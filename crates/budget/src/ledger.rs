@@ -2,10 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use remuda_types::{Rank, Text, Usage};
+use remuda_types::{Rank, Usage};
 use slab::Slab;
 
-use crate::{Account, Amount, Bill, Claim, Reservation, ScopeId, Shortfall};
+use crate::{Account, Amount, Bill, Claim, Key, Reservation, Resource, ScopeId, Shortfall};
+
+/// A scope is low when this fraction of it is left, or less,
+const LOW_DIVISOR: u64 = 5;
+/// and that would not cover this many more calls.
+const LOW_CALLS: u64 = 5;
 
 /// Names a claim that waits. Tickets sort in the order of service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,7 +29,7 @@ pub enum Reserved {
 }
 
 struct Scope {
-    section: Text,
+    set_by: Key,
     limit: Amount,
     kept: Amount,
     spent: Amount,
@@ -66,10 +71,10 @@ impl<W> Default for Ledger<W> {
 }
 
 impl<W> Ledger<W> {
-    /// Opens a scope whose `limit` is set in `section`, with `kept` of it kept for a write-up.
-    pub fn open(&mut self, section: Text, limit: Amount, kept: Amount) -> ScopeId {
+    /// Opens a scope with a `limit`, and `kept` of it kept for a write-up.
+    pub fn open(&mut self, set_by: Key, limit: Amount, kept: Amount) -> ScopeId {
         let (spent, reserved, queue) = Default::default();
-        ScopeId(self.scopes.insert(Scope { section, limit, kept, spent, reserved, queue }))
+        ScopeId(self.scopes.insert(Scope { set_by, limit, kept, spent, reserved, queue }))
     }
 
     /// Forgets a scope that no account in use still draws from.
@@ -85,6 +90,30 @@ impl<W> Ledger<W> {
     /// What a scope has set aside for calls in flight.
     pub fn reserved(&self, scope: ScopeId) -> Amount {
         self.scopes[scope.0].reserved
+    }
+
+    /// What an account could still spend if every reservation were voided.
+    pub fn room(&self, account: &Account) -> Amount {
+        let rooms = account.0.iter().map(|id| self.scopes[id.0].room(false));
+        rooms.fold(Amount::UNLIMITED, |least, room| least.zip(room, u64::min))
+    }
+
+    /// A resource of which little would be left after one more `call`, with the key that limits
+    /// it and how much is left now.
+    pub fn running_low(&self, account: &Account, call: Amount) -> Option<(String, Resource, u64)> {
+        account.0.iter().map(|id| &self.scopes[id.0]).find_map(|scope| {
+            let left = scope.room(false);
+            let low = |&resource: &Resource| {
+                let (left, call) = (left[resource], call[resource]);
+                left.saturating_sub(scope.reserved[resource]) < call.saturating_mul(LOW_CALLS)
+                    && scope.spent[resource] > 0
+                    && left.saturating_sub(call) <= scope.limit[resource] / LOW_DIVISOR
+            };
+            Resource::ALL
+                .into_iter()
+                .find(low)
+                .map(|resource| (scope.set_by.of(resource), resource, left[resource]))
+        })
     }
 
     /// Reserves for a model call. `reply_to` is made only if the claim has to wait, and comes back
@@ -204,7 +233,7 @@ impl<W> Ledger<W> {
             if let Some(resource) = amount.exceeds(scope.room(last_word)) {
                 return Err(Shortfall {
                     scope: id,
-                    section: scope.section.clone(),
+                    set_by: scope.set_by.clone(),
                     resource,
                     limit: scope.limit[resource],
                     spent: scope.spent[resource],

@@ -10,8 +10,11 @@ mod ledger;
 mod pace;
 #[cfg(test)]
 mod tests;
+mod throttle;
+mod window;
 
 pub use amount::{Amount, Resource};
-pub use claim::{Account, Bill, Claim, Reservation, ScopeId, Shortfall};
+pub use claim::{Account, Bill, Claim, Key, Reservation, ScopeId, Shortfall};
 pub use ledger::{Decided, Ledger, Reserved, Ticket};
-pub use pace::Pace;
+pub use pace::{Guess, Pace};
+pub use throttle::{Answered, Blocked, Started, Throttle};

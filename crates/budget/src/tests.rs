@@ -9,7 +9,8 @@ fn tokens(limit: u64) -> Amount {
 
 fn pool(limit: Amount, kept: u64) -> (Ledger<u64>, Account, ScopeId) {
     let mut ledger = Ledger::default();
-    let scope = ledger.open("budget".into(), limit, Amount::only(Resource::Tokens, kept));
+    let scope =
+        ledger.open(Key::Section("budget".into()), limit, Amount::only(Resource::Tokens, kept));
     (ledger, Account::default().with(scope), scope)
 }
 
@@ -106,7 +107,8 @@ fn the_oldest_input_is_served_first_and_cannot_be_overtaken() {
 #[test]
 fn a_claim_that_waits_on_its_own_scope_holds_up_nobody_else() {
     let (mut ledger, shared, _) = pool(tokens(10_000), 0);
-    let own = shared.with(ledger.open("quota".into(), tokens(500), Amount::default()));
+    let own =
+        shared.with(ledger.open(Key::Section("quota".into()), tokens(500), Amount::default()));
     let _held = now(&mut ledger, &own, claim(0, 200, 200)).unwrap();
     queued(&mut ledger, &own, claim(0, 200, 200), 0);
     assert!(now(&mut ledger, &shared, claim(1, 200, 200)).is_ok());
@@ -123,7 +125,7 @@ fn only_a_last_word_may_use_what_is_kept_back() {
 fn a_charge_takes_from_every_scope_or_from_none() {
     let calls = |limit| Limits { tool_calls: Some(limit), ..Limits::default() }.into();
     let (mut ledger, outer, scope) = pool(calls(5), 0);
-    let inner = outer.with(ledger.open("quota".into(), calls(1), Amount::default()));
+    let inner = outer.with(ledger.open(Key::Section("quota".into()), calls(1), Amount::default()));
     let one = Amount::only(Resource::ToolCalls, 1);
     assert_eq!(ledger.charge(&inner, one), Ok(()));
     assert_eq!(ledger.charge(&inner, one).unwrap_err().key(), "quota.tool_calls");
@@ -133,12 +135,18 @@ fn a_charge_takes_from_every_scope_or_from_none() {
 #[test]
 fn the_pace_starts_as_many_inputs_as_are_likely_to_finish() {
     let cost = |quantity| Amount::only(Resource::Tokens, quantity);
-    let start_all =
-        |pace: &mut Pace| (0..).take_while(|_| pace.try_start(cost(50), cost(0))).count();
-    let mut pace = Pace::new(tokens(1000));
-    assert_eq!(start_all(&mut pace), 5);
+    let start_all = |pace: &mut Pace| {
+        (0..)
+            .take_while(|_| {
+                pace.try_start(Guess { first_call: cost(50), calls: 4 }, Amount::UNLIMITED)
+            })
+            .count()
+    };
+    let mut pace = Pace::new(tokens(10_000));
+    assert_eq!(start_all(&mut pace), 50);
     pace.end(cost(100), true);
-    assert_eq!(start_all(&mut pace), 5);
+    assert_eq!(start_all(&mut pace), 50);
+    assert_eq!(start_all(&mut Pace::new(tokens(1000))), 20);
     // With nothing under way an input always starts, and the ledger has the last say.
     assert_eq!(start_all(&mut Pace::new(tokens(0))), 1);
 }
@@ -152,7 +160,7 @@ proptest! {
         steps in prop::collection::vec((0..4_u8, 0..16_usize, 0..600_u64, 1..600_u64), 1..120),
     ) {
         let mut ledger = Ledger::<u64>::default();
-        let scopes: Vec<_> = limits.iter().map(|&limit| ledger.open("s".into(), tokens(limit), Amount::default())).collect();
+        let scopes: Vec<_> = limits.iter().map(|&limit| ledger.open(Key::Section("s".into()), tokens(limit), Amount::default())).collect();
         let (mut held, mut waiting) = (Vec::new(), Vec::new());
         let collect = |ledger: &mut Ledger<u64>, held: &mut Vec<_>, waiting: &mut Vec<(u64, Ticket)>| {
             for (name, decided) in ledger.decided() {

@@ -1,9 +1,17 @@
 //! What happens to an answer: its schemas, and the `next` edge that no model can skip.
 
-use remuda_types::{EdgeId, Message, Outcome, Status, Text};
+use std::cell::LazyCell;
+
+use remuda_policy::Schema;
+use remuda_types::{EdgeId, EdgeKind, Message, Outcome, Status, Text};
 use serde_json::Value;
 
-use crate::{edges::Leave, frame::Order, worker::Worker};
+use crate::{
+    ending::Ending,
+    frame::{Frame, Order},
+    permission::Sending,
+    worker::Worker,
+};
 
 /// An answer that has passed its checks, and the `next` edge that it takes.
 pub(crate) struct Accepted {
@@ -19,14 +27,21 @@ pub(crate) enum Rejected {
 }
 
 impl Rejected {
-    pub(crate) fn outcome(self, agent: &str) -> Outcome {
+    pub(crate) fn ending(self, agent: &str) -> Box<Ending> {
         match self {
-            Self::Mismatch(problem) => Outcome::failed(format!(
-                "the answer of `{agent}` does not match `returns`: {problem}"
-            )),
-            Self::Undecided(outcome) => outcome,
+            Self::Mismatch(problem) => {
+                let failure = Outcome::failed(format!(
+                    "the answer of `{agent}` does not match `returns`: {problem}"
+                ));
+                Ending::fault("an answer of the wrong form", failure)
+            }
+            Self::Undecided(outcome) => outcome.into(),
         }
     }
+}
+
+pub(crate) fn gave_up(agent: &str, reason: &str) -> Box<Ending> {
+    Outcome::failed(format!("`{agent}` gave up: {reason}")).into()
 }
 
 impl Worker {
@@ -35,38 +50,27 @@ impl Worker {
         if let Some(schema) = &self.team().agent(self.agent()).returns {
             text = schema.check_text(&text).map_err(Rejected::Mismatch)?.to_string().into();
         }
-        let next = self.next_edge(&text).map_err(Rejected::Undecided)?;
-        for schema in self.frame.terms.owed.iter().filter(|_| next.is_none()) {
-            schema.check_text(&text).map_err(Rejected::Mismatch)?;
+        let takes_next = |frame: &Frame| frame.next_edge(&text).map_err(Rejected::Undecided);
+        let next = takes_next(&self.frame)?;
+        if next.is_none() {
+            // A sender's broken condition is that sender's failure, which it meets in its turn.
+            for schema in self.frame.owed(|sender| !matches!(takes_next(sender), Ok(None))) {
+                schema.check_text(&text).map_err(Rejected::Mismatch)?;
+            }
         }
         Ok(Accepted { text, next })
     }
 
-    fn next_edge(&self, answer: &str) -> Result<Option<EdgeId>, Outcome> {
-        let values = std::cell::LazyCell::new(|| {
-            [
-                Value::from(answer),
-                serde_json::from_str(answer).unwrap_or_default(),
-                Value::from(&*self.task),
-            ]
-        });
-        for &edge in &self.kit().next {
-            let Some(when) = &self.team().edge(edge).when else { return Ok(Some(edge)) };
-            let [answer, json, task] = &*values;
-            // Skipping a stage because its condition broke would look like success.
-            let holds = when.holds(&[("answer", answer), ("json", json), ("task", task)]).map_err(
-                |error| {
-                    let (when, agent) = (when.source(), self.name());
-                    Outcome::failed(format!(
-                        "`when: {when}` could not be evaluated on the answer of `{agent}`: {error}"
-                    ))
-                },
-            )?;
-            if holds {
-                return Ok(Some(edge));
-            }
-        }
-        Ok(None)
+    /// The schemas that the agent is told its answer has to meet, besides its own.
+    pub(crate) fn owed(&self) -> Vec<&Schema> {
+        let always_next = |frame: &Frame| {
+            self.engine()
+                .kit(frame.origin.agent)
+                .next
+                .iter()
+                .any(|&edge| self.team().edge(edge).when.is_none())
+        };
+        if always_next(&self.frame) { Vec::new() } else { self.frame.owed(always_next) }
     }
 
     /// Ends the agent's own work. Its answer goes on over a `next` edge, or else to its caller.
@@ -78,25 +82,88 @@ impl Worker {
         self.leave();
         let Some(edge) = next else { return Outcome::completed(text) };
         let history = if self.team().edge(edge).history { history() } else { Vec::new() };
-        let order = Order { history, ..Order::new(text.clone()) };
-        let asked = match self.leave_to_send(&self.stamp(), edge) {
-            Ok(leave) => self.ask(leave, order).await,
-            Err(blocked) => Err(blocked),
-        };
-        let outcome = asked.unwrap_or_else(crate::edges::Blocked::outcome);
+        let outcome =
+            Box::pin(self.follow_next(edge, Order { history, ..Order::new(text.clone()) })).await;
         self.read(outcome.label);
         let finished = (outcome.status != Status::Failed).then_some(text);
         Outcome { output: outcome.output.or(finished), ..outcome }
     }
 
+    async fn follow_next(&self, edge: EdgeId, order: Order) -> Outcome {
+        // No model is there to choose another way, so the answer sits out an open breaker. That is
+        // on the clock, since the probe could be waiting for this very task.
+        if let Some(fuse) = &self.engine().kit(self.team().graph().edge(edge).to).fuse {
+            let _working = self.frame.tree.working();
+            while fuse.open().is_some() && fuse.may_pass_soon().await {}
+        }
+        match self.permit(&self.stamp(), edge, order) {
+            Ok(sending) => self.ask(sending).await,
+            Err(blocked) => blocked.outcome(),
+        }
+    }
+
     /// Moves the task to another agent, whose answer then stands as this one's.
-    pub(crate) async fn hand_off(&self, leave: Leave<'_>, order: Order) -> Result<Text, Outcome> {
-        self.leave();
-        let outcome = self.ask(leave, order).await.map_err(crate::edges::Blocked::outcome)?;
+    pub(crate) async fn hand_off(&self, sending: Sending<'_>) -> Result<Text, Outcome> {
+        // An agent with a check may get the task back.
+        if self.team().agent(self.agent()).until.is_none() {
+            self.leave();
+        }
+        let outcome = self.away(self.ask(sending)).await;
         self.read(outcome.label);
         match outcome.status {
             Status::Completed => Ok(outcome.output.unwrap_or_default()),
             _ => Err(outcome),
         }
+    }
+}
+
+impl Frame {
+    /// The schemas that this task's answer meets on its way back, until it reaches a model, or a
+    /// sender that `takes_next` and so has another agent answer.
+    fn owed(&self, takes_next: impl Fn(&Self) -> bool) -> Vec<&Schema> {
+        let (team, mut owed) = (&self.engine().team, Vec::new());
+        for (edge, sender) in self.lineage().map_while(|frame| frame.edge.zip(frame.parent())) {
+            owed.extend(&team.edge(edge).returns);
+            let goes_further = match team.graph().edge(edge).kind {
+                EdgeKind::Next => true,
+                EdgeKind::Handoff => {
+                    owed.extend(&team.agent(sender.origin.agent).returns);
+                    !takes_next(sender)
+                }
+                EdgeKind::Delegate | EdgeKind::Notify => false,
+            };
+            if !goes_further {
+                break;
+            }
+        }
+        owed
+    }
+
+    fn next_edge(&self, answer: &str) -> Result<Option<EdgeId>, Outcome> {
+        let (engine, agent) = (self.engine(), self.origin.agent);
+        let values = LazyCell::new(|| {
+            [
+                Value::from(answer),
+                serde_json::from_str(answer).unwrap_or_default(),
+                Value::from(&*self.task),
+            ]
+        });
+        for &edge in &engine.kit(agent).next {
+            let Some(when) = &engine.team.edge(edge).when else { return Ok(Some(edge)) };
+            let [answer, json, task] = &*values;
+            // Skipping a stage because its condition broke would look like success.
+            let holds = when.holds(&[("answer", answer), ("json", json), ("task", task)]).map_err(
+                |error| {
+                    let (when, agent) = (when.source(), engine.name(agent));
+                    Outcome::failed(format!(
+                        "`when: {when}` could not be evaluated on the answer of `{agent}`: {error}"
+                    ))
+                },
+            )?;
+            if holds {
+                return Ok(Some(edge));
+            }
+        }
+        Ok(None)
     }
 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use remuda_budget::{
-    Account, Amount, Bill, Claim, Decided, Ledger, Reservation, Reserved, ScopeId, Shortfall,
-    Ticket,
+    Account, Amount, Bill, Claim, Decided, Key, Ledger, Reservation, Reserved, Resource, ScopeId,
+    Shortfall, Ticket,
 };
-use remuda_types::{Limits, Usage};
+use remuda_types::Usage;
 use tokio::sync::oneshot;
 
 type Books = Ledger<oneshot::Sender<Decided>>;
@@ -34,37 +34,61 @@ pub(crate) struct Purse {
     bank: Arc<Bank>,
     account: Account,
     own: Option<ScopeId>,
-    _outer: Option<Arc<Purse>>,
+    _outer: [Option<Arc<Purse>>; 2],
 }
 
 impl Purse {
-    pub(crate) fn new(bank: Arc<Bank>) -> Self {
-        Self { bank, account: Account::default(), own: None, _outer: None }
+    pub(crate) fn new(bank: Arc<Bank>) -> Arc<Self> {
+        Arc::new(Self { bank, account: Account::default(), own: None, _outer: [None, None] })
     }
 
     /// A purse that also draws from a new scope, unless that scope would limit nothing.
-    pub(crate) fn within(
-        self: &Arc<Self>,
-        section: &str,
-        limit: Amount,
-        kept: Amount,
-    ) -> Arc<Self> {
-        if limit == Limits::default().into() {
+    pub(crate) fn within(self: &Arc<Self>, key: Key, limit: Amount, kept: Amount) -> Arc<Self> {
+        if limit == Amount::UNLIMITED {
             return self.clone();
         }
-        let scope = self.bank.change(|books| books.open(section.into(), limit, kept));
+        let scope = self.bank.change(|books| books.open(key, limit, kept));
         let account = self.account.with(scope);
         Arc::new(Self {
             bank: self.bank.clone(),
             account,
             own: Some(scope),
-            _outer: Some(self.clone()),
+            _outer: [Some(self.clone()), None],
         })
     }
 
-    /// What its innermost scope has been charged.
+    /// A new scope in the same ledger, for purses from different branches to [join](Self::joined).
+    pub(crate) fn apart(&self, key: Key, limit: Amount) -> Arc<Self> {
+        Self::new(self.bank.clone()).within(key, limit, Amount::default())
+    }
+
+    pub(crate) fn joined(self: &Arc<Self>, other: &Arc<Self>) -> Arc<Self> {
+        let Some(scope) = other.own else { return self.clone() };
+        let outer = [Some(self.clone()), Some(other.clone())];
+        Arc::new(Self {
+            bank: self.bank.clone(),
+            account: self.account.with(scope),
+            own: None,
+            _outer: outer,
+        })
+    }
+
+    pub(crate) fn running_low(&self, call: Amount) -> Option<(String, Resource, u64)> {
+        self.bank.0.lock().running_low(&self.account, call)
+    }
+
+    pub(crate) fn room(&self) -> Amount {
+        self.bank.0.lock().room(&self.account)
+    }
+
+    /// What its own scope has set aside for calls in flight.
+    pub(crate) fn reserved(&self) -> Amount {
+        self.own.map(|scope| self.bank.0.lock().reserved(scope)).unwrap_or_default()
+    }
+
+    /// What its own scope has been charged.
     pub(crate) fn spent(&self) -> Amount {
-        self.own.map(|scope| self.bank.change(|books| books.spent(scope))).unwrap_or_default()
+        self.own.map(|scope| self.bank.0.lock().spent(scope)).unwrap_or_default()
     }
 
     pub(crate) fn charge(&self, amount: Amount) -> Result<(), Shortfall> {

@@ -1,16 +1,18 @@
 //! From a delivered letter to a finished task.
 
-use std::{any::Any, panic::AssertUnwindSafe, pin::pin, sync::Arc};
+use std::{pin::pin, sync::Arc};
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::select_all};
 use remuda_runtime::{Actors, Envelope, Turn};
-use remuda_types::{EventKind, Outcome};
+use remuda_types::{EdgeKind, EventKind, Outcome, Status};
 
 use crate::{
+    deadline::{time_is_up, watched},
     frame::{Duty, Letter, Order},
     llm::Llm,
-    native,
+    native::Native,
     role::Mind,
+    supervise::{Doer, supervise},
     worker::Worker,
 };
 
@@ -21,46 +23,70 @@ impl Actors for Tasks {
     type Message = Letter;
 
     fn receive(&mut self, Envelope { stamp, message }: Envelope<Letter>, turn: Turn<'_, Self>) {
-        let Some((order, duty)) = message.0.claim() else { return };
-        if message.0.halt.cause().is_some() {
+        let frame = &message.0;
+        if frame.halt.cause().is_some() {
             return;
         }
-        let worker = Arc::new(Worker::new(message.0.clone(), stamp, order.text.clone()));
+        let Some((order, duty)) = frame.claim() else { return };
+        let worker = Arc::new(Worker::new(frame.clone(), stamp));
         worker.sit(turn.keep());
-        tokio::spawn(perform(worker, order, duty));
+        // Apart, so that neither kind of task is as large as the larger.
+        match worker.role().mind {
+            Mind::Model(_) => tokio::spawn(perform_on_model(worker, order, duty)),
+            Mind::Native { .. } => tokio::spawn(perform_in_rust(worker, order, duty)),
+        };
     }
 }
 
-async fn perform(worker: Arc<Worker>, order: Order, mut duty: Duty) {
+async fn perform_on_model(worker: Arc<Worker>, mut order: Order, duty: Duty) {
+    if let Mind::Model(lane) = &worker.role().mind {
+        let mut llm = Llm::new(&worker, lane, &mut order);
+        perform(&worker, &mut llm, order, duty).await;
+    }
+}
+
+async fn perform_in_rust(worker: Arc<Worker>, order: Order, duty: Duty) {
+    if let Mind::Native { code, .. } = &worker.role().mind {
+        perform(&worker, &mut Native::new(&worker, &**code), order, duty).await;
+    }
+}
+
+async fn perform(worker: &Worker, doer: &mut impl Doer, order: Order, mut duty: Duty) {
     worker.frame.emit(EventKind::TaskStarted { held: order.held });
-    let outcome = match &worker.role().mind {
-        Mind::Model(lane) => {
-            let mut llm = Llm::new(&worker, lane, order);
-            let outcome = guarded(&worker, pin!(llm.work())).await;
-            llm.with_partial_output(outcome)
-        }
-        Mind::Native { code, .. } => {
-            guarded(&worker, pin!(Box::pin(native::work(&worker, &**code)))).await
-        }
+    let mut outcome = {
+        let work = pin!(supervise(worker, doer, order));
+        // The timers go first, so that a task whose time is already up does not begin.
+        let mut timers = timers(worker);
+        timers.as_mut().and_then(FutureExt::now_or_never);
+        watched(pin!(worker.frame.halt.guard(work)), timers).await.unwrap_or_else(|halted| halted)
     };
     worker.leave();
+    if matches!(outcome.status, Status::Stopped | Status::Cancelled | Status::Waiting)
+        && outcome.output.is_none()
+    {
+        outcome.output = doer.finished_so_far();
+    }
     duty.finish(Outcome { label: outcome.label.join(worker.label()), ..outcome });
 }
 
-/// Does a task's work until it ends, is halted or panics.
-async fn guarded(
-    worker: &Worker,
-    work: std::pin::Pin<&mut impl Future<Output = Outcome>>,
-) -> Outcome {
-    match worker.frame.halt.guard(pin!(AssertUnwindSafe(work).catch_unwind())).await {
-        Ok(Ok(outcome)) | Err(outcome) => outcome,
-        Ok(Err(panic)) => {
-            Outcome::failed(format!("`{}` panicked: {}", worker.name(), panic_text(&*panic)))
-        }
+/// Halts the task at those time limits that no sender is waiting to enforce.
+fn timers<T: Send + 'static>(worker: &Worker) -> Option<impl Future<Output = T> + Unpin + Send> {
+    let (frame, engine) = (&worker.frame, worker.engine());
+    let notified =
+        frame.edge.is_some_and(|edge| engine.team.graph().edge(edge).kind == EdgeKind::Notify);
+    let enforced = if notified { frame.tree.deadline } else { frame.terms.deadline };
+    let mut timers = Vec::new();
+    if worker.deadline != enforced {
+        timers.push(worker.deadline.enforce(frame.tree.clock(), engine, &frame.halt).boxed());
     }
-}
-
-fn panic_text(panic: &(dyn Any + Send)) -> &str {
-    let formatted = || panic.downcast_ref::<String>().map(String::as_str);
-    panic.downcast_ref::<&str>().copied().or_else(formatted).unwrap_or("no message")
+    if let Some((quota, limit)) =
+        worker.quota.as_ref().zip(worker.spec().quota.as_ref().and_then(|quota| quota.time))
+    {
+        timers.push(Box::pin(async move {
+            quota.clock.reaches(limit).await;
+            frame.halt.throw(time_is_up(format!("agents.{}.quota.time", worker.name()), limit));
+            std::future::pending().await
+        }));
+    }
+    (!timers.is_empty()).then(|| select_all(timers).map(|(never, ..)| never))
 }

@@ -1,42 +1,42 @@
 //! A run from its first event to its last: its pool, its clock and the order of its inputs.
 
 use std::{
+    collections::BTreeMap,
     pin::pin,
-    sync::{Arc, atomic::AtomicU64},
+    sync::{Arc, Weak, atomic::AtomicU64},
     time::Duration,
 };
 
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
-use remuda_budget::{Amount, Claim};
+use remuda_budget::{Amount, Key};
 use remuda_policy::RunState;
 use remuda_runtime::Stopwatch;
 use remuda_team::BudgetSpec;
-use remuda_types::{EventKind, InputId, Limits, Outcome, Rank, Status, Text, Tokens};
+use remuda_types::{AgentId, EventKind, InputId, Limits, Outcome, Status, Text};
 
 use crate::{
     Engine, Input,
-    bank::Purse,
+    deadline::{Deadline, watched},
     engine::Shared,
     halt::Halt,
     log::Log,
     pacer::{Paced, Pacer},
+    quota::{AgentQuota, Funds, Shares},
     tree::Tree,
 };
-
-/// At most this fraction of a pool is kept back for the entry agent's write-up.
-const KEPT_DIVISOR: u64 = 20;
-/// The input that a write-up is allowed for.
-const WRITE_UP_INPUT_TOKENS: u64 = 64_000;
-/// About what a system prompt and a few tools add to a first reservation.
-const USUAL_HEAD_TOKENS: u64 = 1_000;
 
 pub(crate) struct RunCore {
     pub(crate) engine: Arc<Shared>,
     pub(crate) log: Arc<Log>,
     pub(crate) halt: Arc<Halt>,
-    pub(crate) purse: Arc<Purse>,
+    pool: Funds,
+    /// Whether it has several inputs, none of which may take the whole pool.
+    is_batch: bool,
     pacer: Option<Pacer>,
+    pub(crate) shares: Shares,
+    pub(crate) quotas: Mutex<BTreeMap<AgentId, Arc<AgentQuota>>>,
+    pub(crate) trees: Mutex<BTreeMap<InputId, Weak<Tree>>>,
     pub(crate) clock: Stopwatch,
     pub(crate) policy: Mutex<RunState>,
     pub(crate) tasks_sent: AtomicU64,
@@ -51,7 +51,7 @@ impl RunCore {
     ) -> Arc<Self> {
         let budget = engine.team.spec().budget;
         let (limits, time) = shown_limits(&budget, inputs);
-        let simulated = engine.lanes().any(|lane| lane.model.is_simulated());
+        let simulated = engine.is_simulated();
         let (team, agents) = (engine.team.spec().name.as_str().into(), engine.names.clone());
         let inputs = inputs as u64;
         log.emit(
@@ -60,10 +60,19 @@ impl RunCore {
         );
 
         let limit = budget.run_limits().into();
-        let kept = engine.kept_back(limit, inputs);
+        let purse = engine.pool.within(
+            Key::Section(engine.budget_key.clone()),
+            limit,
+            engine.estimates.kept_back(limit, inputs),
+        );
         Arc::new(Self {
-            purse: engine.pool.within("budget", limit, kept),
-            pacer: Pacer::new(limit, kept),
+            pacer: (inputs > 1 && limit != Amount::UNLIMITED).then(|| Pacer::new(purse.clone())),
+            pool: Funds { purse, ceiling: limit },
+            is_batch: inputs > 1,
+            shares: Shares::of(limit),
+            quotas: Mutex::default(),
+            trees: Mutex::default(),
+
             engine,
             log,
             halt: Arc::default(),
@@ -81,11 +90,13 @@ impl RunCore {
             .for_each_concurrent(spec.limits.live_inputs as usize, |(id, admitted, input)| {
                 run.serve(id, input, admitted)
             });
-        tokio::select! {
-            biased;
-            () = all => {}
-            () = stop_at(&self.clock, spec.budget.time, &self.halt) => {}
-        }
+        let deadline = spec.budget.time.map(Deadline::of_budget);
+        watched(
+            pin!(all),
+            deadline
+                .map(|deadline| Box::pin(deadline.enforce(&self.clock, &self.engine, &self.halt))),
+        )
+        .await;
         let ending = self.log.acknowledged().await.err().map(|error| journal_failed(&error));
         let gravest = |summary: &remuda_journal::Summary| {
             summary
@@ -101,16 +112,23 @@ impl RunCore {
         let _ = self.log.acknowledged().await;
     }
 
+    /// What one input may draw from the run's pool.
+    pub(crate) fn funds(&self) -> Funds {
+        if self.is_batch { self.pool.clone().shared(&self.engine) } else { self.pool.clone() }
+    }
+
+    pub(crate) fn pacers(&self) -> impl Iterator<Item = &Pacer> {
+        self.pacer.iter().chain(&self.engine.pool_pacer)
+    }
+
     /// Waits until the run's pool and the engine's are both likely to cover one more input.
     async fn admit(&self, input: &Input) -> Result<Vec<Paced<'_>>, Outcome> {
-        let first_call = self.engine.dearest_call(input.bytes() + USUAL_HEAD_TOKENS);
-        let pools = [(&self.pacer, &self.purse), (&self.engine.pool_pacer, &self.engine.pool)];
         let paced = async {
             let mut paced = Vec::new();
-            for (pacer, pool) in pools {
-                if let Some(pacer) = pacer {
-                    paced.push(pacer.start(pool, first_call).await);
-                }
+            for pacer in self.pacers() {
+                paced.push(
+                    pacer.start(self.engine.guess(self.engine.team.entry(), input.bytes())).await,
+                );
             }
             paced
         };
@@ -138,43 +156,6 @@ impl RunCore {
         };
         self.log.emit(None, EventKind::InputFinished { input: at, id, outcome });
     }
-}
-
-impl Shared {
-    /// The most that one call with so much input reserves, on any of the team's models.
-    fn dearest_call(&self, input: u64) -> Amount {
-        let claims = self.lanes().map(|lane| {
-            let tokens = Tokens { input, output: lane.spec.max_output_tokens.into() };
-            Claim { rank: Rank::default(), tokens, price: lane.price(), last_word: false }.amount()
-        });
-        claims.fold(Amount::default(), |dearest, amount| dearest.zip(amount, u64::max))
-    }
-
-    /// What a pool for so many inputs keeps back, so that the entry agent can write up each.
-    pub(crate) fn kept_back(&self, limit: Amount, inputs: u64) -> Amount {
-        let entry = self.team.entry();
-        if self.team.agent(entry).model.is_none()
-            || !self.role(entry).kit(&self.team, entry).delegates
-        {
-            return Amount::default();
-        }
-        let write_ups = self.dearest_call(WRITE_UP_INPUT_TOKENS) * inputs;
-        write_ups.zip(limit, |write_ups, limit| write_ups.min(limit / KEPT_DIVISOR))
-    }
-}
-
-/// Throws `halt` when `clock` reaches `limit`. It never ends, so that work can be raced against it
-/// and still wind down.
-pub(crate) async fn stop_at(clock: &Stopwatch, limit: Option<Duration>, halt: &Halt) {
-    if let Some(limit) = limit {
-        clock.reaches(limit).await;
-        let limit = humantime::format_duration(limit);
-        halt.throw(Outcome::stopped(
-            "budget.time",
-            format!("budget.time is {limit}, and it is up"),
-        ));
-    }
-    std::future::pending().await
 }
 
 pub(crate) fn journal_failed(error: &remuda_journal::JournalError) -> Outcome {

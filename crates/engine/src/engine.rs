@@ -7,20 +7,23 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use remuda_budget::Amount;
+use remuda_budget::{Amount, Key, Resource};
 use remuda_journal::Journal;
-use remuda_models::{Http, Model, Script};
-use remuda_runtime::{Router, Slots, Waits};
-use remuda_team::{ModelSpec, Team};
+use remuda_models::{Http, Script};
+use remuda_runtime::{Router, Waits};
+use remuda_team::{Team, ToolSpec};
 use remuda_tools::{Handler, Toolbox};
-use remuda_types::{AgentId, Limits, ModelId, Price, Text};
+use remuda_types::{AgentId, Limits, ModelId, Text};
 
 use crate::{
     Approver, Input, NativeAgent, NewRun,
     bank::{Bank, Purse},
     dispatch::Tasks,
+    estimate::Estimates,
+    fuse::Fuse,
+    lane::Lane,
     pacer::Pacer,
-    role::Role,
+    role::{Kit, Role},
 };
 
 /// Defaults apply to each input, so without a limit of its own a larger batch has no useful bound.
@@ -42,6 +45,9 @@ pub enum Error {
     /// An agent is declared as written in Rust, but no code was given for it.
     #[error("agent `{0}` is declared as written in Rust, but no code was given for it")]
     NoCode(String),
+    /// A script was given for a model that the team does not have.
+    #[error("a script was given for the model `{0}`, but the team has no such model")]
+    NoModel(String),
     /// The pool limits money, but a model has no price.
     #[error("the pool has a `usd` limit, but model `{0}` has no price")]
     NoPrice(String),
@@ -74,23 +80,6 @@ pub struct Setup {
     pub seed: Option<u64>,
 }
 
-/// A model with the limits that all of its callers share.
-pub(crate) struct Lane {
-    pub(crate) id: ModelId,
-    pub(crate) name: String,
-    pub(crate) spec: ModelSpec,
-    pub(crate) model: Model,
-    pub(crate) slots: Slots,
-    /// Tokens added to each bound, raised whenever the provider bills above a reservation.
-    pub(crate) allowance: AtomicU64,
-}
-
-impl Lane {
-    pub(crate) fn price(&self) -> Price {
-        self.spec.price.unwrap_or_default()
-    }
-}
-
 pub(crate) struct Shared {
     pub(crate) team: Team,
     pub(crate) names: Arc<[Text]>,
@@ -101,7 +90,12 @@ pub(crate) struct Shared {
     pub(crate) tools: Toolbox,
     pub(crate) pool: Arc<Purse>,
     pub(crate) pool_pacer: Option<Pacer>,
+    pub(crate) estimates: Estimates,
     pub(crate) waits: Waits,
+    pub(crate) tool_fuses: Vec<Option<Arc<Fuse>>>,
+    /// Made once, since every input and task opens a scope with one of them.
+    pub(crate) budget_key: Text,
+    pub(crate) task_share_key: Text,
     pub(crate) approver: Option<Arc<dyn Approver>>,
     pub(crate) journal: Option<Arc<dyn Journal>>,
     pub(crate) inputs_started: AtomicU64,
@@ -117,7 +111,19 @@ impl Shared {
         &self.names[agent.index()]
     }
 
-    pub(crate) fn lanes(&self) -> impl Iterator<Item = &Arc<Lane>> {
+    pub(crate) fn fallback(&self, model: ModelId) -> Option<&Lane> {
+        self.lanes[self.team.fallback(model)?.index()].as_deref()
+    }
+
+    pub(crate) fn is_simulated(&self) -> bool {
+        self.lanes().any(|lane| lane.model.is_simulated())
+    }
+
+    pub(crate) fn kit(&self, agent: AgentId) -> &Kit {
+        self.role(agent).kit(&self.team, agent)
+    }
+
+    fn lanes(&self) -> impl Iterator<Item = &Arc<Lane>> {
         self.lanes.iter().flatten()
     }
 }
@@ -129,6 +135,12 @@ pub struct Engine(pub(crate) Arc<Shared>);
 impl Engine {
     /// Reads the keys, finds the programs and opens the folders that `team` needs.
     pub fn new(team: Team, mut setup: Setup) -> Result<Self, Error> {
+        // A misspelt name would leave the real model in the script's place.
+        if let Some(name) =
+            setup.scripts.keys().filter(|name| !team.spec().models.contains_key(*name)).min()
+        {
+            return Err(Error::NoModel(name.clone()));
+        }
         let http = Http::new();
         let mut lanes = vec![None; team.spec().models.len()];
         let mut roles = Vec::with_capacity(team.spec().agents.len());
@@ -138,22 +150,40 @@ impl Engine {
                 roles.push(Role::native(code.ok_or_else(|| Error::NoCode(node.name.to_string()))?));
                 continue;
             };
-            let lane = match &mut lanes[model.index()] {
-                Some(lane) => lane,
-                unused => unused.insert(Arc::new(open_lane(&team, model, &setup, &http)?)),
-            };
-            roles.push(Role::model(Arc::clone(lane)));
+            for model in std::iter::successors(Some(model), |&model| team.fallback(model)) {
+                match &mut lanes[model.index()] {
+                    Some(_) => break,
+                    unused => *unused = Some(Arc::new(Lane::open(&team, model, &setup, &http)?)),
+                }
+            }
+            roles.extend(lanes[model.index()].clone().map(Role::model));
         }
-        let pool = Arc::new(Purse::new(Arc::new(Bank::default())));
+        let spec = team.spec();
+        // A built-in tool fails only for what its caller asked, such as a file that is not there.
+        let tool_fuse = |(name, tool): (&String, &ToolSpec)| {
+            Fuse::new("tools", name, tool.breaker.as_deref(), &spec.breakers)
+                .filter(|_| tool.builtin.is_none())
+        };
+        let (estimates, limit) = (Estimates::new(&team), setup.pool.into());
+        let pool = Purse::new(Arc::new(Bank::default())).within(
+            Key::Section("pool".into()),
+            limit,
+            estimates.kept_back(limit, 1),
+        );
         Ok(Self(Arc::new(Shared {
             names: team.graph().nodes().map(|(_, node)| node.name.clone()).collect(),
             router: Router::new(team.graph().clone(), Tasks),
             roles,
             lanes,
             tools: Toolbox::new(&team, setup.tools, &setup.protected)?,
-            pool: pool.within("pool", setup.pool.into(), Amount::default()),
-            pool_pacer: Pacer::new(setup.pool.into(), Amount::default()),
+
+            pool_pacer: (limit != Amount::UNLIMITED).then(|| Pacer::new(pool.clone())),
+            pool,
+            estimates,
             waits: Waits::default(),
+            tool_fuses: spec.tools.iter().map(tool_fuse).collect(),
+            budget_key: "budget".into(),
+            task_share_key: "limits.task_share".into(),
             approver: setup.approver,
             journal: setup.journal,
             inputs_started: AtomicU64::new(0),
@@ -171,7 +201,12 @@ impl Engine {
 
     /// Whether any agent runs on a simulated or scripted model.
     pub fn is_simulated(&self) -> bool {
-        self.0.lanes().any(|lane| lane.model.is_simulated())
+        self.0.is_simulated()
+    }
+
+    /// The tokens that calls in flight have reserved from the engine's pool, if it has a limit.
+    pub fn reserved_tokens(&self) -> u64 {
+        self.0.pool.reserved()[Resource::Tokens]
     }
 
     /// A run of one input. Await it, or [`NewRun::start`] it.
@@ -192,18 +227,4 @@ impl Engine {
         }
         Ok(NewRun::new(self.clone(), inputs))
     }
-}
-
-fn open_lane(team: &Team, id: ModelId, setup: &Setup, http: &Http) -> Result<Lane, Error> {
-    let models = team.spec().models.as_slice();
-    let (name, spec) = (&team.spec().models.keys()[id.index()], &models[id.index()]);
-    if setup.pool.usd.is_some() && spec.price.is_none() {
-        return Err(Error::NoPrice(name.clone()));
-    }
-    let model = match setup.scripts.get(name) {
-        Some(script) => Model::scripted(name, spec, script.clone()),
-        None => Model::new(name, spec, http)?,
-    };
-    let (slots, allowance) = (Slots::new(spec.concurrency), AtomicU64::new(0));
-    Ok(Lane { id, name: name.clone(), spec: spec.clone(), model, slots, allowance })
 }

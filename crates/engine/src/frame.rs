@@ -6,17 +6,24 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use remuda_policy::{Grants, Schema};
+use remuda_policy::Grants;
 use remuda_runtime::Pass;
-use remuda_types::{AgentId, EventKind, Message, Origin, Outcome, Status, TaskId, Text};
+use remuda_types::{
+    AgentId, EdgeId, EventKind, Label, Message, Origin, Outcome, Status, TaskId, Text,
+};
 use tokio::{sync::oneshot, time::Instant};
 
 use crate::{
     bank::Purse,
+    deadline::Deadline,
     engine::Shared,
+    fuse::Trial,
     halt::Halt,
+    quota::Funds,
     tree::{Tree, is_shortcoming},
 };
+
+type Reply = oneshot::Sender<Outcome>;
 
 /// What a task is asked to do.
 pub(crate) struct Order {
@@ -24,47 +31,84 @@ pub(crate) struct Order {
     pub(crate) history: Vec<Message>,
     /// The sender's call that it answers.
     pub(crate) call: Option<u32>,
+    /// Whether the sender sends others along with it.
+    pub(crate) one_of_several: bool,
+    /// Whether the same task has gone round often enough for its agent to be told so.
+    pub(crate) circling: bool,
     /// How long its edge's rate held it.
     pub(crate) held: Duration,
+    /// Its agent's breaker has let it through.
+    pub(crate) trial: Trial,
 }
 
 impl Order {
     pub(crate) fn new(text: Text) -> Self {
-        Self { text, history: Vec::new(), call: None, held: Duration::ZERO }
+        let (history, trial) = Default::default();
+        Self {
+            text,
+            history,
+            call: None,
+            one_of_several: false,
+            circling: false,
+            held: Duration::ZERO,
+            trial,
+        }
     }
 }
 
 /// What a task inherits from its sender.
-#[derive(Default)]
 pub(crate) struct Terms {
+    pub(crate) funds: Funds,
+    pub(crate) deadline: Deadline,
     /// The grants that cap its own, where its edge has `rights: caller`.
     pub(crate) cap: Option<Grants>,
-    /// The schemas that its answer will meet on the way back.
-    pub(crate) owed: Vec<Schema>,
+    /// If it is one of several: the scope that counts what it spends.
+    pub(crate) meter: Option<Arc<Purse>>,
     /// The nearest agent with state that waits for it.
     pub(crate) holder: Option<AgentId>,
+    /// A hash of its edge and its text, by which its descendants see that they go in circles.
+    pub(crate) fingerprint: Option<u64>,
+    /// Its place among the live tasks, until it ends.
+    pub(crate) place: Mutex<Option<Place>>,
+}
+
+impl Terms {
+    pub(crate) fn new(funds: Funds, deadline: Deadline) -> Self {
+        Self {
+            funds,
+            deadline,
+            cap: None,
+            meter: None,
+            holder: None,
+            fingerprint: None,
+            place: Mutex::default(),
+        }
+    }
+}
+
+/// One of the tasks that a sender may have under way.
+pub(crate) struct Place(pub(crate) Arc<Tree>, pub(crate) TaskId);
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.0.traffic.lock().end(self.1);
+    }
 }
 
 pub(crate) struct Frame {
     pub(crate) tree: Arc<Tree>,
     pub(crate) origin: Origin,
-    pub(crate) parent: Option<Arc<Frame>>,
+    pub(crate) task: Text,
+    pub(crate) edge: Option<EdgeId>,
     pub(crate) halt: Arc<Halt>,
-    pub(crate) purse: Arc<Purse>,
     pub(crate) terms: Terms,
     /// Whoever takes this out, a replica or a recall, is the one to end the task.
-    waiting: Mutex<Option<(Order, oneshot::Sender<Outcome>)>>,
+    waiting: Mutex<Option<Box<(Order, Reply)>>>,
+    /// Last, so that all which this frame shares with its ancestors is let go before them.
+    parent: Parent,
 }
 
 impl Frame {
-    pub(crate) fn root(
-        tree: &Arc<Tree>,
-        pass: Pass,
-        order: Order,
-    ) -> (Posting, impl Future<Output = Outcome> + use<>) {
-        Self::open(tree, None, pass, order, Terms::default())
-    }
-
     pub(crate) fn open(
         tree: &Arc<Tree>,
         parent: Option<&Arc<Self>>,
@@ -89,11 +133,12 @@ impl Frame {
         let frame = Arc::new(Self {
             tree: tree.clone(),
             origin,
-            parent: parent.cloned(),
+            parent: Parent(parent.cloned()),
+            task: order.text.clone(),
             halt: parent.map_or(&tree.halt, |parent| &parent.halt).beneath(),
-            purse: parent.map_or(&tree.purse, |parent| &parent.purse).clone(),
+            edge: stamp.edge(),
             terms,
-            waiting: Mutex::new(Some((order, reply))),
+            waiting: Mutex::new(Some(Box::new((order, reply)))),
         });
         let pass = pass.for_task(tree.add(frame.clone()));
         let answer = async { answer.await.unwrap_or(Outcome::bare(Status::Cancelled)) };
@@ -108,23 +153,63 @@ impl Frame {
         self.tree.run.log.emit(Some(self.origin), kind);
     }
 
-    /// The agents from the entry down to this task's.
-    pub(crate) fn path(&self) -> Vec<&str> {
-        let frames = std::iter::successors(Some(self), |frame| frame.parent.as_deref());
-        let mut path: Vec<_> = frames.map(|frame| self.engine().name(frame.origin.agent)).collect();
+    pub(crate) fn parent(&self) -> Option<&Self> {
+        self.parent.0.as_deref()
+    }
+
+    /// This task, its sender, and so on up to the input's first.
+    pub(crate) fn lineage(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |frame| frame.parent())
+    }
+
+    /// The agents of its `last` few ancestors, down to its own and on to `next`.
+    pub(crate) fn path(&self, last: usize, next: AgentId) -> String {
+        let agents =
+            [next].into_iter().chain(self.lineage().take(last).map(|frame| frame.origin.agent));
+        let mut path: Vec<_> = agents.map(|agent| self.engine().name(agent)).collect();
         path.reverse();
-        path
+        path.join(" -> ")
+    }
+
+    fn why_halted(&self) -> Outcome {
+        self.halt.cause().cloned().unwrap_or(Outcome::bare(Status::Cancelled))
     }
 
     /// Takes the task up, unless it has been recalled.
     pub(crate) fn claim(self: &Arc<Self>) -> Option<(Order, Duty)> {
-        let (order, reply) = self.waiting.lock().take()?;
+        let (order, reply) = *self.waiting.lock().take()?;
         Some((order, Duty { frame: self.clone(), reply: Some(reply) }))
     }
 
     /// Ends the task undelivered, unless a replica has taken it up.
     pub(crate) fn recall(self: &Arc<Self>) {
-        drop(self.claim());
+        if let Some((_, mut duty)) = self.claim() {
+            let cause = self.why_halted();
+            let rule = cause
+                .reason
+                .clone()
+                .filter(|_| cause.status == Status::Stopped)
+                .unwrap_or(cause.status.as_str().into());
+            self.emit(EventKind::Undelivered { edge: self.edge, rule, why: cause.why().into() });
+            duty.finish(cause);
+        }
+    }
+
+    pub(crate) fn cancel(self: &Arc<Self>) {
+        self.halt.cancel();
+        self.recall();
+    }
+}
+
+struct Parent(Option<Arc<Frame>>);
+
+impl Drop for Parent {
+    /// Lets go of a long chain of ancestors one by one, where recursion could overflow the stack.
+    fn drop(&mut self) {
+        let mut above = self.0.take();
+        while let Some(mut frame) = above.and_then(Arc::into_inner) {
+            above = frame.parent.0.take();
+        }
     }
 }
 
@@ -148,13 +233,13 @@ impl Posting {
         &self.letter.0
     }
 
-    /// Waits for the edge's rate, which counts as the input's own time.
+    /// Waits for the edge's rate. Only the time at the front of its line is the input's own.
     pub(crate) async fn pace(&mut self) {
         if self.pass.is_rated() {
             let frame = &self.letter.0;
-            let (_working, since) = (frame.tree.working(), Instant::now());
-            frame.engine().router.pace(&mut self.pass).await;
-            if let Some((order, _)) = &mut *frame.waiting.lock() {
+            let since = Instant::now();
+            frame.engine().router.pace(&mut self.pass, || frame.tree.working()).await;
+            if let Some((order, _)) = frame.waiting.lock().as_deref_mut() {
                 order.held = since.elapsed();
             }
         }
@@ -176,7 +261,7 @@ impl Posting {
 /// The duty to end a task. However it is let go, the task ends exactly once.
 pub(crate) struct Duty {
     frame: Arc<Frame>,
-    reply: Option<oneshot::Sender<Outcome>>,
+    reply: Option<Reply>,
 }
 
 impl Duty {
@@ -184,12 +269,13 @@ impl Duty {
         let Some(reply) = self.reply.take() else { return };
         let Frame { tree, origin, .. } = &*self.frame;
         // Nobody hears how a notified task ends, so an input that is halted has to note it here.
-        if is_shortcoming(&outcome)
-            || outcome.status != Status::Completed && tree.halt.cause().is_some()
-        {
-            tree.falls_short(&outcome);
+        if let Some(halted) = tree.halt.cause().filter(|_| outcome.status != Status::Completed) {
+            tree.falls_short(halted);
+        } else if is_shortcoming(&outcome) {
+            tree.falls_short(&Outcome { label: Label::CLEAN, output: None, ..outcome.clone() });
         }
         self.frame.emit(EventKind::TaskFinished { outcome: outcome.clone() });
+        self.frame.terms.place.lock().take();
         let _ = reply.send(outcome);
         tree.remove(origin.task);
     }
@@ -198,9 +284,7 @@ impl Duty {
 impl Drop for Duty {
     fn drop(&mut self) {
         if self.reply.is_some() {
-            self.finish(
-                self.frame.halt.cause().cloned().unwrap_or(Outcome::bare(Status::Cancelled)),
-            );
+            self.finish(self.frame.why_halted());
         }
     }
 }

@@ -1,27 +1,53 @@
-//! The way of every tool call: the policy, a person if need be, the budget, the journal, the tool.
+//! What decides on every tool call: the policy, and then a person if it says so.
 
 use std::sync::Arc;
 
-use remuda_budget::{Amount, Resource};
 use remuda_policy::{Call, Decision as Ruled, Held, Permit, Ruling};
 use remuda_types::{
-    ApprovalRequest, CallResult, CallStatus, Effect, EventKind, Label, Outcome, Status, Text,
-    ToolId, Verdict,
+    ApprovalRequest, CallResult, Effect, EventKind, Label, Outcome, Status, Text, ToolId, Verdict,
 };
 
 use crate::{
     Decision,
-    drive::journal_failed,
+    ending::Called,
+    frame::Frame,
     worker::{Worker, refused},
 };
 
-/// A call's result, or the outcome that keeps its task from going on.
-pub(crate) type Called = Result<CallResult, Outcome>;
+/// Who wants a call made.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Asker {
+    Agent,
+    /// The agent's `until`, for which an error is an answer and no fault of the tool.
+    Check,
+}
+
+/// One call on its way through the gate.
+#[derive(Clone, Copy)]
+pub(crate) struct Proposed {
+    pub(crate) call: u32,
+    pub(crate) tool: ToolId,
+    pub(crate) asker: Asker,
+    /// The label with which its arguments were written, and their size.
+    pub(crate) label: Label,
+    pub(crate) bytes: u64,
+}
 
 pub(crate) enum Gated {
     Allowed(Permit),
     Held(Box<Held>),
     Refused(CallResult),
+}
+
+/// A held call that is withdrawn if its wait is dropped.
+struct Asking<'a>(Option<&'a Frame>, u32);
+
+impl Drop for Asking<'_> {
+    fn drop(&mut self) {
+        if let Some(frame) = self.0 {
+            frame.emit(EventKind::ApprovalWithdrawn { call: self.1 });
+        }
+    }
 }
 
 impl Worker {
@@ -30,87 +56,82 @@ impl Worker {
         matches!(self.team().policy().contract(tool).effect, Some(Effect::Compute | Effect::Read))
     }
 
-    /// Decides on a call whose arguments were written with `label`.
-    pub(crate) fn gate(&self, call: u32, tool: ToolId, arguments: &str, label: Label) -> Gated {
+    /// Takes one call all the way.
+    pub(crate) async fn call_tool(
+        &self,
+        call: u32,
+        tool: ToolId,
+        arguments: &str,
+        asker: Asker,
+    ) -> Called {
+        let proposed =
+            Proposed { call, tool, asker, label: self.label(), bytes: arguments.len() as u64 };
+        match self.gate(proposed, arguments) {
+            Gated::Allowed(permit) => self.run_tool(proposed, permit).await,
+            Gated::Held(held) => Box::pin(self.run_held(proposed, *held)).await,
+            Gated::Refused(result) => Ok(result),
+        }
+    }
+
+    pub(crate) fn gate(&self, proposed: Proposed, arguments: &str) -> Gated {
         let (policy, tree) = (self.team().policy(), &self.frame.tree);
-        let proposed = Call {
+        let call = Call {
             agent: self.agent(),
-            tool,
+            tool: proposed.tool,
             arguments,
-            label,
+            label: proposed.label,
             cap: self.frame.terms.cap.as_ref(),
             trusted_input: tree.trusted_task.as_deref(),
         };
-        let ruled = match policy.examine(proposed) {
+        let examined = match proposed.asker {
+            Asker::Agent => policy.examine(call),
+            Asker::Check => policy.examine_check(call),
+        };
+        // Before the decision, so that a call which cannot run uses no limit and troubles no person.
+        let ruled = match examined.and_then(|proposal| self.tool_is_up(proposed).map(|()| proposal))
+        {
             Ok(proposal) => policy.decide(&mut tree.run.policy.lock(), proposal),
             Err(ruling) => Ruled::Deny(ruling),
         };
-        self.record(call, tool, label, ruled)
+        self.record(proposed, ruled)
     }
 
-    fn record(&self, call: u32, tool: ToolId, label: Label, ruled: Ruled) -> Gated {
+    fn record(&self, Proposed { call, tool, label, .. }: Proposed, ruled: Ruled) -> Gated {
         let (verdict, rule, gated) = match ruled {
             Ruled::Allow(permit) => (Verdict::Allow, permit.rule().clone(), Gated::Allowed(permit)),
             Ruled::Ask(held) => {
                 (Verdict::Ask, held.ruling().rule.clone(), Gated::Held(Box::new(held)))
             }
-            Ruled::Deny(Ruling { rule, why }) => {
-                let result = refused(format_args!("{why} (rule: {rule})"));
-                (Verdict::Deny, rule, Gated::Refused(result))
+            Ruled::Deny(ruling) => {
+                (Verdict::Deny, ruling.rule.clone(), Gated::Refused(denial(&ruling)))
             }
         };
         self.frame.emit(EventKind::CallDecided { call, tool, verdict, rule, label });
         gated
     }
 
-    pub(crate) async fn run_tool(&self, call: u32, permit: Permit) -> Called {
-        let (run, tool) = (&self.frame.tree.run, permit.tool());
-        if let Err(shortfall) = self.frame.purse.charge(Amount::only(Resource::ToolCalls, 1)) {
-            return Err(Outcome::stopped(shortfall.key(), shortfall.to_string()));
-        }
-        self.frame.emit(EventKind::ToolStarted { call, tool });
-        if !self.only_reads(tool)
-            && let Err(error) = run.log.acknowledged().await
-        {
-            let failure = journal_failed(&error);
-            run.halt.throw(failure.clone());
-            return Err(failure);
-        }
-        let attempt = permit.attempt();
-        let output = self.engine().tools.run(permit).await;
-        if output.status == CallStatus::Unknown {
-            run.policy.lock().unknown(attempt);
-        }
-        let (content, label) = match output.status {
-            CallStatus::Ok => (output.content.into(), self.team().policy().contract(tool).result),
-            CallStatus::Refused => return Ok(refused(output.content)),
-            _ => (
-                format!("Error: {}", output.content).into(),
-                self.team().policy().contract(tool).result,
-            ),
-        };
-        Ok(CallResult { status: output.status, content, label })
-    }
-
     /// Puts a held call to a person, and runs it if they approve and its limits still hold.
-    pub(crate) async fn run_held(&self, call: u32, held: Held, label: Label) -> Called {
-        let (tree, tool) = (&self.frame.tree, held.tool());
-        let request = Arc::new(self.request(call, &held, label));
+    pub(crate) async fn run_held(&self, proposed: Proposed, held: Held) -> Called {
+        let (tree, call) = (&self.frame.tree, proposed.call);
+        let request = Arc::new(self.request(proposed, &held));
         let id = request.id.clone();
         self.frame.emit(EventKind::ApprovalRequested { call, request: request.clone() });
+        let mut asking = Asking(Some(&self.frame), call);
         let decision = match &self.engine().approver {
             Some(approver) => {
-                let _held = tree.held();
-                // An agent with state stays seated, but it is no more at work than any other.
-                let _idle = self.holds_state().then(|| tree.in_line());
-                self.away(approver.decide(request)).await
+                self.away(async {
+                    let _held = tree.held();
+                    approver.decide(request).await
+                })
+                .await
             }
             None => Decision::Later,
         };
+        asking.0 = None;
         if decision == Decision::Later {
             let waiting = Outcome::bare(Status::Waiting);
             tree.falls_short(&waiting);
-            return Err(waiting);
+            return Err(waiting.into());
         }
         self.frame.emit(EventKind::ApprovalDecided {
             call,
@@ -125,18 +146,22 @@ impl Worker {
                 .approved(&mut tree.run.policy.lock(), held)
                 .map_or_else(Ruled::Deny, Ruled::Allow),
         };
-        match self.record(call, tool, label, ruled) {
+        match self.record(proposed, ruled) {
             Gated::Allowed(permit) => {
                 let _working = tree.working();
-                self.run_tool(call, permit).await
+                self.run_tool(proposed, permit).await
             }
             Gated::Refused(result) => Ok(result),
-            Gated::Held(_) => Err(Outcome::bare(Status::Waiting)),
+            Gated::Held(_) => Err(Outcome::bare(Status::Waiting).into()),
         }
     }
 
-    fn request(&self, call: u32, held: &Held, label: Label) -> ApprovalRequest {
-        let contract = self.team().policy().contract(held.tool());
+    fn request(
+        &self,
+        Proposed { call, tool, label, .. }: Proposed,
+        held: &Held,
+    ) -> ApprovalRequest {
+        let contract = self.team().policy().contract(tool);
         ApprovalRequest {
             id: format!("{}-{}-{call}", self.frame.tree.run.log.run, self.frame.origin.task.0),
             agent: self.name().to_owned(),
@@ -148,6 +173,10 @@ impl Worker {
             why: held.ruling().why.clone(),
         }
     }
+}
+
+pub(crate) fn denial(Ruling { rule, why }: &Ruling) -> CallResult {
+    refused(format_args!("{why} (rule: {rule})"))
 }
 
 fn denied(reason: &str) -> Ruling {

@@ -40,8 +40,10 @@ impl Halt {
 
     /// Why this switch, or the nearest above it, was thrown.
     pub(crate) fn cause(&self) -> Option<&Outcome> {
-        std::iter::successors(Some(self), |halt| halt.above.as_deref())
-            .find_map(|halt| halt.cause.get())
+        std::iter::successors(self.token.is_cancelled().then_some(self), |halt| {
+            halt.above.as_deref()
+        })
+        .find_map(|halt| halt.cause.get())
     }
 
     /// Does `work`, unless or until the switch is thrown.

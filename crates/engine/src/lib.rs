@@ -5,24 +5,35 @@
 //! replica (`dispatch`), a model (`llm`) or Rust code (`native`) does it, through the same gate
 //! (`gate`) and the same edges (`edges`). All that happens goes through one `log`.
 
+mod alerts;
 mod answer;
 mod approval;
 mod bank;
+mod deadline;
 mod dispatch;
 mod drive;
 mod edges;
+mod ending;
 mod engine;
+mod estimate;
 mod frame;
+mod fuse;
 mod gate;
 mod halt;
 mod input;
+mod lane;
 mod llm;
 mod log;
 mod native;
 mod pacer;
+mod permission;
+mod quota;
 mod role;
 mod run;
 mod seat;
+mod supervise;
+mod toolcall;
+mod traffic;
 mod tree;
 mod words;
 mod worker;

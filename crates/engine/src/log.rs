@@ -3,9 +3,11 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use parking_lot::Mutex;
-use remuda_journal::{InputReport, Journal, JournalError, Summary};
+use remuda_journal::{InputReport, JournalError, Summary};
 use remuda_types::{Event, EventKind, Origin, RunId};
 use tokio::{sync::Notify, time::Instant};
+
+use crate::{alerts::Alerts, engine::Shared};
 
 /// A subscriber that falls further behind than this reads from the journal, or misses events.
 const RECENT_EVENTS: usize = 65_536;
@@ -16,6 +18,7 @@ struct State {
     started: Option<Instant>,
     count: u64,
     summary: Summary,
+    alerts: Alerts,
     /// Kept only for a run that has a subscriber.
     recent: Option<VecDeque<Arc<Event>>>,
     closed: bool,
@@ -23,34 +26,42 @@ struct State {
 
 pub(crate) struct Log {
     pub(crate) run: RunId,
-    journal: Option<Arc<dyn Journal>>,
+    engine: Arc<Shared>,
     state: Mutex<State>,
     changed: Notify,
 }
 
 impl Log {
-    pub(crate) fn new(run: RunId, journal: Option<Arc<dyn Journal>>) -> Self {
-        Self { run, journal, state: Mutex::default(), changed: Notify::new() }
+    pub(crate) fn new(run: RunId, engine: Arc<Shared>) -> Self {
+        Self { run, engine, state: Mutex::default(), changed: Notify::new() }
     }
 
     pub(crate) fn emit(&self, origin: Option<Origin>, kind: EventKind) {
         let state = &mut *self.state.lock();
-        if state.summary.is_finished() {
-            return;
-        }
+        let mut next = Some(kind).filter(|_| !state.summary.is_finished());
         let now = Instant::now();
-        let event =
-            Event { seq: state.count, at: now - *state.started.get_or_insert(now), origin, kind };
-        state.count += 1;
-        state.summary.apply(&event);
+        let at = now - *state.started.get_or_insert(now);
+        while let Some(kind) = next {
+            let event = Event { seq: state.count, at, origin, kind };
+            state.count += 1;
+            state.summary.apply(&event);
+            next = state
+                .alerts
+                .apply(&self.engine.team, &event, &state.summary)
+                .map(EventKind::Alerted);
+            self.keep(state, event);
+        }
         if origin.is_none() || state.recent.is_some() {
             self.changed.notify_waiters();
         }
-        if self.journal.is_none() && state.recent.is_none() {
+    }
+
+    fn keep(&self, state: &mut State, event: Event) {
+        if self.engine.journal.is_none() && state.recent.is_none() {
             return;
         }
         let event = Arc::new(event);
-        if let Some(journal) = &self.journal {
+        if let Some(journal) = &self.engine.journal {
             journal.append(&self.run, &event);
         }
         if let Some(recent) = &mut state.recent {
@@ -63,7 +74,7 @@ impl Log {
 
     /// Ends when the journal has every event so far.
     pub(crate) async fn acknowledged(&self) -> Result<(), JournalError> {
-        match &self.journal {
+        match &self.engine.journal {
             Some(journal) => journal.acknowledge(&self.run).await,
             None => Ok(()),
         }
@@ -145,6 +156,7 @@ impl Events {
         let recent = self.log.until(from_recent).await?;
         let journal = self
             .log
+            .engine
             .journal
             .as_ref()
             .filter(|_| recent.front().is_some_and(|first| first.seq > self.next));

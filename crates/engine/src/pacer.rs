@@ -1,39 +1,47 @@
-//! Holds an input back until its pool is likely to cover it.
+//! Holds an input, or one of a supervisor's tasks, back until its pool is likely to cover it.
+
+use std::sync::Arc;
 
 use parking_lot::Mutex;
-use remuda_budget::{Amount, Pace};
-use remuda_types::Limits;
+use remuda_budget::{Amount, Guess, Pace};
 use tokio::sync::Notify;
 
 use crate::bank::Purse;
 
 pub(crate) struct Pacer {
+    pool: Arc<Purse>,
     pace: Mutex<Pace>,
-    /// Inputs ask one at a time, in order of arrival.
+    /// They ask one at a time, in order of arrival.
     line: tokio::sync::Mutex<()>,
     ended: Notify,
 }
 
 impl Pacer {
-    /// A pacer for a pool, if the pool has a limit.
-    pub(crate) fn new(limit: Amount, kept: Amount) -> Option<Self> {
-        (limit != Limits::default().into()).then(|| Self {
-            pace: Mutex::new(Pace::new(limit - kept)),
+    /// A pacer for what `pool` has left now.
+    pub(crate) fn new(pool: Arc<Purse>) -> Self {
+        Self {
+            pace: Mutex::new(Pace::new(pool.room())),
+            pool,
             line: tokio::sync::Mutex::new(()),
             ended: Notify::new(),
-        })
+        }
     }
 
-    pub(crate) async fn start(&self, pool: &Purse, first_call: Amount) -> Paced<'_> {
+    pub(crate) fn set_aside(&self, aside: bool) {
+        self.pace.lock().set_aside(aside);
+        self.ended.notify_one();
+    }
+
+    pub(crate) async fn start(&self, guess: Guess) -> Paced<'_> {
         let _front = self.line.lock().await;
-        while !self.pace.lock().try_start(first_call, pool.spent()) {
+        while !self.pace.lock().try_start(guess, self.pool.room()) {
             self.ended.notified().await;
         }
         Paced { pacer: self, cost: Amount::default(), whole: false }
     }
 }
 
-/// An input under way. Its fields are reported when it is dropped.
+/// Work under way. Its fields are reported when it is dropped.
 pub(crate) struct Paced<'a> {
     pacer: &'a Pacer,
     pub(crate) cost: Amount,

@@ -11,7 +11,7 @@ use remuda_policy::Schema;
 use remuda_team::Team;
 use remuda_types::{AgentId, EdgeId, EdgeKind, Label, ToolDefinition};
 
-use crate::{NativeAgent, engine::Lane, words};
+use crate::{NativeAgent, fuse::Fuse, lane::Lane, words};
 
 /// What does an agent's tasks.
 pub(crate) enum Mind {
@@ -51,7 +51,7 @@ impl Role {
     }
 }
 
-/// An agent's edges, as its tasks look them up.
+/// An agent's edges, as its tasks look them up, and its breaker.
 pub(crate) struct Kit {
     /// By the name that a model calls them.
     pub(crate) by_call: HashMap<String, EdgeId>,
@@ -60,6 +60,8 @@ pub(crate) struct Kit {
     pub(crate) callable: Vec<EdgeId>,
     pub(crate) next: Vec<EdgeId>,
     pub(crate) delegates: bool,
+    pub(crate) has_tools: bool,
+    pub(crate) fuse: Option<Arc<Fuse>>,
     prompt: OnceLock<Arc<Prompt>>,
 }
 
@@ -80,6 +82,13 @@ impl Kit {
             callable,
             next,
             delegates: edges.iter().any(|&id| graph.edge(id).kind == EdgeKind::Delegate),
+            fuse: Fuse::new(
+                "agents",
+                &graph.node(agent).name,
+                team.agent_spec(agent).breaker.as_deref(),
+                &team.spec().breakers,
+            ),
+            has_tools: team.policy().grants(agent).iter().next().is_some(),
             prompt: OnceLock::new(),
         }
     }
@@ -90,10 +99,10 @@ impl Kit {
         team: &Team,
         agent: AgentId,
         lane: &Lane,
-        owed: &[Schema],
+        owed: &[&Schema],
     ) -> Arc<Prompt> {
-        let build = |owed: &[Schema]| {
-            let schemas = team.agent(agent).returns.iter().chain(owed);
+        let build = |owed: &[&Schema]| {
+            let schemas = team.agent(agent).returns.iter().chain(owed.iter().copied());
             let system = words::system(&team.agent_spec(agent).prompt, schemas);
             lane.model.prompt(
                 &team.graph().node(agent).name,
@@ -101,12 +110,7 @@ impl Kit {
                 &self.definitions(team, agent),
             )
         };
-        // Where a `next` edge is sure to be followed, the last agent of the chain owes that answer.
-        if owed.is_empty() || self.next.iter().any(|&edge| team.edge(edge).when.is_none()) {
-            self.prompt.get_or_init(|| build(&[])).clone()
-        } else {
-            build(owed)
-        }
+        if owed.is_empty() { self.prompt.get_or_init(|| build(&[])).clone() } else { build(owed) }
     }
 
     /// Everything that the agent's model can call.

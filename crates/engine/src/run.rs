@@ -7,12 +7,11 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use remuda_journal::{Progress, Report};
-use remuda_types::{RunId, Text};
+use remuda_types::{Origin, RunId, Text};
 
 use crate::{
     Engine, Events, Input, Results,
     drive::RunCore,
-    halt::Halt,
     log::{Log, Writer},
 };
 
@@ -27,7 +26,7 @@ pub struct NewRun {
 
 impl NewRun {
     pub(crate) fn new(engine: Engine, inputs: Vec<Input>) -> Self {
-        let log = Writer(Arc::new(Log::new(new_id(), engine.0.journal.clone())));
+        let log = Writer(Arc::new(Log::new(new_id(), engine.0.clone())));
         Self { engine, inputs, principal: None, log }
     }
 
@@ -45,7 +44,7 @@ impl NewRun {
     pub fn start(self) -> Run {
         let Self { engine, inputs, principal, log } = self;
         let core = RunCore::open(engine, log.0.clone(), inputs.len(), principal);
-        let run = Run { log: log.0.clone(), halt: core.halt.clone() };
+        let run = Run(core.clone());
         tokio::spawn(async move {
             core.drive(inputs).await;
             drop(log);
@@ -65,36 +64,41 @@ impl IntoFuture for NewRun {
 
 /// A run under way. Dropping it cancels the run.
 #[must_use = "dropping a run cancels it"]
-pub struct Run {
-    log: Arc<Log>,
-    halt: Arc<Halt>,
-}
+pub struct Run(Arc<RunCore>);
 
 impl Run {
     /// The run's id.
     pub fn id(&self) -> &RunId {
-        &self.log.run
+        &self.0.log.run
     }
 
     /// The run at this moment.
     pub fn progress(&self) -> Progress {
-        self.log.summary(remuda_journal::Summary::progress)
+        self.0.log.summary(remuda_journal::Summary::progress)
     }
 
     /// Each input's result as it ends, from the first.
     pub fn results(&self) -> Results {
-        Results::new(&self.log)
+        Results::new(&self.0.log)
     }
 
     /// Ends every task, closes their streams and settles their spend. Finished results are kept.
     pub fn cancel(&self) {
-        self.halt.cancel();
+        self.0.halt.cancel();
+    }
+
+    /// Cancels one task, named as in its events, and all that it has sent. Its caller gets that as a
+    /// result and goes on. Says whether the task was still under way.
+    pub fn cancel_task(&self, task: Origin) -> bool {
+        let tree = self.0.trees.lock().get(&task.input).and_then(std::sync::Weak::upgrade);
+        let frame = tree.and_then(|tree| tree.frame(task.task));
+        frame.inspect(|frame| frame.cancel()).is_some()
     }
 
     /// Waits for the run to end. Dropping this future does not cancel the run.
     pub async fn report(&self) -> Report {
-        self.log.closed().await;
-        self.log.summary(|summary| summary.report(self.id().clone()))
+        self.0.log.closed().await;
+        self.0.log.summary(|summary| summary.report(self.id().clone()))
     }
 }
 

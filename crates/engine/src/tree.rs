@@ -7,6 +7,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use remuda_budget::Key;
 use remuda_runtime::Stopwatch;
 use remuda_team::BudgetSpec;
 use remuda_types::{InputId, Outcome, Rank, Status, TaskId, Text, Trust};
@@ -14,16 +15,20 @@ use tokio::sync::Notify;
 
 use crate::{
     Input,
-    bank::Purse,
-    drive::{RunCore, stop_at},
-    frame::{Frame, Order},
+    deadline::{Deadline, watched},
+    drive::RunCore,
+    frame::{Frame, Order, Terms},
     halt::Halt,
+    quota::{Funds, Shares},
+    traffic::Traffic,
 };
 
 #[derive(Default)]
 struct Tasks {
     live: BTreeMap<TaskId, Arc<Frame>>,
     sent: u64,
+    /// Calls that wait for a person.
+    held: u32,
     /// What keeps the input from counting as completed, whatever its entry agent answers.
     shortcoming: Option<Outcome>,
 }
@@ -32,10 +37,12 @@ pub(crate) struct Tree {
     pub(crate) run: Arc<RunCore>,
     pub(crate) id: InputId,
     pub(crate) halt: Arc<Halt>,
-    pub(crate) purse: Arc<Purse>,
+    pub(crate) deadline: Deadline,
+    pub(crate) shares: Shares,
+    pub(crate) traffic: Mutex<Traffic>,
     /// The task's own words if they are trusted: the only text that can vouch for a value.
     pub(crate) trusted_task: Option<Text>,
-    clock: Stopwatch,
+    worked: Stopwatch,
     tasks: Mutex<Tasks>,
     emptied: Notify,
 }
@@ -43,50 +50,82 @@ pub(crate) struct Tree {
 impl Tree {
     /// Sends an input to the entry agent, and waits until none of its tasks is left.
     pub(crate) async fn grow(run: &Arc<RunCore>, id: InputId, input: Input) -> Outcome {
-        let engine = &run.engine;
-        let spec = engine.team.spec();
+        let (engine, spec) = (&run.engine, run.engine.team.spec());
         let limit = spec.budget.input_limits().into();
         let trusted = input.task_label(spec.input).trust == Trust::Trusted;
         let tree = Arc::new(Self {
             run: run.clone(),
             id,
             halt: run.halt.beneath(),
-            purse: run.purse.within("budget", limit, engine.kept_back(limit, 1)),
+            deadline: Deadline::of_budget(spec.budget.time.unwrap_or(BudgetSpec::INPUT_TIME)),
+            shares: Shares::of(limit),
+            traffic: Mutex::default(),
             trusted_task: trusted.then(|| input.task.clone()),
-            clock: Stopwatch::work(),
+            worked: Stopwatch::work(),
             tasks: Mutex::default(),
             emptied: Notify::new(),
         });
+        run.trees.lock().insert(id, Arc::downgrade(&tree));
+
+        let Funds { purse, ceiling } = run.funds();
+        let purse = purse.within(
+            Key::Section(engine.budget_key.clone()),
+            limit,
+            engine.estimates.kept_back(limit, 1),
+        );
+        let funds = Funds { purse, ceiling: ceiling.zip(limit, u64::min) }.for_task(
+            &tree,
+            engine.team.entry(),
+            None,
+        );
         let (text, label) = input.message(spec.input);
         let rank = Rank::of_input(engine.inputs_started.fetch_add(1, Relaxed));
         let pass = engine.router.enter(engine.team.entry(), label, rank);
-        let (posting, answer) = Frame::root(&tree, pass, Order::new(text));
+        let (posting, answer) =
+            Frame::open(&tree, None, pass, Order::new(text), Terms::new(funds, tree.deadline));
 
         let work = async {
+            let root = posting.frame().clone();
             let ran = async {
-                posting.send().await;
+                let _ = root.halt.guard(pin!(posting.send())).await;
                 tree.empty().await;
             };
             if tree.halt.guard(pin!(ran)).await.is_err() {
                 tree.recall();
             }
         };
-        let time = spec.budget.time.is_none().then_some(BudgetSpec::INPUT_TIME);
-        tokio::select! {
-            biased;
-            () = work => {}
-            () = stop_at(&tree.clock, time, &tree.halt) => {}
-        }
+        // A limit on the whole run has the run's one timer.
+        let timer = spec
+            .budget
+            .time
+            .is_none()
+            .then(|| Box::pin(tree.deadline.enforce(&tree.worked, engine, &tree.halt)));
+        watched(pin!(work), timer).await;
         tree.empty().await;
+        run.trees.lock().remove(&id);
         tree.conclude(answer.await)
     }
 
-    /// Adds a task, made by `frame` from its number in this tree.
+    /// The clock of its deadlines: the run's if `budget.time` is set, and else its own working time,
+    /// so that a default meant for one task does not run out while a batch's other inputs are served.
+    pub(crate) fn clock(&self) -> &Stopwatch {
+        if self.run.engine.team.spec().budget.time.is_some() {
+            &self.run.clock
+        } else {
+            &self.worked
+        }
+    }
+
+    /// Adds a task, and gives its number in this tree.
     pub(crate) fn add(&self, frame: Arc<Frame>) -> u64 {
         let mut tasks = self.tasks.lock();
         tasks.live.insert(frame.origin.task, frame);
         tasks.sent += 1;
         tasks.sent - 1
+    }
+
+    pub(crate) fn frame(&self, task: TaskId) -> Option<Arc<Frame>> {
+        self.tasks.lock().live.get(&task).cloned()
     }
 
     pub(crate) fn remove(&self, task: TaskId) {
@@ -98,11 +137,7 @@ impl Tree {
         drop((tasks, removed));
     }
 
-    pub(crate) fn live(&self) -> usize {
-        self.tasks.lock().live.len()
-    }
-
-    /// Notes that some of the input's work was left undone for want of budget or a decision.
+    /// Notes that some of the input's work was left undone, whatever its entry agent answers.
     pub(crate) fn falls_short(&self, outcome: &Outcome) {
         let shortcoming = &mut self.tasks.lock().shortcoming;
         if shortcoming.as_ref().is_none_or(|known| known.status < outcome.status) {
@@ -112,12 +147,35 @@ impl Tree {
 
     /// Runs the input's clock and the run's by so many more pieces of work and waits for a person.
     pub(crate) fn tick(&self, working: i32, held: i32) {
-        self.clock.change(working, held);
+        self.worked.change(working, held);
         self.run.clock.change(working, held);
+        if held != 0 {
+            let mut tasks = self.tasks.lock();
+            let was_held = tasks.held > 0;
+            tasks.held = tasks.held.saturating_add_signed(held);
+            if was_held != (tasks.held > 0) {
+                self.run.pacers().for_each(|pacer| pacer.set_aside(!was_held));
+            }
+        }
+    }
+
+    /// Work that holds no replica, such as a wait for an edge's rate.
+    pub(crate) fn working(&self) -> Ticking<'_> {
+        self.ticking(1, 0)
+    }
+
+    /// A call waits for a person.
+    pub(crate) fn held(&self) -> Ticking<'_> {
+        self.ticking(0, 1)
+    }
+
+    fn ticking(&self, working: i32, held: i32) -> Ticking<'_> {
+        self.tick(working, held);
+        Ticking { tree: self, working, held }
     }
 
     async fn empty(&self) {
-        while self.live() > 0 {
+        while !self.tasks.lock().live.is_empty() {
             self.emptied.notified().await;
         }
     }
@@ -130,10 +188,9 @@ impl Tree {
 
     fn conclude(&self, answer: Outcome) -> Outcome {
         let noted = self.tasks.lock().shortcoming.take();
-        let graver = noted.filter(|noted| noted.status > answer.status);
-        match graver {
-            Some(Outcome { status, reason, detail, .. }) => {
-                Outcome { status, reason, detail, ..answer }
+        match noted.filter(|noted| noted.status > answer.status) {
+            Some(Outcome { status, reason, detail, label, .. }) => {
+                Outcome { status, reason, detail, label: label.join(answer.label), ..answer }
             }
             None => answer,
         }
@@ -145,28 +202,6 @@ pub(crate) struct Ticking<'a> {
     tree: &'a Tree,
     working: i32,
     held: i32,
-}
-
-impl Tree {
-    /// Work that holds no replica, such as a wait for an edge's rate.
-    pub(crate) fn working(&self) -> Ticking<'_> {
-        self.ticking(1, 0)
-    }
-
-    /// A task that holds a replica stands in line behind other inputs.
-    pub(crate) fn in_line(&self) -> Ticking<'_> {
-        self.ticking(-1, 0)
-    }
-
-    /// A call waits for a person.
-    pub(crate) fn held(&self) -> Ticking<'_> {
-        self.ticking(0, 1)
-    }
-
-    fn ticking(&self, working: i32, held: i32) -> Ticking<'_> {
-        self.tick(working, held);
-        Ticking { tree: self, working, held }
-    }
 }
 
 impl Drop for Ticking<'_> {

@@ -16,8 +16,36 @@ pub(crate) const WRITE_UP: &str = "The budget is nearly spent, so no more calls 
 pub(crate) const TRUNCATED: &str = "Your reply reached its output limit before this call was \
     complete, so it did not run. Try again with shorter arguments or fewer calls.";
 
+pub(crate) const REPLAN: &str = "You are repeating steps that gave the same outcome before. Stop \
+    and think again: try another way, answer with what you have, or give up. Further repeats end the task.";
+
+pub(crate) const CIRCLING: &str = "This same task has already gone round the team several times. Do \
+    not pass it on again: try another way, answer with what you have, or give up.";
+
+/// An answer that starts with this is a failure. It is no tool, so it works on every model.
+const GIVE_UP: &str = "GIVE UP:";
+
+/// The reason that an answer gives, if it gives up.
+pub(crate) fn given_up(answer: &str) -> Option<&str> {
+    // Models like to set such a marker in bold.
+    let (start, reason) =
+        answer.trim_start().trim_start_matches('*').split_at_checked(GIVE_UP.len())?;
+    start.eq_ignore_ascii_case(GIVE_UP).then(|| reason.trim_start_matches('*').trim())
+}
+
+pub(crate) fn running_low(left: &str) -> String {
+    format!("The budget is running low: {left} left. Finish now with what you have.")
+}
+
+pub(crate) fn check_failed(tool: &str, result: &str) -> String {
+    format!(
+        "You are not done: the check `{tool}` failed. Mend the cause, then answer again.\n\n{result}"
+    )
+}
+
 pub(crate) fn system<'a>(prompt: &str, returns: impl Iterator<Item = &'a Schema>) -> String {
-    returns.fold(prompt.to_owned(), |mut system, schema| {
+    let system = format!("{prompt}\n\nOnly if the task cannot be done, answer `{GIVE_UP} <why>`.");
+    returns.fold(system, |mut system, schema| {
         let schema = schema.value();
         let _ = write!(
             system,

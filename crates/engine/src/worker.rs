@@ -1,29 +1,62 @@
 //! A task that has started. Models and Rust code act through this alike.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, atomic::AtomicU32};
 
 use parking_lot::Mutex;
 use remuda_runtime::Stamp;
-use remuda_team::Team;
-use remuda_types::{AgentId, CallResult, CallStatus, Label, Text};
+use remuda_team::{AgentSpec, LimitsSpec, Team};
+use remuda_types::{AgentId, CallResult, CallStatus, Label};
 
 use crate::{
+    bank::Purse,
+    deadline::Deadline,
     engine::Shared,
     frame::Frame,
+    pacer::Pacer,
+    quota::AgentQuota,
     role::{Kit, Role},
     seat::Seat,
 };
 
 pub(crate) struct Worker {
     pub(crate) frame: Arc<Frame>,
-    pub(crate) task: Text,
+
     pub(crate) seat: Seat,
+    pub(crate) quota: Option<Arc<AgentQuota>>,
+    /// Its funds, and its agent's quota, which the tasks that it sends do not draw from.
+    pub(crate) purse: Arc<Purse>,
+    pub(crate) deadline: Deadline,
+    /// Paces the tasks that it sends out side by side.
+    pub(crate) pacer: OnceLock<Box<Pacer>>,
+    /// How many of the tasks that it waited for were stopped for going in circles.
+    pub(crate) looped_delegates: AtomicU32,
     stamp: Mutex<Stamp>,
 }
 
 impl Worker {
-    pub(crate) fn new(frame: Arc<Frame>, stamp: Stamp, task: Text) -> Self {
-        let worker = Self { frame, task, seat: Seat::default(), stamp: Mutex::new(stamp) };
+    pub(crate) fn new(frame: Arc<Frame>, stamp: Stamp) -> Self {
+        let (agent, terms) = (frame.origin.agent, &frame.terms);
+        let quota = frame.tree.run.quota_of(agent);
+        let purse = quota.as_ref().map_or_else(
+            || terms.funds.purse.clone(),
+            |quota| terms.funds.purse.joined(&quota.purse),
+        );
+        let time =
+            frame.engine().team.agent_spec(agent).task_quota.as_ref().and_then(|quota| quota.time);
+        let deadline = time.map_or(terms.deadline, |time| {
+            terms.deadline.within_quota(frame.tree.clock().elapsed(), agent, time)
+        });
+        let (seat, pacer, looped_delegates) = Default::default();
+        let worker = Self {
+            frame,
+            seat,
+            pacer,
+            quota,
+            purse,
+            deadline,
+            looped_delegates,
+            stamp: Mutex::new(stamp),
+        };
         worker.read(stamp.label());
         worker
     }
@@ -34,6 +67,14 @@ impl Worker {
 
     pub(crate) fn team(&self) -> &Team {
         &self.engine().team
+    }
+
+    pub(crate) fn limits(&self) -> &LimitsSpec {
+        &self.team().spec().limits
+    }
+
+    pub(crate) fn spec(&self) -> &AgentSpec {
+        self.team().agent_spec(self.agent())
     }
 
     pub(crate) fn agent(&self) -> AgentId {
@@ -49,7 +90,7 @@ impl Worker {
     }
 
     pub(crate) fn kit(&self) -> &Kit {
-        self.role().kit(self.team(), self.agent())
+        self.engine().kit(self.agent())
     }
 
     pub(crate) fn stamp(&self) -> Stamp {

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use indexmap::IndexMap;
-use remuda_types::{ApprovalRequest, Label, Limits, RunId, Status, Text, Usage};
+use remuda_types::{Alert, ApprovalRequest, Label, Limits, RunId, Status, Text, Usage};
 use serde::{Serialize, Serializer};
 
 /// The end of a run. As JSON, it is the result that `remuda run --json` prints.
@@ -28,6 +28,8 @@ pub struct Report {
     pub agents: IndexMap<Text, AgentReport>,
     /// The calls that are held for a person.
     pub approvals: Vec<Arc<ApprovalRequest>>,
+    /// The first hundred alerts and breaker trips.
+    pub alerts: Vec<Alert>,
     /// Whether any of the team's models is simulated.
     pub simulated: bool,
     /// How many calls a provider billed above their reservation.
@@ -35,6 +37,19 @@ pub struct Report {
     /// How long the run took.
     #[serde(rename = "seconds", serialize_with = "seconds")]
     pub elapsed: Duration,
+}
+
+impl Report {
+    /// The answer of a run of one input if it completed, and otherwise why it did not.
+    pub fn answer(&self) -> Result<&str, String> {
+        match (self.status, self.detail.as_ref().or(self.reason.as_ref())) {
+            (Status::Completed, _) => {
+                self.output.as_deref().ok_or_else(|| "a batch has its answers in `results`".into())
+            }
+            (status, Some(why)) => Err(format!("{status}: {why}")),
+            (status, None) => Err(status.to_string()),
+        }
+    }
 }
 
 /// The end of one input.
@@ -75,6 +90,10 @@ pub struct AgentReport {
     pub stopped: u64,
     /// Its calls that were refused.
     pub refused: u64,
+    /// Messages for it, or from it, that were not delivered.
+    pub undelivered: u64,
+    /// How often its tasks were restarted.
+    pub restarts: u64,
     /// Why the latest of its tasks to fail or stop did so.
     pub last_error: Option<Text>,
     /// Tasks that have yet to get a replica.
@@ -103,6 +122,8 @@ pub struct Progress {
     pub agents: Vec<(Text, AgentReport)>,
     /// How many calls are held for a person.
     pub held: usize,
+    /// The first hundred alerts and breaker trips.
+    pub alerts: Vec<Alert>,
 }
 
 fn seconds<S: Serializer>(elapsed: &Duration, serializer: S) -> Result<S::Ok, S::Error> {

@@ -7,11 +7,13 @@ use std::{
 };
 
 use remuda_types::{
-    AgentId, ApprovalRequest, CallStatus, Event, EventKind, InputId, Origin, Outcome, RunId,
-    Status, TaskId, Text, Usage,
+    AgentId, Alert, ApprovalRequest, BreakerState, CallStatus, Event, EventKind, InputId, Origin,
+    Outcome, RunId, Status, TaskId, Text, Usage,
 };
 
 use crate::{AgentReport, InputReport, Progress, Report};
+
+const MOST_ALERTS: usize = 100;
 
 struct LiveTask {
     /// Each agent on the way from the entry to this task, once.
@@ -31,6 +33,7 @@ pub struct Summary {
     held: BTreeMap<(InputId, TaskId, u32), Arc<ApprovalRequest>>,
     simulated: bool,
     overruns: u64,
+    finished_usage: Usage,
     elapsed: Duration,
     ending: Option<(Status, Option<Text>, Option<Text>)>,
 }
@@ -39,6 +42,16 @@ impl Summary {
     /// Takes in the run's next event.
     pub fn apply(&mut self, event: &Event) {
         self.elapsed = event.at;
+        match &event.kind {
+            EventKind::Alerted(alert) => self.alert(alert.clone()),
+            EventKind::BreakerChanged { key, state: BreakerState::Open, why } => {
+                self.alert(Alert {
+                    rule: key.clone(),
+                    message: format!("the breaker opened: {why}").into(),
+                });
+            }
+            _ => {}
+        }
         if let Some(origin) = event.origin {
             return self.apply_in_task(origin, &event.kind);
         }
@@ -59,6 +72,12 @@ impl Summary {
                 self.ending = Some((*status, reason.clone(), detail.clone()));
             }
             _ => {}
+        }
+    }
+
+    fn alert(&mut self, alert: Alert) {
+        if self.totals.alerts.len() < MOST_ALERTS {
+            self.totals.alerts.push(alert);
         }
     }
 
@@ -91,7 +110,9 @@ impl Summary {
             EventKind::ApprovalRequested { call, request } => {
                 self.held.insert((origin.input, origin.task, *call), request.clone());
             }
-            EventKind::ApprovalDecided { call, .. } => {
+            EventKind::Undelivered { .. } => self.agent(origin.agent).undelivered += 1,
+            EventKind::Restarted { .. } => self.agent(origin.agent).restarts += 1,
+            EventKind::ApprovalDecided { call, .. } | EventKind::ApprovalWithdrawn { call } => {
                 self.held.remove(&(origin.input, origin.task, *call));
             }
             _ => {}
@@ -130,6 +151,7 @@ impl Summary {
     fn finish_input(&mut self, input: InputId, id: &Text, outcome: &Outcome) {
         let Outcome { status, reason, detail, output, label } = outcome.clone();
         let usage = self.inputs.remove(&input).unwrap_or_default();
+        self.finished_usage += usage;
         self.totals.finished += 1;
         self.results.push((
             input,
@@ -137,9 +159,14 @@ impl Summary {
         ));
     }
 
-    /// What the run has spent.
-    pub fn usage(&self) -> Usage {
-        self.totals.usage
+    /// The run's totals, without its agents.
+    pub fn totals(&self) -> &Progress {
+        &self.totals
+    }
+
+    /// What the inputs that have ended spent.
+    pub fn finished_usage(&self) -> Usage {
+        self.finished_usage
     }
 
     /// What an input that is under way has spent.
@@ -152,9 +179,10 @@ impl Summary {
         self.results.get(nth).map(|(_, result)| result)
     }
 
-    /// The result that gives the run its status: the first to end among the gravest.
+    /// The result that gives the run its status: the last to end among the gravest, since an empty
+    /// pool says more than whatever stopped an input before it.
     pub fn gravest(&self) -> Option<&InputReport> {
-        self.results.iter().rev().map(|(_, result)| result).max_by_key(|result| result.status)
+        self.results.iter().map(|(_, result)| result).max_by_key(|result| result.status)
     }
 
     /// Whether the run's last event has been applied.
@@ -200,6 +228,7 @@ impl Summary {
                 .map(|(at, name)| (name.clone(), agent(at)))
                 .collect(),
             approvals: self.held.values().cloned().collect(),
+            alerts: self.totals.alerts.clone(),
             simulated: self.simulated,
             overruns: self.overruns,
             elapsed: self.elapsed,

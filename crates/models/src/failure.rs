@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use remuda_types::Tokens;
 
+use crate::patience::Limit;
+
 /// A server that asks for a longer wait than this is not tried again.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
@@ -42,8 +44,8 @@ pub enum FailureKind {
     Connect,
     /// The server gave this error status, in its status line or within its reply.
     Status(u16),
-    /// The model made no progress for too long.
-    Stalled,
+    /// The model took longer than this key allows.
+    Stalled(&'static str),
     /// The reply was cut off, unreadable or too large.
     Broken,
     /// The conversation does not fit the model's context window.
@@ -95,9 +97,10 @@ impl Failure {
         }
     }
 
-    pub(crate) fn stalled(stall: Duration) -> Self {
-        let message = format!("no progress for {stall:?} (limits.stall)");
-        Self { kind: FailureKind::Stalled, ..Self::broken(message) }
+    pub(crate) fn stalled((time, key): Limit) -> Self {
+        let what = if key == "limits.reply_time" { "no whole reply in" } else { "no progress for" };
+        let message = format!("{what} {time:?} ({key})");
+        Self { kind: FailureKind::Stalled(key), ..Self::broken(message) }
     }
 
     /// A refusal, judged by its status alone.

@@ -13,6 +13,7 @@ mod history;
 mod json;
 mod model;
 mod net;
+mod patience;
 mod sim;
 #[cfg(test)]
 mod tests;
@@ -21,4 +22,5 @@ pub use conversation::{Conversation, Prompt};
 pub use failure::{Billed, Failure, FailureKind, Retry, SetupError};
 pub use model::{Completion, Model, Request};
 pub use net::Http;
+pub use patience::Patience;
 pub use sim::{Script, Step, Turn};

@@ -1,13 +1,13 @@
 //! A model of a team, and one attempt at a reply.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc};
 
 use remuda_budget::Reservation;
 use remuda_team::{ModelSpec, Provider};
 use remuda_types::{Reply, Text, Tokens, ToolDefinition};
 
 use crate::{
-    Conversation, Failure, Http, Prompt, Script, SetupError,
+    Conversation, Failure, Http, Patience, Prompt, Script, SetupError,
     chat::Chat,
     format::Format,
     net::Endpoint,
@@ -35,8 +35,8 @@ pub struct Request<'a> {
     pub reservation: &'a Reservation,
     /// Whether the model may call tools. Its list of tools is sent either way.
     pub tools: bool,
-    /// How long the model may go without writing content, reasoning or a call.
-    pub stall: Duration,
+    /// How long the model may take.
+    pub patience: Patience,
 }
 
 /// A reply, and what it cost.
@@ -83,20 +83,23 @@ impl Model {
         })
     }
 
+    /// Writes a conversation that was begun on another model anew for this one, so that opaque fields
+    /// cannot reach a provider that did not write them. It changes the conversation's input bound.
+    pub fn adopt(&self, conversation: &mut Conversation) {
+        if !Arc::ptr_eq(&conversation.prompt.format, &self.format) {
+            let Prompt { agent, system, tools, .. } = &*conversation.prompt;
+            conversation.rewrite(self.prompt(agent, system, tools));
+        }
+    }
+
     /// Makes one attempt at the next reply, and adds nothing to the conversation. Dropping the
     /// future ends the request.
-    ///
-    /// A conversation that was begun on another model is first written anew for this one, so that
-    /// opaque fields cannot reach a provider that did not write them.
     pub async fn complete(
         &self,
         conversation: &mut Conversation,
         request: Request<'_>,
     ) -> Result<Completion, Failure> {
-        if !Arc::ptr_eq(&conversation.prompt.format, &self.format) {
-            let Prompt { agent, system, tools, .. } = &*conversation.prompt;
-            conversation.rewrite(self.prompt(agent, system, tools));
-        }
+        self.adopt(conversation);
         let mut completion = match &self.backend {
             Backend::Remote(endpoint) => endpoint.complete(conversation, request).await,
             Backend::Sim(sim) => sim.complete(conversation, request).await,

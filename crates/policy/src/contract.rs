@@ -59,6 +59,8 @@ pub struct Contract {
     pub name: String,
     /// What it does to the world.
     pub effect: Option<Effect>,
+    /// Whether running a call twice does no more than running it once.
+    pub idempotent: bool,
     /// When a person is asked, where the default for its effect does not fit.
     pub approval: Option<Approval>,
     /// What its arguments must match.

@@ -44,7 +44,7 @@ pub struct Proposal {
     pub(crate) standing: Standing,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Parsed {
     pub(crate) attempt: Attempt,
     pub(crate) arguments: Value,

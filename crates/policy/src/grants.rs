@@ -60,4 +60,6 @@ pub struct Access {
     pub granted: Grants,
     /// Its `deny_tools`.
     pub denied: Grants,
+    /// The tool of its `until`, which the runtime may call for it although its model may not.
+    pub check: Option<ToolId>,
 }

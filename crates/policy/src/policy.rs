@@ -11,6 +11,8 @@ use crate::{
     effect::{self, Standing},
 };
 
+const CAPPED: &str = "This task has only the rights of its caller, who may not call this tool.";
+
 /// A team's contracts and grants. It never changes, and serves any number of runs.
 #[derive(Debug)]
 pub struct Policy {
@@ -68,7 +70,33 @@ impl Policy {
 
     /// Judges all that depends on the call alone. An error is a denial.
     pub fn examine(&self, call: Call<'_>) -> Result<Proposal, Ruling> {
-        let contract = self.granted(&call)?;
+        self.judge(self.granted(&call)?, call)
+    }
+
+    /// The same for the call that an agent's `until` makes, which needs no grant. Denials and its
+    /// caller's rights apply as to any other.
+    pub fn examine_check(&self, call: Call<'_>) -> Result<Proposal, Ruling> {
+        let Call { agent, tool, cap, .. } = call;
+        let own = |(access, _): &(Access, Grants)| {
+            access.check == Some(tool) && !access.denied.contains(tool)
+        };
+        if !self.agents.get(agent.index()).is_some_and(own) || self.denied.contains(tool) {
+            return self.examine(call);
+        }
+        if cap.is_some_and(|cap| !cap.contains(tool)) {
+            return Err(Ruling::new("rights", CAPPED));
+        }
+        self.judge(self.contract(tool), call)
+    }
+
+    /// A permit to try a call again, if it is idempotent. The attempts count as one call.
+    pub fn again(&self, permit: &Permit) -> Option<Permit> {
+        self.contract(permit.tool())
+            .idempotent
+            .then(|| Permit { call: permit.call.clone(), rule: permit.rule.clone() })
+    }
+
+    fn judge(&self, contract: &Contract, call: Call<'_>) -> Result<Proposal, Ruling> {
         let arguments = arguments::accept(contract, call.arguments)?;
         let destinations = arguments::destinations(contract, &arguments);
         let standing = effect::judge(contract, &call, &arguments, &destinations)?;
@@ -128,7 +156,7 @@ impl Policy {
         {
             ("agents.deny_tools", "This tool is denied to you.")
         } else if self.grants(agent).contains(tool) {
-            ("rights", "This task has only the rights of its caller, who may not call this tool.")
+            ("rights", CAPPED)
         } else {
             ("agents.tools", "This tool is not granted to you.")
         };

@@ -64,7 +64,8 @@ impl RunState {
         }
     }
 
-    pub(crate) fn may_read(&mut self, sensitivity: Sensitivity) {
+    /// Notes that data of this sensitivity may have entered the run.
+    pub fn may_read(&mut self, sensitivity: Sensitivity) {
         self.read_private |= sensitivity > Sensitivity::Public;
     }
 }

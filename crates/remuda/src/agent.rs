@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use remuda_engine::NativeAgent;
-use remuda_team::AgentSpec;
+use remuda_team::{AgentSpec, OnFailure, QuotaSpec, UntilSpec};
 use schemars::JsonSchema;
 use tokio::sync::Mutex;
 
@@ -81,6 +81,27 @@ impl Agent {
     /// Requires its answer to be the JSON of a `T`.
     pub fn returns<T: JsonSchema>(self) -> Self {
         self.edit(|spec| spec.returns = Some(schema_of::<T>()))
+    }
+
+    /// Makes it done only when `tool` succeeds, within so many rounds.
+    pub fn until(self, tool: impl Into<String>, max_rounds: u32) -> Self {
+        let until = UntilSpec { tool: tool.into(), max_rounds, ..UntilSpec::default() };
+        self.edit(|spec| spec.until = Some(Box::new(until)))
+    }
+
+    /// Sets what its own calls may use in one run.
+    pub fn quota(self, quota: QuotaSpec) -> Self {
+        self.edit(|spec| spec.quota = Some(Box::new(quota)))
+    }
+
+    /// Sets what each of its tasks may use, with all the work that it sends to others.
+    pub fn task_quota(self, quota: QuotaSpec) -> Self {
+        self.edit(|spec| spec.task_quota = Some(Box::new(quota)))
+    }
+
+    /// Sets what happens when one of its tasks fails, stalls or panics.
+    pub fn on_failure(self, on_failure: OnFailure) -> Self {
+        self.edit(|spec| spec.on_failure = on_failure)
     }
 
     /// Changes any key that a team file can set on an agent.

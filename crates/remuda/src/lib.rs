@@ -51,11 +51,12 @@ pub use remuda_journal::{
     AgentReport, InputReport, Journal, JournalError, MemoryJournal, Progress, Report,
 };
 pub use remuda_models::{Script, Step, Turn};
+pub use remuda_tools::ToolError;
 pub use remuda_types::{
-    AgentId, ApprovalRequest, CallResult, CallStatus, EdgeId, EdgeKind, Effect, Event, EventKind,
-    Finish, InputId, Label, Limits, Message, ModelId, Origin, Outcome, Price, Rate, Reply, Rights,
-    RunId, Sensitivity, Status, TaskId, Text, Tokens, ToolCall, ToolDefinition, ToolId, Trust,
-    Usage, Usd, Verdict,
+    AgentId, Alert, ApprovalRequest, BreakerState, CallResult, CallStatus, EdgeId, EdgeKind,
+    Effect, Event, EventKind, Finish, InputId, Label, Limits, Message, ModelId, Origin, Outcome,
+    Price, Rate, Reply, Rights, RunId, Sensitivity, Share, Status, TaskId, Text, Tokens, ToolCall,
+    ToolDefinition, ToolId, Trust, Usage, Usd, Verdict,
 };
 pub use team::Team;
 pub use tool::Tool;

@@ -8,7 +8,7 @@ use std::{
 use remuda_engine::Setup;
 use remuda_team::{BudgetSpec, Draft, LimitsSpec, TeamSpec};
 
-use crate::{Agent, Approver, Edge, Engine, Error, Journal, Limits, Model, Tool};
+use crate::{Agent, Approver, Edge, Engine, Error, Journal, Limits, Model, Script, Tool};
 
 /// A team, from a file, from code or from both. [`build`](Self::build) checks it.
 ///
@@ -55,10 +55,28 @@ impl Team {
         self.edit(|team| drop(team.models.insert(name.into(), spec)))
     }
 
+    /// Makes a model of the team take its replies from `script`, and keep its price and limits. This is
+    /// how a team file is tested with no key or server.
+    pub fn script(mut self, model: &str, script: impl Script) -> Self {
+        self.setup.scripts.insert(model.into(), Arc::new(script));
+        self
+    }
+
     /// Adds a tool. An agent can call it once it is granted with [`Agent::tools`].
     pub fn tool(mut self, name: &str, Tool { spec, handler }: Tool) -> Self {
         bind(&mut self.setup.tools, name, handler);
         self.edit(|team| drop(team.tools.insert(name.into(), spec)))
+    }
+
+    /// Gives a tool that the team file declares its code, and keeps its contract as the file has it.
+    pub fn implement(mut self, name: &str, Tool { spec: code, handler }: Tool) -> Self {
+        bind(&mut self.setup.tools, name, handler);
+        self.edit(|team| {
+            let spec = team.tools.entry(name.into()).or_insert_with(|| code.clone());
+            (spec.native, spec.builtin, spec.command) = (code.native, code.builtin, code.command);
+            spec.description = spec.description.take().or(code.description);
+            spec.parameters = spec.parameters.take().or(code.parameters);
+        })
     }
 
     /// Adds an agent.

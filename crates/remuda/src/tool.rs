@@ -1,11 +1,11 @@
 //! Tools, built in code.
 
-use std::{fmt::Display, path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use remuda_policy::{Approval, ArgumentRule};
 use remuda_team::{Builtin, LabelSpec, ToolSpec};
-use remuda_tools::Handler;
+use remuda_tools::{Handler, ToolError};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -23,7 +23,7 @@ impl Tool {
     /// A tool from an async function. The type of its argument gives its JSON Schema, which the
     /// gate checks first. A string result goes to the model as it is, and any other as JSON.
     ///
-    /// Declare its [`effect`](Self::effect), or each call is held for a person.
+    /// Its error is a [`ToolError`] or anything that can be displayed. Declare its [`effect`](Self::effect), or each call is held for a person.
     pub fn new<A, R, E, Call>(
         description: impl Into<String>,
         function: impl Fn(A) -> Call + Send + Sync + 'static,
@@ -31,15 +31,15 @@ impl Tool {
     where
         A: DeserializeOwned + JsonSchema,
         R: Serialize,
-        E: Display,
+        E: Into<ToolError>,
         Call: Future<Output = Result<R, E>> + Send + 'static,
     {
         let call = move |arguments: Value| -> BoxFuture<'static, _> {
             let call = serde_json::from_value(arguments).map(&function);
             Box::pin(async move {
                 let call = call.map_err(|error| format!("invalid arguments: {error}"))?;
-                let result = call.await.map_err(|error| error.to_string())?;
-                match serde_json::to_value(result).map_err(|error| error.to_string())? {
+                let result = call.await.map_err(Into::<ToolError>::into)?;
+                match serde_json::to_value(result)? {
                     Value::String(text) => Ok(text),
                     other => Ok(other.to_string()),
                 }
@@ -77,6 +77,12 @@ impl Tool {
         })
     }
 
+    /// Declares that running a call twice does no more than running it once, so that it is tried again
+    /// after a timeout or a passing error.
+    pub fn idempotent(self) -> Self {
+        self.edit(|spec| spec.idempotent = Some(true))
+    }
+
     /// Sets how long one call may take.
     pub fn timeout(self, timeout: Duration) -> Self {
         self.edit(|spec| spec.timeout = Some(timeout))
@@ -99,9 +105,9 @@ struct Function<F>(F);
 
 impl<F> Handler for Function<F>
 where
-    F: Fn(Value) -> BoxFuture<'static, Result<String, String>> + Send + Sync + 'static,
+    F: Fn(Value) -> BoxFuture<'static, Result<String, ToolError>> + Send + Sync + 'static,
 {
-    fn call(&self, arguments: Value) -> BoxFuture<'static, Result<String, String>> {
+    fn call(&self, arguments: Value) -> BoxFuture<'static, Result<String, ToolError>> {
         (self.0)(arguments)
     }
 }

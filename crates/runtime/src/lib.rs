@@ -4,6 +4,7 @@
 //! replica goes on one ready list, which a single tokio task drains in batches and only while there
 //! is mail. Every queue serves the oldest input first. Nothing here knows of models or tools.
 
+mod breaker;
 mod clock;
 mod envelope;
 mod mailbox;
@@ -16,6 +17,7 @@ mod slots;
 mod tests;
 mod waits;
 
+pub use breaker::{Admitted, Breaker, BreakerRules, Change, Open};
 pub use clock::Stopwatch;
 pub use envelope::{Envelope, Pass, Stamp};
 pub use router::{Actors, Replica, Router, Turn};

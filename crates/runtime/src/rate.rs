@@ -53,11 +53,17 @@ impl Limiter {
 pub(crate) struct Rates(DashMap<EdgeId, Arc<Limiter>>);
 
 impl Rates {
-    pub(crate) async fn wait(&self, id: EdgeId, edge: &Edge, rank: Rank) {
+    pub(crate) async fn wait<T>(
+        &self,
+        id: EdgeId,
+        edge: &Edge,
+        rank: Rank,
+        at_front: impl FnOnce() -> T,
+    ) {
         let Some(rate) = edge.rate else { return };
         let limiter =
             self.0.entry(id).or_insert_with(|| Arc::new(Limiter::new(rate, edge.burst))).clone();
-        let _front = limiter.front.take(rank).await;
+        let _front = (limiter.front.take(rank).await, at_front());
         while let Err(early) = limiter.cells.check() {
             sleep(early.wait_time_from(limiter.cells.clock().now())).await;
         }

@@ -84,10 +84,10 @@ impl<A: Actors> Router<A> {
     }
 
     /// Waits until the edge's rate lets the message through. [`Self::send`] does this too; calling
-    /// it first tells the two waits apart.
-    pub async fn pace(&self, pass: &mut Pass) {
+    /// it first tells the two waits apart. What `at_front` gives is kept while it is first in line.
+    pub async fn pace<T>(&self, pass: &mut Pass, at_front: impl FnOnce() -> T) {
         if let (true, Some(edge)) = (pass.rated, pass.stamp.edge) {
-            Box::pin(self.rates.wait(edge, self.graph.edge(edge), pass.stamp.rank)).await;
+            Box::pin(self.rates.wait(edge, self.graph.edge(edge), pass.stamp.rank, at_front)).await;
             pass.rated = false;
         }
     }
@@ -111,7 +111,7 @@ impl<A: Actors> Router<A> {
     /// Delivers, waiting for the edge's rate and then for room. Dropping the future drops the
     /// message undelivered.
     pub async fn send(self: &Arc<Self>, mut pass: Pass, message: A::Message) {
-        self.pace(&mut pass).await;
+        self.pace(&mut pass, || ()).await;
         let Err((Pass { stamp, .. }, message)) = self.try_send(pass, message) else { return };
         let (sender, grant) = oneshot::channel();
         let has_room = self.with_mailbox(stamp.agent, |mailbox, _| {

@@ -23,4 +23,4 @@ pub use problem::{Problem, Problems, Severity, printable};
 pub use reference::reference;
 pub use schema::schema;
 pub use spec::*;
-pub use team::{Agent, EdgeTerms, Team, Tool};
+pub use team::{Agent, EdgeTerms, Team, Tool, Until};

@@ -18,6 +18,19 @@ pub struct Agent {
     pub model: Option<ModelId>,
     /// What its answer must match.
     pub returns: Option<Schema>,
+    /// The check that its answer stands or falls by.
+    pub until: Option<Box<Until>>,
+}
+
+/// What checking made of an agent's `until`.
+#[derive(Clone, Debug)]
+pub struct Until {
+    /// The tool that has to succeed.
+    pub tool: ToolId,
+    /// Its arguments, as JSON.
+    pub arguments: String,
+    /// How many answers are checked.
+    pub max_rounds: u32,
 }
 
 /// The terms of an edge that the router does not enforce.
@@ -55,6 +68,7 @@ pub struct Team {
     pub(crate) agents: Vec<Agent>,
     pub(crate) edges: Vec<EdgeTerms>,
     pub(crate) tools: Vec<Tool>,
+    pub(crate) fallbacks: Vec<Option<ModelId>>,
     pub(crate) warnings: Vec<Problem>,
 }
 
@@ -102,6 +116,11 @@ impl Team {
     /// The agent of this name.
     pub fn agent_named(&self, name: &str) -> Option<AgentId> {
         self.spec.agents.get_index_of(name).map(AgentId::at)
+    }
+
+    /// The model that stands in for this one. A chain of them always ends.
+    pub fn fallback(&self, model: ModelId) -> Option<ModelId> {
+        self.fallbacks[model.index()]
     }
 
     /// The terms of an edge.

@@ -4,7 +4,7 @@
 
 use std::{num::NonZeroU32, time::Duration};
 
-use remuda_types::{Rate, Usd};
+use remuda_types::{Rate, Share, Usd};
 
 use crate::{bounds, problem::quoted};
 
@@ -100,6 +100,17 @@ pub fn rate(text: &str) -> Result<Rate, String> {
     let period = duration(&format!("{one}{period}")).ok().filter(|period| !period.is_zero());
     let count = count(many).ok().and_then(|many| NonZeroU32::new(many.try_into().ok()?));
     count.zip(period).map(|(count, period)| Rate { count, period }).ok_or_else(wrong)
+}
+
+/// A part of a whole: `25%` or `0.25`.
+pub fn share(text: &str) -> Result<Share, String> {
+    let (shown, percent) = (quoted(text), text.trim().strip_suffix('%'));
+    match (number(percent.unwrap_or(text).trim()), percent) {
+        (Some(percent @ 0.0..=10_000.0), Some(_)) => Ok(Share::percent(percent)),
+        (Some(fraction @ 0.0..=1.0), None) => Ok(Share::percent(fraction * 100.0)),
+        (Some(1.0..), None) => Err(format!("{shown} is ambiguous: write `{}%`", text.trim())),
+        _ => Err(format!("{shown} is not a share, such as 25% or 0.25")),
+    }
 }
 
 /// A finite number in digits, unlike the `inf` and `NaN` that Rust also parses.

@@ -11,6 +11,7 @@ use std::{
 };
 
 use futures_util::FutureExt;
+use remuda_team::ToolSpec;
 use serde_json::Value;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
@@ -19,7 +20,7 @@ use tokio::{
     time::timeout,
 };
 
-use crate::{Error, Output, output::Bounds};
+use crate::{Error, Output, Trouble, output::Bounds};
 
 /// The variables that every command gets, besides `LC_*`.
 const HARMLESS: [&str; 11] = [
@@ -53,6 +54,8 @@ pub(crate) struct Command {
     arguments: Vec<String>,
     env: Vec<(OsString, OsString)>,
     folder: PathBuf,
+    /// The exit codes that mean more than an error for the model to read. The first match counts.
+    troubles: Vec<(u32, Trouble)>,
 }
 
 impl Command {
@@ -60,7 +63,7 @@ impl Command {
         tool: &str,
         program: &str,
         arguments: &[String],
-        passed: &[String],
+        spec: &ToolSpec,
         folder: &Path,
     ) -> Result<Self, Error> {
         // A relative entry would make the program depend on where Remuda was started.
@@ -73,10 +76,15 @@ impl Command {
             place: if program.contains('/') { "from the team's folder" } else { "on PATH" },
         })?;
         let wanted = |name: &str| {
-            HARMLESS.contains(&name) || name.starts_with("LC_") || passed.iter().any(|n| n == name)
+            HARMLESS.contains(&name)
+                || name.starts_with("LC_")
+                || spec.env.iter().any(|n| n == name)
         };
         let env = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(wanted)).collect();
-        Ok(Self { program, arguments: arguments.into(), env, folder: folder.into() })
+        let fatal = spec.fatal_on.iter().map(|&code| (code, Trouble::Fatal));
+        let troubles =
+            fatal.chain(spec.retry_on().iter().map(|&code| (code, Trouble::Passing))).collect();
+        Ok(Self { program, arguments: arguments.into(), env, folder: folder.into(), troubles })
     }
 
     pub(crate) async fn run(
@@ -89,7 +97,15 @@ impl Command {
         let mut tree = match self.spawn() {
             Ok(tree) => tree,
             Err(error) => {
-                return Output::error(format!("The tool's program could not be started: {error}."));
+                let lasting = matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied
+                );
+                let trouble = if lasting { Trouble::Fatal } else { Trouble::Passing };
+                return Output::troubled(
+                    format!("The tool's program could not be started: {error}."),
+                    Some(trouble),
+                );
             }
         };
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
@@ -107,7 +123,10 @@ impl Command {
                 // Many programs explain a failure on stdout.
                 let words = text(if stderr.trim_ascii().is_empty() { &stdout } else { &stderr });
                 let Output { content: words, .. } = bounds.cut(Output::error(words));
-                Output::error(format!("The tool failed with exit code {code}.\n{words}").trim_end())
+                let trouble =
+                    self.troubles.iter().find(|(known, _)| *known == code.cast_unsigned());
+                let words = format!("The tool failed with exit code {code}.\n{words}");
+                Output::troubled(words.trim_end(), trouble.map(|(_, trouble)| *trouble))
             }
         }
     }

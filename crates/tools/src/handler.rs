@@ -1,6 +1,9 @@
 //! Tools written in Rust.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{
+    fmt::Display,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 
 use futures_util::{
     FutureExt,
@@ -8,14 +11,37 @@ use futures_util::{
 };
 use serde_json::Value;
 
-use crate::{Output, output::Bounds};
+use crate::{Output, Trouble, output::Bounds};
+
+/// Why a tool written in Rust failed. Anything that can be displayed converts into one that the
+/// model reads.
+#[derive(Clone, Debug)]
+pub struct ToolError(Output);
+
+impl ToolError {
+    /// An error that may pass. The call is tried again if its tool is idempotent.
+    pub fn passing(message: impl Display) -> Self {
+        Self(Output::troubled(message.to_string(), Some(Trouble::Passing)))
+    }
+
+    /// An error that no model can mend, such as a bad credential. It fails the task.
+    pub fn fatal(message: impl Display) -> Self {
+        Self(Output::troubled(message.to_string(), Some(Trouble::Fatal)))
+    }
+}
+
+impl<E: Display> From<E> for ToolError {
+    fn from(error: E) -> Self {
+        Self(Output::error(error.to_string()))
+    }
+}
 
 /// The code of a tool written in Rust.
 pub trait Handler: Send + Sync + 'static {
-    /// Runs one call, whose arguments have matched the tool's schema. The model reads either string.
+    /// Runs one call, whose arguments have matched the tool's schema.
     ///
     /// The future must not block. It is dropped at the tool's timeout, or when its run is cancelled.
-    fn call(&self, arguments: Value) -> BoxFuture<'static, Result<String, String>>;
+    fn call(&self, arguments: Value) -> BoxFuture<'static, Result<String, ToolError>>;
 }
 
 /// A call that has its result already, or that goes on in a box, so that its caller's future stays small.
@@ -27,8 +53,8 @@ pub(crate) fn start<'a>(
     arguments: Value,
     bounds: &'a Bounds,
 ) -> Running<'a> {
-    let finish = |result: std::thread::Result<Result<String, String>>| match result {
-        Ok(result) => bounds.cut(result.map_or_else(Output::error, Output::ok)),
+    let finish = |result: std::thread::Result<Result<String, ToolError>>| match result {
+        Ok(result) => bounds.cut(result.map_or_else(|error| error.0, Output::ok)),
         // The panic's own words are for the operator, who has them from the panic hook.
         Err(_) => bounds.interrupted("panicked"),
     };

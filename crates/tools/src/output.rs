@@ -12,19 +12,36 @@ pub struct Output {
     pub status: CallStatus,
     /// What the model reads.
     pub content: String,
+    /// What kind of error it is, if it is more than one for the model to read.
+    pub trouble: Option<Trouble>,
+}
+
+/// What is to be done about an error, where telling the model is not all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trouble {
+    /// It may pass, so an idempotent call can be tried again.
+    Passing,
+    /// The call timed out or died before it gave a result.
+    Interrupted,
+    /// Nothing that a model does can mend it, so the task fails.
+    Fatal,
 }
 
 impl Output {
     pub(crate) fn ok(content: impl Into<String>) -> Self {
-        Self { status: CallStatus::Ok, content: content.into() }
+        Self { status: CallStatus::Ok, content: content.into(), trouble: None }
     }
 
     pub(crate) fn error(content: impl Into<String>) -> Self {
-        Self { status: CallStatus::Error, content: content.into() }
+        Self { status: CallStatus::Error, content: content.into(), trouble: None }
+    }
+
+    pub(crate) fn troubled(content: impl Into<String>, trouble: Option<Trouble>) -> Self {
+        Self { trouble, ..Self::error(content) }
     }
 
     pub(crate) fn refused(content: impl Into<String>) -> Self {
-        Self { status: CallStatus::Refused, content: content.into() }
+        Self { status: CallStatus::Refused, content: content.into(), trouble: None }
     }
 }
 
@@ -42,19 +59,19 @@ impl Bounds {
         Self {
             timeout: spec.timeout(),
             max_result_bytes: usize::try_from(spec.max_result_bytes()).unwrap_or(usize::MAX),
-            harmless: matches!(effect, Some(Effect::Compute | Effect::Read | Effect::Fetch)),
+            harmless: effect.is_some_and(Effect::is_harmless),
         }
     }
 
     /// The result of a call that ended without giving one.
     pub(crate) fn interrupted(&self, how: &str) -> Output {
         if self.harmless {
-            return Output::error(format!("The tool {how}."));
+            return Output::troubled(format!("The tool {how}."), Some(Trouble::Interrupted));
         }
         let content = format!(
             "The tool {how}. Whether it took effect is not known, so do not simply repeat the call."
         );
-        Output { status: CallStatus::Unknown, content }
+        Output { status: CallStatus::Unknown, content, trouble: Some(Trouble::Interrupted) }
     }
 
     pub(crate) fn timed_out(&self) -> Output {

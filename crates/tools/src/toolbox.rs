@@ -76,13 +76,9 @@ impl Toolbox {
                     max_file_bytes: spec.max_file_bytes(),
                     bounds,
                 })),
-                (.., Some([program, arguments @ ..])) => Runner::Command(Command::new(
-                    name,
-                    program,
-                    arguments,
-                    &spec.env,
-                    team.folder(),
-                )?),
+                (.., Some([program, arguments @ ..])) => {
+                    Runner::Command(Command::new(name, program, arguments, spec, team.folder())?)
+                }
                 _ => Runner::Native(
                     handlers
                         .get(name)

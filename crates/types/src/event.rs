@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AgentId, CallResult, EdgeId, Effect, InputId, Label, Limits, Message, ModelId, Outcome, Reply,
-    Status, TaskId, Text, Tokens, ToolId, Usage, Verdict,
+    AgentId, BreakerState, CallResult, EdgeId, Effect, InputId, Label, Limits, Message, ModelId,
+    Outcome, Reply, Status, TaskId, Text, Tokens, ToolId, Usage, Verdict,
 };
 
 /// Something that happened in a run.
@@ -55,6 +55,15 @@ pub struct ApprovalRequest {
     pub why: Text,
 }
 
+/// Something that a person may want to look at. It changes nothing in the run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Alert {
+    /// The key of the rule that raised it, such as `alerts.denials`.
+    pub rule: Text,
+    /// What was seen.
+    pub message: Text,
+}
+
 /// What can happen. `call` numbers a task's calls from 0, over all of its turns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -86,8 +95,18 @@ pub enum EventKind {
     },
     /// A replica took the task up, after its edge's rate had held it for `held`.
     TaskStarted { held: Duration },
-    /// The runtime added a note to the task's conversation.
-    Told { text: Text, label: Label },
+    /// A message was not delivered, because of `rule`. It has no edge if it is an input or was misaddressed.
+    Undelivered { edge: Option<EdgeId>, rule: Text, why: Text },
+    /// Because of `rule`, the runtime added a note to the task's conversation.
+    Told { rule: Text, text: Text, label: Label },
+    /// The task goes on with the fallback `model`.
+    FellBack { model: ModelId },
+    /// The task failed, and goes on from its last event after `delay`.
+    Restarted { error: Text, delay: Duration },
+    /// The circuit breaker that `key` configures changed its state.
+    BreakerChanged { key: Text, state: BreakerState, why: Text },
+    /// An alert rule fired.
+    Alerted(Alert),
     /// Budget was reserved, and a request is about to leave.
     ModelRequested { model: ModelId, reserved: Tokens },
     /// The model replied. `overrun` says that the provider billed more than was reserved.
@@ -100,6 +119,8 @@ pub enum EventKind {
     ApprovalRequested { call: u32, request: Arc<ApprovalRequest> },
     /// A person decided on a held call.
     ApprovalDecided { call: u32, id: String, approved: bool },
+    /// Nothing waits for a held call any more, so it will never run.
+    ApprovalWithdrawn { call: u32 },
     /// A tool is about to run.
     ToolStarted { call: u32, tool: ToolId },
     /// A call has its one result.

@@ -81,6 +81,13 @@ words! {
     }
 }
 
+impl Effect {
+    /// Whether a call that stops half way leaves nothing behind.
+    pub const fn is_harmless(self) -> bool {
+        matches!(self, Self::Compute | Self::Read | Self::Fetch)
+    }
+}
+
 words! {
     /// What the gate decided about a call.
     Verdict {
@@ -90,6 +97,43 @@ words! {
         Ask = "ask",
         /// It does not run.
         Deny = "deny",
+    }
+}
+
+words! {
+    /// Whether a circuit breaker lets calls through.
+    BreakerState {
+        /// It does.
+        Closed = "closed",
+        /// It does not.
+        Open = "open",
+        /// It has let one through, to see whether the fault has passed.
+        Probing = "probing",
+    }
+}
+
+/// A part of a whole, such as `25%`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Share {
+    millionths: u32,
+}
+
+impl Share {
+    /// So many hundredths.
+    pub fn percent(percent: f64) -> Self {
+        Self { millionths: (percent * 1e4).round() as u32 }
+    }
+
+    /// This share of `whole`, rounded up so that a share of a little is not nothing.
+    pub fn of(self, whole: u64) -> u64 {
+        let part = (u128::from(whole) * u128::from(self.millionths)).div_ceil(1_000_000);
+        part.try_into().unwrap_or(u64::MAX)
+    }
+}
+
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}%", f64::from(self.millionths) / 1e4)
     }
 }
 

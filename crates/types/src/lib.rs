@@ -10,9 +10,9 @@ mod message;
 mod outcome;
 mod usage;
 
-pub use event::{ApprovalRequest, Event, EventKind, Origin};
+pub use event::{Alert, ApprovalRequest, Event, EventKind, Origin};
 pub use id::{AgentId, EdgeId, InputId, ModelId, Rank, RunId, TaskId, ToolId};
-pub use kind::{EdgeKind, Effect, Rate, Rights, Verdict};
+pub use kind::{BreakerState, EdgeKind, Effect, Rate, Rights, Share, Verdict};
 pub use label::{Label, Sensitivity, Trust};
 pub use message::{
     CallResult, CallStatus, Finish, Message, Opaque, Reply, ToolCall, ToolDefinition,

@@ -52,6 +52,11 @@ impl Outcome {
         Self { reason: Some(reason.into()), ..Self::bare(Status::Failed) }
     }
 
+    /// Why it did not complete, in as many words as it has.
+    pub fn why(&self) -> &str {
+        self.detail.as_deref().or(self.reason.as_deref()).unwrap_or(self.status.as_str())
+    }
+
     /// A stop by the limit that `key` names.
     pub fn stopped(key: impl Into<Text>, detail: impl Into<Text>) -> Self {
         Self {

@@ -7,40 +7,43 @@ use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnord
 use remuda_policy::Permit;
 use remuda_runtime::Stamp;
 use remuda_types::{
-    CallResult, CallStatus, EdgeId, EdgeKind, EventKind, Label, Outcome, Reply, Status, Text,
-    ToolCall,
+    CallResult, CallStatus, EdgeId, EdgeKind, EventKind, Label, Reply, Status, Text, ToolCall,
+    ToolId,
 };
 use serde::Deserialize;
 use smallvec::SmallVec;
 
 use super::Llm;
 use crate::{
-    edges::{HOPS, Leave},
+    ending::{Called, Ending},
     frame::Order,
-    gate::{Called, Gated},
+    gate::{Asker, Gated, Proposed},
+    permission::{Blocked, HOPS, Sending},
+    supervise::Doer,
     words,
     worker::refused,
 };
 
-/// A model that is refused at the hop limit in this many turns is going in circles.
-const TURNS_AT_HOP_LIMIT: u32 = 3;
+/// A call's number, whether its result is a delegate's answer, and how it ended.
+type Done = (u32, bool, Result<CallResult, Miss>);
 
-pub(super) struct Handoff<'a> {
-    pub(super) leave: Leave<'a>,
-    pub(super) order: Order,
-    pub(super) history: bool,
+enum Miss {
+    Blocked(Blocked),
+    Ending(Box<Ending>),
 }
 
 /// What is left to do of one reply's calls.
-#[derive(Default)]
-struct Plan<'a> {
-    reads: SmallVec<[(u32, Permit); 1]>,
-    /// Each with its call's number, and whether its result is a delegate's answer.
-    waits: Vec<BoxFuture<'a, (u32, bool, Called)>>,
-    handoff: Option<Box<(u32, EdgeId, Text)>>,
-    /// The gravest of what kept calls from having a result.
-    obstacle: Option<Box<Outcome>>,
-    at_hop_limit: Option<Box<Outcome>>,
+struct Plan<'a, 'r> {
+    reply: &'r Reply,
+    first_call: u32,
+    /// The model wrote every call of the reply before it saw the result of any.
+    stamp: Stamp,
+    permits: SmallVec<[(Proposed, Permit); 1]>,
+    held: Vec<BoxFuture<'a, Done>>,
+    sends: Vec<(u32, EdgeId, Text)>,
+    handoff: Option<(u32, EdgeId, Text)>,
+    /// The gravest of what keeps the task from going on.
+    obstacle: Option<Box<Ending>>,
 }
 
 #[derive(Deserialize)]
@@ -49,50 +52,55 @@ struct EdgeArguments {
 }
 
 impl<'a> Llm<'a> {
+    /// Makes the calls, and gives the handoff among them if there is one.
     pub(super) async fn make_calls(
         &mut self,
         reply: &Reply,
-    ) -> Result<Option<Handoff<'a>>, Outcome> {
-        let worker = self.worker;
-        // The model wrote every call of this reply before it saw the result of any.
-        let stamp = worker.stamp();
-        let mut plan = Plan::default();
+    ) -> Result<Option<Box<Sending<'a>>>, Box<Ending>> {
+        let (worker, first_call) = (self.worker, self.state.next_call());
+        let (permits, held, sends, handoff, obstacle) = Default::default();
+        let mut plan = Plan {
+            reply,
+            first_call,
+            stamp: worker.stamp(),
+            permits,
+            held,
+            sends,
+            handoff,
+            obstacle,
+        };
         for (at, number) in self.state.unanswered() {
             let call = &reply.calls[at];
-            if let Some(refusal) = self.unfit(at, call) {
-                self.finish(number, Ok(refusal), &mut plan);
-            } else if let Some(tool) = worker.team().policy().tool_named(&call.name) {
-                let reads = worker.only_reads(tool);
-                if !reads {
-                    self.run_reads(&mut plan).await;
-                }
-                match worker.gate(number, tool, &call.arguments, stamp.label()) {
-                    Gated::Refused(result) => self.finish(number, Ok(result), &mut plan),
-                    Gated::Held(held) => {
-                        let called = worker.run_held(number, *held, stamp.label());
-                        plan.waits.push(called.map(move |called| (number, false, called)).boxed());
+            let planned =
+                match (self.unfit(at, call), worker.team().policy().tool_named(&call.name)) {
+                    (Some(refusal), _) => Err(refusal),
+                    (None, Some(tool)) if worker.only_reads(tool) => {
+                        self.plan_tool(number, tool, call, &mut plan)
                     }
-                    Gated::Allowed(permit) => plan.reads.push((number, permit)),
-                }
-                if !reads {
-                    self.run_reads(&mut plan).await;
-                }
-            } else if let Err(refusal) = self.plan_edge(number, call, &stamp, &mut plan) {
-                self.finish(number, Ok(refusal), &mut plan);
+                    (None, Some(tool)) => {
+                        self.run_permitted(&mut plan).await;
+                        let planned = self.plan_tool(number, tool, call, &mut plan);
+                        self.run_permitted(&mut plan).await;
+                        planned
+                    }
+                    (None, None) => self.plan_edge(number, call, &mut plan),
+                };
+            if let Err(refusal) = planned {
+                self.finish((number, false, Ok(refusal)), &mut plan);
             }
         }
-        self.run_reads(&mut plan).await;
-        if !plan.waits.is_empty() {
+        self.run_permitted(&mut plan).await;
+        if !plan.held.is_empty() || !plan.sends.is_empty() {
             Box::pin(self.run_waits(&mut plan)).await;
         }
-        let handoff = plan.handoff.take().filter(|_| plan.obstacle.is_none());
-        let handoff = handoff.and_then(|handoff| self.prepare_handoff(*handoff, &mut plan));
-        self.conclude(plan).map(|()| handoff)
+        let handoff =
+            plan.handoff.take().and_then(|handoff| self.prepare_handoff(handoff, &mut plan));
+        plan.obstacle.map_or(Ok(handoff), Err)
     }
 
     /// Refuses a call that cannot run whatever it asks for.
     fn unfit(&self, at: usize, call: &ToolCall) -> Option<CallResult> {
-        let most = self.worker.team().spec().limits.calls_per_turn;
+        let most = self.worker.limits().calls_per_turn;
         if at >= most as usize {
             let why = format!("One reply may hold {most} calls. Make this one in a later turn.");
             return Some(refused(format_args!("{why} (rule: limits.calls_per_turn)")));
@@ -100,18 +108,41 @@ impl<'a> Llm<'a> {
         call.truncated.then(|| refused(words::TRUNCATED))
     }
 
+    fn plan_tool(
+        &self,
+        number: u32,
+        tool: ToolId,
+        call: &ToolCall,
+        plan: &mut Plan<'a, '_>,
+    ) -> Result<(), CallResult> {
+        plan.is_on()?;
+        let (label, bytes) = (plan.stamp.label(), call.arguments.len() as u64);
+        let proposed = Proposed { call: number, tool, asker: Asker::Agent, label, bytes };
+        match self.worker.gate(proposed, &call.arguments) {
+            Gated::Refused(result) => return Err(result),
+            Gated::Held(held) => plan
+                .held
+                .push(self.worker.run_held(proposed, *held).map(done(number, false)).boxed()),
+            Gated::Allowed(permit) => plan.permits.push((proposed, permit)),
+        }
+        Ok(())
+    }
+
     fn plan_edge(
         &self,
         number: u32,
         call: &ToolCall,
-        stamp: &Stamp,
-        plan: &mut Plan<'a>,
+        plan: &mut Plan<'a, '_>,
     ) -> Result<(), CallResult> {
         let worker = self.worker;
         let Some(&edge) = worker.kit().by_call.get(&call.name) else {
             let known = worker.kit().definitions(worker.team(), worker.agent());
             let known: Vec<_> = known.iter().map(|tool| tool.name.as_str()).collect();
-            return Err(refused(words::unknown("tool", &call.name, &known)));
+            let why = words::unknown("tool", &call.name, &known);
+            let is_message = ["delegate_to_", "handoff_to_", "notify_"]
+                .iter()
+                .any(|verb| call.name.starts_with(verb));
+            return Err(if is_message { worker.no_such_edge(why) } else { refused(why) });
         };
         let task = serde_json::from_str::<EdgeArguments>(&call.arguments)
             .ok()
@@ -121,67 +152,56 @@ impl<'a> Llm<'a> {
         let task = task.ok_or_else(|| {
             refused(r#"The arguments must be JSON of the form {"task": "what to do"}."#)
         })?;
-        let kind = worker.team().graph().edge(edge).kind;
-        if kind == EdgeKind::Handoff {
-            if plan.handoff.is_some() {
+        match (worker.team().graph().edge(edge).kind, &plan.handoff) {
+            (EdgeKind::Handoff, Some(_)) => {
                 return Err(refused("The task is already being handed off by an earlier call."));
             }
-            plan.handoff = Some(Box::new((number, edge, task)));
-            return Ok(());
+            (EdgeKind::Handoff, None) => plan.handoff = Some((number, edge, task)),
+            _ => plan.sends.push((number, edge, task)),
         }
-        let leave = self.leave_to_send(stamp, edge, plan)?;
-        let called = worker.send(leave, Order { call: Some(number), ..Order::new(task) });
-        plan.waits
-            .push(called.map(move |called| (number, kind == EdgeKind::Delegate, called)).boxed());
         Ok(())
     }
 
-    fn leave_to_send(
-        &self,
-        stamp: &Stamp,
-        edge: EdgeId,
-        plan: &mut Plan<'a>,
-    ) -> Result<Leave<'a>, CallResult> {
-        self.worker.leave_to_send(stamp, edge).map_err(|blocked| {
-            let result = blocked.result();
-            if blocked.key == HOPS {
-                plan.at_hop_limit = Some(Box::new(blocked.outcome()));
-            }
-            result
-        })
-    }
-
-    async fn run_reads(&mut self, plan: &mut Plan<'a>) {
+    async fn run_permitted(&mut self, plan: &mut Plan<'a, '_>) {
         let worker = self.worker;
-        if plan.reads.len() > 1 {
-            let run = |(number, permit)| {
-                worker.run_tool(number, permit).map(move |called| (number, false, called))
-            };
-            let reads = plan.reads.drain(..).map(run).collect();
+        let run = |(proposed, permit): (Proposed, Permit)| {
+            worker.run_tool(proposed, permit).map(done(proposed.call, false))
+        };
+        if plan.permits.len() > 1 {
+            let reads = plan.permits.drain(..).map(run).collect();
             self.gather(reads, plan).await;
-        } else if let Some((number, permit)) = plan.reads.pop() {
-            let called = worker.run_tool(number, permit).await;
-            self.finish(number, called, plan);
+        } else if let Some(only) = plan.permits.pop() {
+            let done = run(only).await;
+            self.finish(done, plan);
         }
     }
 
-    async fn run_waits(&mut self, plan: &mut Plan<'a>) {
-        let (worker, waits) = (self.worker, plan.waits.drain(..).collect());
-        worker.away(self.gather(waits, plan)).await;
+    async fn run_waits(&mut self, plan: &mut Plan<'a, '_>) {
+        let (worker, stamp, one_of_several) = (self.worker, plan.stamp, plan.sends.len() > 1);
+        let waits: FuturesUnordered<_> = plan.held.drain(..).collect();
+        for (number, edge, task) in std::mem::take(&mut plan.sends) {
+            let is_answer = worker.team().graph().edge(edge).kind == EdgeKind::Delegate;
+            let order = Order { call: Some(number), one_of_several, ..Order::new(task) };
+            match plan.is_on().map(|()| worker.permit(&stamp, edge, order)) {
+                Ok(Ok(sending)) => {
+                    waits.push(worker.send(sending).map(done(number, is_answer)).boxed())
+                }
+                Ok(Err(blocked)) => self.finish((number, false, Err(Miss::Blocked(blocked))), plan),
+                Err(refusal) => self.finish((number, false, Ok(refusal)), plan),
+            }
+        }
+        if !waits.is_empty() {
+            worker.away(self.gather(waits, plan)).await;
+        }
     }
 
     async fn gather(
         &mut self,
-        mut calls: FuturesUnordered<impl Future<Output = (u32, bool, Called)>>,
-        plan: &mut Plan<'a>,
+        mut calls: FuturesUnordered<impl Future<Output = Done>>,
+        plan: &mut Plan<'a, '_>,
     ) {
-        while let Some((number, is_answer, called)) = calls.next().await {
-            if let (true, Ok(CallResult { status: CallStatus::Ok, content, .. })) =
-                (is_answer, &called)
-            {
-                self.gathered.push(content.clone());
-            }
-            self.finish(number, called, plan);
+        while let Some(done) = calls.next().await {
+            self.finish(done, plan);
         }
     }
 
@@ -189,52 +209,74 @@ impl<'a> Llm<'a> {
     fn prepare_handoff(
         &mut self,
         (number, edge, task): (u32, EdgeId, Text),
-        plan: &mut Plan<'a>,
-    ) -> Option<Handoff<'a>> {
-        let (worker, team) = (self.worker, self.worker.team());
-        let (result, leave) = match self.leave_to_send(&worker.stamp(), edge, plan) {
-            Ok(leave) => {
-                let content =
-                    format!("Handed off to {}.", worker.engine().name(team.graph().edge(edge).to))
-                        .into();
-                (CallResult { status: CallStatus::Ok, content, label: Label::CLEAN }, Some(leave))
-            }
-            Err(refusal) => (refusal, None),
-        };
-        self.finish(number, Ok(result), plan);
-        let order = Order { call: Some(number), ..Order::new(task) };
-        Some(Handoff { leave: leave?, order, history: team.edge(edge).history })
+        plan: &mut Plan<'a, '_>,
+    ) -> Option<Box<Sending<'a>>> {
+        let (worker, order) = (self.worker, Order { call: Some(number), ..Order::new(task) });
+        if plan.obstacle.as_ref().is_some_and(|obstacle| obstacle.outcome.status == Status::Waiting)
+        {
+            return None;
+        }
+        let (result, sending) =
+            match plan.is_on().map(|()| worker.permit(&worker.stamp(), edge, order)) {
+                Ok(Ok(sending)) => {
+                    let content =
+                        format!("Handed off to {}.", worker.team().spec().edges[edge.index()].to)
+                            .into();
+                    (
+                        Ok(CallResult { status: CallStatus::Ok, content, label: Label::CLEAN }),
+                        Some(Box::new(sending)),
+                    )
+                }
+                Ok(Err(blocked)) => (Err(Miss::Blocked(blocked)), None),
+                Err(refusal) => (Ok(refusal), None),
+            };
+        self.finish((number, false, result), plan);
+        sending
     }
 
-    fn finish(&mut self, call: u32, called: Called, plan: &mut Plan<'a>) {
+    fn finish(&mut self, (call, is_answer, called): Done, plan: &mut Plan<'a, '_>) {
         let result = match called {
-            Ok(result) => result,
-            Err(outcome) => {
-                // A held call stays open for its decision. Any other is over, and has to say so.
-                let result = (outcome.status != Status::Waiting).then(|| {
-                    refused(
-                        outcome.detail.as_ref().or(outcome.reason.as_ref()).map_or("", |why| why),
-                    )
-                });
-                if plan.obstacle.as_ref().is_none_or(|known| known.status < outcome.status) {
-                    plan.obstacle = Some(Box::new(outcome));
+            Ok(result) => Some(result),
+            Err(Miss::Blocked(blocked)) => {
+                if &*blocked.key == HOPS {
+                    self.warnings.at_hop_limit = Some(Box::new(blocked.outcome()));
                 }
-                let Some(result) = result else { return };
-                result
+                Some(blocked.result())
             }
+            Err(Miss::Ending(ending)) => plan.obstruct(ending),
         };
+        let Some(result) = result else { return };
+        if is_answer && result.status == CallStatus::Ok {
+            self.gathered.push(result.content.clone());
+        }
+        if let Some(made) = plan.reply.calls.get(call.wrapping_sub(plan.first_call) as usize) {
+            self.loops.note(made, &result);
+        }
         self.record(EventKind::CallFinished { call, result });
     }
+}
 
-    fn conclude(&mut self, plan: Plan<'a>) -> Result<(), Outcome> {
-        if let Some(stop) = plan.at_hop_limit {
-            self.turns_at_hop_limit += 1;
-            // Its caller would only send it round again, so the whole input stops.
-            if self.turns_at_hop_limit >= TURNS_AT_HOP_LIMIT {
-                self.worker.frame.tree.halt.throw((*stop).clone());
-                return Err(*stop);
-            }
-        }
-        plan.obstacle.map_or(Ok(()), |outcome| Err(*outcome))
+impl Plan<'_, '_> {
+    /// Refuses what has not begun, once the task has failed or is out of budget.
+    fn is_on(&self) -> Result<(), CallResult> {
+        let over =
+            self.obstacle.as_ref().filter(|obstacle| obstacle.outcome.status != Status::Waiting);
+        over.map_or(Ok(()), |_| Err(refused("An earlier call of this reply ended the task.")))
     }
+
+    /// Notes what keeps the task from going on, and gives the result of the call that met it. A held
+    /// call has none, since it stays open for its decision.
+    fn obstruct(&mut self, mut ending: Box<Ending>) -> Option<CallResult> {
+        let refusal =
+            (ending.outcome.status != Status::Waiting).then(|| refused(ending.outcome.why()));
+        let result = ending.result.take().or(refusal);
+        if self.obstacle.as_ref().is_none_or(|known| known.outcome.status < ending.outcome.status) {
+            self.obstacle = Some(ending);
+        }
+        result
+    }
+}
+
+fn done(number: u32, is_answer: bool) -> impl FnOnce(Called) -> Done {
+    move |called| (number, is_answer, called.map_err(Miss::Ending))
 }

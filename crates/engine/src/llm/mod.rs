@@ -1,23 +1,28 @@
 //! The loop of an agent that a model drives: ask, make the calls, ask again, answer.
 
 mod calls;
+mod course;
+mod loops;
 mod request;
+mod retry;
 mod turn;
 
-use std::sync::Arc;
-
 use remuda_models::Conversation;
-use remuda_types::{EventKind, Finish, Label, Outcome, Reply, Status, Text};
+use remuda_types::{EventKind, Finish, Label, Message, Outcome, Reply, Text};
 
 use self::{
-    calls::Handoff,
-    request::{Asked, Purpose},
+    course::Warnings,
+    loops::Loops,
+    request::Purpose,
     turn::{State, Step},
 };
 use crate::{
-    answer::{Accepted, Rejected},
-    engine::Lane,
+    answer::{Accepted, Rejected, gave_up},
+    ending::Ending,
     frame::Order,
+    lane::Lane,
+    permission::Sending,
+    supervise::Doer,
     words,
     worker::Worker,
 };
@@ -29,59 +34,34 @@ pub(crate) struct Llm<'a> {
     worker: &'a Worker,
     lane: &'a Lane,
     state: State,
+    loops: Loops,
+    warnings: Warnings,
     repairs: u32,
-    turns_at_hop_limit: u32,
     /// The cap on the latest reply, and the budget key that lowered it.
     last_cap: (u64, Option<String>),
-    /// Answers of its delegates: what is left to show if the task is stopped before its own.
+    /// Its own answer, or else its delegates': what is left to show if the task is cut short.
     gathered: Vec<Text>,
 }
 
 impl<'a> Llm<'a> {
-    pub(crate) fn new(worker: &'a Worker, lane: &'a Lane, order: Order) -> Self {
-        let prompt =
-            worker.kit().prompt(worker.team(), worker.agent(), lane, &worker.frame.terms.owed);
-        let state = State::new(Conversation::new(prompt), &order.history, &order.text);
-        Self {
-            worker,
-            lane,
-            state,
-            repairs: 0,
-            turns_at_hop_limit: 0,
-            last_cap: (0, None),
-            gathered: Vec::new(),
-        }
+    pub(crate) fn new(worker: &'a Worker, lane: &'a Lane, order: &mut Order) -> Self {
+        let prompt = worker.kit().prompt(worker.team(), worker.agent(), lane, &worker.owed());
+        let state =
+            State::new(Conversation::new(prompt), &std::mem::take(&mut order.history), &order.text);
+        let (loops, warnings, last_cap, gathered) = Default::default();
+        Self { worker, lane, state, loops, warnings, repairs: 0, last_cap, gathered }
     }
 
-    pub(crate) async fn work(&mut self) -> Outcome {
-        match self.answer().await {
-            Ok(accepted) => {
-                self.gathered = vec![accepted.text.clone()];
-                let history = || self.state.conversation.messages();
-                Box::pin(self.worker.pass_on(accepted, history)).await
-            }
-            Err(outcome) => outcome,
-        }
-    }
-
-    /// Gives a task that was cut short whatever it had finished.
-    pub(crate) fn with_partial_output(&self, outcome: Outcome) -> Outcome {
-        let cut_short =
-            matches!(outcome.status, Status::Stopped | Status::Cancelled | Status::Waiting);
-        if !cut_short || outcome.output.is_some() || self.gathered.is_empty() {
-            return outcome;
-        }
-        Outcome { output: Some(self.gathered.join("\n\n").into()), ..outcome }
-    }
-
-    async fn answer(&mut self) -> Result<Accepted, Outcome> {
+    async fn next_answer(&mut self) -> Result<Accepted, Box<Ending>> {
         loop {
             match self.state.step() {
-                Step::Ask => self.take_turn().await?,
-                Step::Call(reply) => match self.make_calls(&reply).await {
-                    Ok(None) => {}
-                    Ok(Some(handoff)) => return Box::pin(self.hand_off(handoff)).await,
-                    Err(outcome) => return Err(Box::pin(self.write_up(outcome)).await),
+                Step::Ask => {
+                    self.before_turn()?;
+                    self.request(Purpose::Work).await?;
+                }
+                Step::Call(reply) => match self.make_calls(&reply).await? {
+                    Some(handoff) => return Box::pin(self.hand_off(*handoff)).await,
+                    None => self.after_turn().await?,
                 },
                 Step::Answer(reply) => {
                     if let Some(accepted) = self.judge(&reply)? {
@@ -92,62 +72,30 @@ impl<'a> Llm<'a> {
         }
     }
 
-    async fn take_turn(&mut self) -> Result<(), Outcome> {
-        let most = self.worker.team().spec().limits.turns;
-        if self.state.turns() >= most {
-            let detail = format!(
-                "`{}` took {most} turns, which is the limit, without an answer",
-                self.worker.name()
-            );
-            return Err(Outcome::stopped("limits.turns", detail));
-        }
-        match self.request(Purpose::Work).await {
-            Asked::Replied => Ok(()),
-            Asked::Failed(outcome) => Err(outcome),
-            Asked::Unaffordable(outcome) => Err(Box::pin(self.write_up(outcome)).await),
-        }
-    }
-
-    /// Lets an entry agent that is out of budget put what its delegates found into an answer.
-    async fn write_up(&mut self, stop: Outcome) -> Outcome {
-        let is_entry = self.worker.frame.parent.is_none();
-        if !is_entry
-            || stop.status != Status::Stopped
-            || self.gathered.is_empty()
-            || !matches!(self.state.step(), Step::Ask)
-        {
-            return stop;
-        }
-        self.tell(words::WRITE_UP);
-        self.request(Purpose::WriteUp).await;
-        match self.state.step() {
-            Step::Answer(reply) if !reply.text.trim().is_empty() => {
-                Outcome { output: Some(reply.text.as_str().into()), ..stop }
-            }
-            _ => stop,
-        }
-    }
-
     /// Accepts a reply that has no calls, or asks the model to mend it.
-    fn judge(&mut self, reply: &Arc<Reply>) -> Result<Option<Accepted>, Outcome> {
-        let text = Text::from(reply.text.as_str());
-        match reply.finish {
-            Finish::Done => {}
-            Finish::Length => return Err(Outcome { output: Some(text), ..self.cut_off() }),
-            Finish::Refused => {
+    fn judge(&mut self, reply: &Reply) -> Result<Option<Accepted>, Box<Ending>> {
+        let (text, agent) = (Text::from(reply.text.as_str()), self.worker.name());
+        match (reply.finish, words::given_up(&text)) {
+            (Finish::Refused, _) => {
                 return Err(Outcome::failed(
                     format!("the model refused to answer. {text}").trim_end(),
-                ));
+                )
+                .into());
             }
+            (_, Some(reason)) => return Err(gave_up(agent, reason)),
+            (Finish::Length, _) => {
+                return Err(Outcome { output: Some(text), ..self.cut_off() }.into());
+            }
+            (Finish::Done, None) => {}
         }
         match self.worker.accept(text) {
             Ok(accepted) => Ok(Some(accepted)),
             Err(Rejected::Mismatch(problem)) if self.repairs < REPAIRS => {
                 self.repairs += 1;
-                self.tell(&words::repair(&problem));
+                self.tell("returns", words::repair(&problem), Label::CLEAN);
                 Ok(None)
             }
-            Err(rejected) => Err(rejected.outcome(self.worker.name())),
+            Err(rejected) => Err(rejected.ending(agent)),
         }
     }
 
@@ -162,19 +110,32 @@ impl<'a> Llm<'a> {
         Outcome::stopped(key, detail)
     }
 
-    async fn hand_off(
-        &mut self,
-        Handoff { leave, mut order, history }: Handoff<'a>,
-    ) -> Result<Accepted, Outcome> {
-        if history {
-            order.history = self.state.conversation.messages();
+    async fn hand_off(&mut self, mut sending: Sending<'a>) -> Result<Accepted, Box<Ending>> {
+        if self.worker.team().edge(sending.edge).history {
+            sending.order.history = self.history();
         }
-        let answer = self.worker.hand_off(leave, order).await?;
-        self.worker.accept(answer).map_err(|rejected| rejected.outcome(self.worker.name()))
+        let answer = self.worker.hand_off(sending).await?;
+        // The answer is another agent's, so it is no fault of this one.
+        self.worker
+            .accept(answer)
+            .map_err(|rejected| rejected.ending(self.worker.name()).outcome.into())
+    }
+}
+
+impl Doer for Llm<'_> {
+    async fn answer(&mut self) -> Result<Accepted, Box<Ending>> {
+        self.repairs = 0;
+        match self.next_answer().await {
+            Ok(accepted) => {
+                self.gathered = vec![accepted.text.clone()];
+                Ok(accepted)
+            }
+            Err(ending) => Err(Box::pin(self.write_up(ending)).await),
+        }
     }
 
-    fn tell(&mut self, note: &str) {
-        self.record(EventKind::Told { text: note.into(), label: Label::CLEAN });
+    fn next_call(&mut self) -> u32 {
+        self.state.next_call()
     }
 
     /// The only way in which the task's state changes, so that it stays a fold of its events.
@@ -184,5 +145,13 @@ impl<'a> Llm<'a> {
         }
         self.state.apply(&event);
         self.worker.frame.emit(event);
+    }
+
+    fn history(&self) -> Vec<Message> {
+        self.state.conversation.messages()
+    }
+
+    fn finished_so_far(&self) -> Option<Text> {
+        (!self.gathered.is_empty()).then(|| self.gathered.join("\n\n").into())
     }
 }

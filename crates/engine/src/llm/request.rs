@@ -1,14 +1,22 @@
-//! One model call with its retries: a slot, a reservation, the request, the settlement.
+//! One attempt at a model call: a slot, a reservation, leave to depart, the request, the settlement.
 
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
-use remuda_budget::{Bill, Claim, Shortfall};
-use remuda_models::{Billed, Completion, Failure, Request};
-use remuda_runtime::Slot;
-use remuda_types::{EventKind, Outcome, Tokens, Usage};
+use remuda_budget::{Answered, Bill, Claim, Reservation, Shortfall};
+use remuda_models::{Billed, Completion, Failure, FailureKind, Request};
+use remuda_runtime::{Open, Slot};
+use remuda_types::{EventKind, Tokens, Usage};
 
 use super::Llm;
-use crate::{bank::Hold, engine::Lane, worker::Worker};
+use crate::{
+    bank::Hold,
+    lane::{Departure, Lane},
+    supervise::Doer,
+    worker::Worker,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
@@ -17,10 +25,17 @@ pub(super) enum Purpose {
     WriteUp,
 }
 
-pub(super) enum Asked {
-    Replied,
-    Failed(Outcome),
-    Unaffordable(Outcome),
+/// Why an attempt gave no reply.
+pub(super) enum Miss {
+    Unaffordable(Shortfall),
+    /// The model's breaker is open, so nothing was sent.
+    Open(Open),
+    Failed {
+        failure: Failure,
+        usage: Usage,
+        /// How long to wait, if another attempt may do better.
+        delay: Option<Duration>,
+    },
 }
 
 /// A request that may have reached the provider. If it is dropped, as when its task is cancelled,
@@ -31,14 +46,14 @@ struct InFlight<'a> {
     hold: Hold<'a>,
     /// The allowance that the reservation included.
     allowed: u64,
+    departure: Departure<'a>,
     _slot: Slot<'a>,
 }
 
 impl InFlight<'_> {
     /// Settles, and says whether the provider billed more than was reserved.
-    fn settle(mut self, bill: Bill) -> (Usage, bool) {
-        let reserved =
-            self.hold.reservation().map(remuda_budget::Reservation::tokens).unwrap_or_default();
+    fn settle(&mut self, bill: Bill) -> (Usage, bool) {
+        let reserved = self.hold.reservation().map(Reservation::tokens).unwrap_or_default();
         let usage = self.hold.settle(bill).unwrap_or_default();
         let excess = usage.tokens().saturating_sub(reserved.input.saturating_add(reserved.output));
         // Spare output can hide an input that was underestimated, until a reply uses its whole cap.
@@ -47,6 +62,33 @@ impl InFlight<'_> {
             self.lane.allowance.fetch_max(self.allowed.saturating_add(missed_by), Relaxed);
         }
         (usage, excess > 0)
+    }
+
+    fn served(mut self, tokens: Option<Tokens>) -> (Usage, bool) {
+        let (usage, overrun) = self.settle(tokens.map_or(Bill::Unknown, Bill::Reported));
+        self.departure.end(usage.tokens(), Answered::Served);
+        self.departure.trial.end(&self.worker.frame, None);
+        (usage, overrun)
+    }
+
+    fn failed(mut self, failure: Failure, retries: u32) -> Miss {
+        let (usage, _) = self.settle(match failure.billed {
+            Billed::Nothing => Bill::Refused,
+            Billed::Unknown => Bill::Unknown,
+            Billed::Reported(tokens) => Bill::Reported(tokens),
+        });
+        let delay = failure.delay(retries, self.worker.engine().random.lock().f64());
+        let limited = delay.filter(|_| failure.kind == FailureKind::Status(429));
+        let began_cool_down = self
+            .departure
+            .end(usage.tokens(), limited.map_or(Answered::Otherwise, Answered::Limited));
+        // All that one cool-down turns away count as one failure.
+        if let Some(fault) =
+            endpoint_fault(failure.kind).filter(|_| limited.is_none() || began_cool_down)
+        {
+            self.departure.trial.end(&self.worker.frame, Some(&fault));
+        }
+        Miss::Failed { failure, usage, delay }
     }
 }
 
@@ -59,101 +101,105 @@ impl Drop for InFlight<'_> {
     }
 }
 
-impl<'a> Llm<'a> {
-    pub(super) async fn request(&mut self, purpose: Purpose) -> Asked {
-        let (worker, lane) = (self.worker, self.lane);
-        let mut retries = 0;
-        loop {
-            let (failure, usage) = match self.attempt(purpose).await {
-                Ok(None) => return Asked::Replied,
-                Ok(Some(failed)) => failed,
-                Err(shortfall) => {
-                    return Asked::Unaffordable(Outcome::stopped(
-                        shortfall.key(),
-                        shortfall.to_string(),
-                    ));
-                }
-            };
-            let jitter = worker.engine().random.lock().f64();
-            let retry_in = failure.delay(retries, jitter).filter(|_| retries < lane.spec.retries);
-            let error = failure.message.as_str().into();
-            self.record(EventKind::ModelFailed { model: lane.id, error, usage, retry_in });
-            let Some(delay) = retry_in else {
-                return Asked::Failed(self.gave_up(&failure, retries));
-            };
-            Box::pin(tokio::time::sleep(delay)).await;
-            retries += 1;
+/// The kind of a failure that is the endpoint's, and would meet any other request as well.
+pub(super) fn endpoint_fault(kind: FailureKind) -> Option<String> {
+    match kind {
+        FailureKind::Connect => Some("no connection".into()),
+        FailureKind::Stalled(_) => Some("a stall".into()),
+        FailureKind::Broken => Some("a broken reply".into()),
+        FailureKind::Status(status @ (401 | 402 | 404 | 408 | 429 | 500..)) => {
+            Some(format!("HTTP {status}"))
         }
+        FailureKind::Status(_) | FailureKind::Overflow => None,
     }
+}
 
-    /// Makes one request, and records its reply or gives its failure.
-    async fn attempt(&mut self, purpose: Purpose) -> Result<Option<(Failure, Usage)>, Shortfall> {
+impl<'a> Llm<'a> {
+    /// Makes one request, after so many `retries`, and records its reply.
+    pub(super) async fn attempt(
+        &mut self,
+        purpose: Purpose,
+        retries: u32,
+    ) -> Result<(), Box<Miss>> {
         let (worker, lane) = (self.worker, self.lane);
         let flight = self.board(purpose).await?;
-        let Some(reservation) = flight.hold.reservation() else { return Ok(None) };
+        let Some(reservation) = flight.hold.reservation() else { return Ok(()) };
         self.last_cap = (reservation.output_cap(), reservation.lowered_by().map(Shortfall::key));
+        flight.departure.trial.announce(&worker.frame);
         worker
             .frame
             .emit(EventKind::ModelRequested { model: lane.id, reserved: reservation.tokens() });
-        let stall = worker.team().spec().limits.stall;
-        let request = Request { reservation, tools: purpose == Purpose::Work, stall };
+        let request = Request {
+            reservation,
+            tools: purpose == Purpose::Work,
+            patience: worker.limits().into(),
+        };
         match lane.model.complete(&mut self.state.conversation, request).await {
             Ok(Completion { reply, tokens }) => {
-                let (usage, overrun) = flight.settle(tokens.map_or(Bill::Unknown, Bill::Reported));
+                let (usage, overrun) = flight.served(tokens);
                 self.record(EventKind::ModelReplied {
                     model: lane.id,
                     reply: Arc::new(reply),
                     usage,
                     overrun,
                 });
-                Ok(None)
+                Ok(())
             }
-            Err(failure) => {
-                let (usage, _) = flight.settle(match failure.billed {
-                    Billed::Nothing => Bill::Refused,
-                    Billed::Unknown => Bill::Unknown,
-                    Billed::Reported(tokens) => Bill::Reported(tokens),
-                });
-                Ok(Some((failure, usage)))
-            }
+            Err(failure) => Err(Box::new(flight.failed(failure, retries))),
+        }
+    }
+
+    pub(super) fn claim(&self, purpose: Purpose, allowance: u64) -> Claim {
+        let input = self.state.conversation.input_bound().saturating_add(allowance);
+        let tokens = Tokens { input, output: self.lane.spec.max_output_tokens.into() };
+        Claim {
+            rank: self.worker.stamp().rank(),
+            tokens,
+            price: self.lane.price(),
+            last_word: purpose == Purpose::WriteUp,
         }
     }
 
     /// Takes a slot and then a reservation, so that tasks in line for the provider tie up no
     /// budget. One that has to wait for budget gives its slot back meanwhile.
-    async fn board(&self, purpose: Purpose) -> Result<InFlight<'a>, Shortfall> {
+    async fn board(&self, purpose: Purpose) -> Result<InFlight<'a>, Box<Miss>> {
         let (worker, lane) = (self.worker, self.lane);
-        let (frame, rank) = (&worker.frame, worker.stamp().rank());
         let take_slot = async || match lane.slots.try_take() {
             Some(slot) => slot,
             None => {
-                let _in_line = frame.tree.in_line();
-                lane.slots.take(rank).await
+                let _idle = worker.idle();
+                lane.slots.take(worker.stamp().rank()).await
             }
         };
         let mut slot = take_slot().await;
         let allowed = lane.allowance.load(Relaxed);
-        let input = self.state.conversation.input_bound().saturating_add(allowed);
-        let tokens = Tokens { input, output: lane.spec.max_output_tokens.into() };
-        let claim =
-            Claim { rank, tokens, price: lane.price(), last_word: purpose == Purpose::WriteUp };
-        let hold = match frame.purse.reserve(claim) {
-            Ok(decided) => decided?,
+        let claim = self.claim(purpose, allowed);
+        let hold = match worker.purse.reserve(claim) {
+            Ok(decided) => decided.map_err(Miss::Unaffordable)?,
             Err(queued) => {
                 drop(slot);
-                let in_line = frame.tree.in_line();
-                let hold = queued.decided().await?;
-                drop(in_line);
+                let idle = worker.idle();
+                let hold = queued.decided().await.map_err(Miss::Unaffordable)?;
+                drop(idle);
                 slot = take_slot().await;
                 hold
             }
         };
-        Ok(InFlight { worker, lane, hold, allowed, _slot: slot })
-    }
-
-    fn gave_up(&self, failure: &Failure, retries: u32) -> Outcome {
-        let tries =
-            if retries > 0 { format!(" after {} attempts", retries + 1) } else { String::new() };
-        Outcome::failed(format!("model `{}` failed{tries}: {}", self.lane.name, failure.message))
+        let Tokens { input, output } =
+            hold.reservation().map(Reservation::tokens).unwrap_or_default();
+        let departure = match lane.try_depart(input.saturating_add(output)) {
+            Some(decided) => decided,
+            None => {
+                Box::pin(lane.depart(claim.rank, input.saturating_add(output), worker.idle())).await
+            }
+        };
+        Ok(InFlight {
+            worker,
+            lane,
+            hold,
+            allowed,
+            departure: departure.map_err(Miss::Open)?,
+            _slot: slot,
+        })
     }
 }

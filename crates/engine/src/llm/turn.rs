@@ -64,6 +64,9 @@ impl State {
                     *slot = Some(result.content.clone());
                     self.missing -= 1;
                     self.close_if_answered();
+                } else if self.missing == 0 {
+                    // The runtime's own call, which is no part of the conversation.
+                    self.first_call = self.first_call.max(call.saturating_add(1));
                 }
             }
             EventKind::Told { text, .. } => {
@@ -88,6 +91,10 @@ impl State {
             Some(reply) if reply.calls.is_empty() => Step::Answer(reply),
             Some(reply) => Step::Call(reply),
         }
+    }
+
+    pub(super) fn next_call(&self) -> u32 {
+        self.first_call
     }
 
     pub(super) fn turns(&self) -> u32 {

@@ -123,7 +123,7 @@ async fn next(body: &mut Incoming, watch: &mut Watch<'_>) -> Result<Option<Bytes
     }
     // A server that floods comments might never leave the timer a turn.
     let frame = if watch.is_out() { None } else { watch.wait(body.frame()).await };
-    match frame.ok_or_else(|| Failure::stalled(watch.patience()))? {
+    match frame.ok_or_else(|| Failure::stalled(watch.limit()))? {
         Some(Ok(frame)) => Ok(Some(frame.into_data().unwrap_or_default())),
         Some(Err(error)) => Err(Failure::broken(format!("the reply broke off: {}", cause(&error)))),
         None => Ok(None),

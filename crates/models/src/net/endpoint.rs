@@ -55,10 +55,10 @@ impl Endpoint {
         conversation: &Conversation,
         request: Request<'_>,
     ) -> Result<Completion, Failure> {
-        let timer = pin!(tokio::time::sleep(request.stall));
-        let watch = &mut Watch::new(timer, request.stall);
+        let timer = pin!(tokio::time::sleep(request.patience.for_silence().0));
+        let watch = &mut Watch::new(timer, request.patience);
         let (refused, mut body) = match watch.wait(self.send(conversation, request)).await {
-            None => return Err(self.explain(Failure::stalled(request.stall))),
+            None => return Err(self.explain(Failure::stalled(watch.limit()))),
             Some(Err(error)) => return Err(self.explain(unanswered(&error))),
             Some(Ok(answer)) => {
                 let (head, body) = answer.into_parts();

@@ -1,4 +1,4 @@
-//! The stall timer.
+//! The timer of one attempt.
 
 use std::{
     future::poll_fn,
@@ -9,39 +9,64 @@ use std::{
 
 use tokio::time::{Instant, Sleep, sleep};
 
-/// Gives up after a time without progress. Progress only notes the time, and the timer is set again
-/// when it fires early, so a long stream does not touch the timer wheel for each chunk.
+use crate::{Patience, patience::Limit};
+
+/// Gives up after a time without progress, or a time in all. Progress only notes the time, and the
+/// timer is set again when it fires early, so a long stream does not touch the timer wheel for each chunk.
 pub(super) struct Watch<'a> {
     timer: Pin<&'a mut Sleep>,
-    patience: Duration,
+    /// The limit on the present silence.
+    silence: Limit,
+    /// The limit on later ones, until the first progress.
+    idle: Option<Limit>,
+    total: Limit,
+    began: Instant,
     since: Instant,
 }
 
 impl<'a> Watch<'a> {
-    /// `timer` must be set to `patience`.
-    pub(super) fn new(timer: Pin<&'a mut Sleep>, patience: Duration) -> Self {
-        Self { timer, patience, since: Instant::now() }
+    /// `timer` must be set to the first of the deadlines.
+    pub(super) fn new(
+        timer: Pin<&'a mut Sleep>,
+        Patience { first, idle, total }: Patience,
+    ) -> Self {
+        let now = Instant::now();
+        Self { timer, silence: first, idle: Some(idle), total, began: now, since: now }
     }
 
-    pub(super) fn patience(&self) -> Duration {
-        self.patience
+    /// The limit that runs out first.
+    pub(super) fn limit(&self) -> Limit {
+        let silence_ends = (self.since - self.began).saturating_add(self.silence.0);
+        if silence_ends <= self.total.0 { self.silence } else { self.total }
     }
 
     pub(super) fn progress(&mut self) {
         self.since = Instant::now();
+        if let Some(idle) = self.idle.take() {
+            self.hurry(idle.0);
+            self.silence = idle;
+        }
     }
 
     /// From now on, waits no longer than `patience`.
     pub(super) fn hurry(&mut self, patience: Duration) {
-        if patience < self.patience {
-            self.patience = patience;
-            self.progress();
-            self.timer.set(sleep(patience));
+        self.idle = None;
+        if patience < self.silence.0 {
+            (self.silence.0, self.since) = (patience, Instant::now());
+            self.timer.set(sleep(self.left()));
         }
     }
 
     pub(super) fn is_out(&self) -> bool {
-        self.since.elapsed() >= self.patience
+        self.left().is_zero()
+    }
+
+    fn left(&self) -> Duration {
+        let now = Instant::now();
+        self.silence
+            .0
+            .saturating_sub(now - self.since)
+            .min(self.total.0.saturating_sub(now - self.began))
     }
 
     /// The output of `future`, unless time runs out first.
@@ -55,7 +80,7 @@ impl<'a> Watch<'a> {
             }
             loop {
                 ready!(self.timer.as_mut().poll(cx));
-                match self.patience.saturating_sub(self.since.elapsed()) {
+                match self.left() {
                     Duration::ZERO => return Poll::Ready(None),
                     left => self.timer.set(sleep(left)),
                 }

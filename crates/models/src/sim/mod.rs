@@ -28,14 +28,14 @@ impl Sim {
     ) -> Result<Completion, Failure> {
         let (latency, outcome) = self.answer(conversation, request);
         conversation.attempts = conversation.attempts.saturating_add(1);
+        let limit = request.patience.for_silence();
         if latency.is_zero() {
             // A task that never has to wait must still let others run.
             tokio::task::coop::consume_budget().await;
         } else {
-            tokio::time::sleep(latency.min(request.stall)).await;
+            tokio::time::sleep(latency.min(limit.0)).await;
         }
-        let outcome =
-            if latency > request.stall { Err(Failure::stalled(request.stall)) } else { outcome };
+        let outcome = if latency > limit.0 { Err(Failure::stalled(limit)) } else { outcome };
         outcome.map_err(|failure| Failure {
             message: format!("the simulated model: {}", failure.message),
             ..failure

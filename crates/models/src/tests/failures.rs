@@ -109,7 +109,7 @@ async fn only_the_models_own_words_are_progress() {
             task.attempt().await.err().map(|failure| (failure.kind, failure.billed))
         })
     };
-    let stalled = Some((Stalled, Billed::Unknown));
+    let stalled = Some((Stalled("limits.stall"), Billed::Unknown));
     let cases = [
         (Response::hang(), stalled),
         (Response::say("a").silent(), stalled),

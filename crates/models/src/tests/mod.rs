@@ -44,7 +44,7 @@ impl Task {
 
     async fn attempt(&mut self) -> Outcome {
         let reservation = &reserve(self.cap);
-        let request = Request { reservation, tools: self.tools, stall: self.stall };
+        let request = Request { reservation, tools: self.tools, patience: patience(self.stall) };
         self.model.complete(&mut self.conversation, request).await
     }
 
@@ -107,4 +107,8 @@ fn whole(message: Value, reason: &str) -> Response {
 fn calls(reply: &Reply) -> Vec<String> {
     let mark = |truncated| if truncated { "!" } else { "" };
     reply.calls.iter().map(|c| format!("{}{}{}", c.name, c.arguments, mark(c.truncated))).collect()
+}
+
+fn patience(stall: Duration) -> crate::Patience {
+    (&remuda_team::LimitsSpec { stall, ..Default::default() }).into()
 }

@@ -142,7 +142,7 @@ async fn a_script_in_rust_sees_the_turn_and_keeps_virtual_time() {
     let mut task = scripted(&ModelSpec { latency: seconds(2), ..sim() }, script);
     task.stall = seconds(60);
     let start = Instant::now();
-    assert_eq!(task.attempt().await.unwrap_err().kind, FailureKind::Stalled);
+    assert_eq!(task.attempt().await.unwrap_err().kind, FailureKind::Stalled("limits.stall"));
     assert_eq!(calls(&*task.turn("r").await), ["look{}", "other{}"]);
     assert_eq!(task.turn("").await.text, r#"worker Work. 4 ["r", "r"] 0"#);
     assert_eq!(start.elapsed(), seconds(64));

@@ -77,7 +77,7 @@ fn a_scope_allows_writes_and_rules_see_the_normal_path() {
 fn a_denial_beats_a_grant_and_says_what_is_left() {
     let contracts =
         (0..5).map(|at| Contract { name: format!("t{at}"), ..plain(Effect::Read) }).collect();
-    let access = Access { granted: grants(&[0, 1, 2, 3]), denied: grants(&[2]) };
+    let access = Access { granted: grants(&[0, 1, 2, 3]), denied: grants(&[2]), check: None };
     let mut gate = Gate::of(Policy::new(contracts, vec![access], grants(&[1])));
     assert_eq!(gate.policy.grants(AgentId(0)), &grants(&[0, 3]));
     assert_eq!(

@@ -26,6 +26,7 @@ fn contract(effect: Option<Effect>, approval: Option<Approval>, rules: Value) ->
     let mut properties = json!({"note": {}});
     rules.keys().for_each(|name| properties[name] = json!({}));
     Contract {
+        idempotent: false,
         name: "t".into(),
         effect,
         approval,

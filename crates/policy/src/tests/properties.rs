@@ -48,6 +48,7 @@ impl World {
         Self {
             contracts: contracts.collect(),
             access: Access {
+                check: None,
                 granted: grants(&[0, 1, 2]),
                 denied: grants(&some(random, &[0, 1, 2], 9)),
             },

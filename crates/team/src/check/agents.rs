@@ -36,14 +36,19 @@ impl<'a> Checker<'a> {
                 spec.returns.as_ref().and_then(|schema| self.schema(&at.key("returns"), schema));
             let node =
                 Node { name: name.as_str().into(), replicas: spec.replicas, mailbox: spec.mailbox };
-            (Agent { model: self.model_of(&at, spec), returns }, node)
+            self.supervision(&at, spec);
+            (Agent { model: self.model_of(&at, spec), returns, until: self.until(&at, spec) }, node)
         };
         agents.iter().map(compile).unzip()
     }
 
     fn model_of(&mut self, agent: &At<'_>, spec: &AgentSpec) -> Option<ModelId> {
         if spec.native {
-            self.stray(agent, "an agent written in Rust", &[("model", spec.model.is_some())]);
+            self.stray(
+                agent,
+                "an agent written in Rust",
+                &[("model", spec.model.is_some()), ("turns", spec.turns.is_some())],
+            );
             return None;
         }
         let (models, at) = (&self.spec.models, agent.key("model"));
@@ -70,7 +75,7 @@ impl<'a> Checker<'a> {
         model.map(ModelId::at)
     }
 
-    pub(super) fn grants(&mut self) -> Granted {
+    pub(super) fn grants(&mut self, agents: &[Agent]) -> Granted {
         let spec = self.spec;
         let mut matches = Matches::new();
         let denied = self.matching(&At::top("deny_tools"), &spec.deny_tools, &mut matches);
@@ -88,13 +93,18 @@ impl<'a> Checker<'a> {
                     Access {
                         granted: granted.into_iter().collect(),
                         denied: own.into_iter().collect(),
+                        check: None,
                     },
                     count,
                 )
             });
             compiled.clone()
         };
-        let (access, counts) = spec.agents.iter().map(compile).unzip();
+        let (mut access, counts): (Vec<Access>, _) = spec.agents.iter().map(compile).unzip();
+        for (access, agent) in access.iter_mut().zip(agents) {
+            access.check = agent.until.as_ref().map(|until| until.tool);
+            used.extend(access.check);
+        }
         Granted { access, denied: denied.into_iter().collect(), counts, used }
     }
 

@@ -29,6 +29,7 @@ impl Checker<'_> {
             let to = self.agent_named(&at.key("to"), &spec.to);
             let call_name = call_name(kind, &spec.to);
             self.pace(&at, spec);
+            self.share(&at.key("share"), spec.share);
             if !self.report.doubts(&at.key("kind")) {
                 self.terms(&at, spec);
             }
@@ -93,6 +94,7 @@ impl Checker<'_> {
         let keys = [
             ("when", spec.when.is_some() && spec.kind != EdgeKind::Next),
             ("history", spec.history && !moves),
+            ("dedupe", spec.dedupe.is_some() && answered),
             ("returns", spec.returns.is_some() && !answered),
             ("reply_trust", spec.reply_trust != Trust::Trusted && !answered),
         ];

@@ -2,6 +2,7 @@
 //! finds every error.
 
 mod agents;
+mod control;
 mod edges;
 mod models;
 mod roots;
@@ -37,8 +38,9 @@ pub(crate) fn team(draft: Draft) -> Result<Team, Problems> {
     let (tools, contracts) = checker.tools(&folder);
     checker.roots(&folder, &tools);
     let (agents, nodes) = checker.agents();
-    checker.prices(&agents);
-    let grants = checker.grants();
+    let fallbacks = checker.fallbacks();
+    checker.prices(&agents, &fallbacks);
+    let grants = checker.grants(&agents);
     let (edges, links) = checker.edges();
 
     let graph = Graph::new(nodes, links, spec.limits.max_hops);
@@ -48,7 +50,7 @@ pub(crate) fn team(draft: Draft) -> Result<Team, Problems> {
     checker.shape(&graph, entry, &agents, &grants);
     let policy = Policy::new(contracts, grants.access, grants.denied);
     let (graph, warnings) = (Arc::new(graph), report.finish().0);
-    Ok(Team { spec, graph, policy, entry, folder, file, agents, edges, tools, warnings })
+    Ok(Team { spec, graph, policy, entry, folder, file, agents, edges, tools, fallbacks, warnings })
 }
 
 struct Checker<'a> {
@@ -92,6 +94,14 @@ impl Checker<'_> {
         self.within(&at.key("live_tasks"), limits.live_tasks, 1..=bounds::MANY);
         self.within(&at.key("live_inputs"), limits.live_inputs, 1..=bounds::MANY);
         self.time(&at.key("stall"), Some(limits.stall));
+        self.time(&at.key("first_token"), limits.first_token);
+        self.time(&at.key("reply_time"), limits.reply_time);
+        self.time(&at.key("heartbeat"), Some(limits.heartbeat));
+        self.within(&at.key("repeats"), limits.repeats, 2..=bounds::MANY);
+        self.within(&at.key("messages"), limits.messages, 1..=bounds::MANY);
+        self.within(&at.key("fan_out"), limits.fan_out, 1..=bounds::MANY);
+        self.share(&at.key("task_share"), Some(limits.task_share));
+        self.breaker(&At::top("breakers"), Some(&self.spec.breakers));
         self.time(&At::top("budget").key("time"), self.spec.budget.time);
     }
 

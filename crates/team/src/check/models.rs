@@ -3,8 +3,9 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use http::Uri;
+use remuda_types::ModelId;
 
-use super::Checker;
+use super::{Checker, control::chain};
 use crate::{Agent, Each, ModelSpec, Provider, StepSpec, bounds, problem::quoted, report::At};
 
 const MODELS: At<'_> = At::top("models");
@@ -17,6 +18,7 @@ impl Checker<'_> {
             self.within(&at.key("max_output_tokens"), model.max_output_tokens, 1..=bounds::MANY);
             self.within(&at.key("concurrency"), model.concurrency, 1..=bounds::MANY);
             self.within(&at.key("retries"), model.retries, 0..=100);
+            self.breaker(&at.key("breaker"), model.breaker.as_deref());
             match model.provider {
                 _ if self.report.doubts(&at.key("provider")) => {}
                 Provider::OpenaiChat => self.served(&at, model),
@@ -25,16 +27,25 @@ impl Checker<'_> {
         }
     }
 
-    /// A `usd` budget could not hold on a model whose cost is unknown.
-    pub(super) fn prices(&mut self, agents: &[Agent]) {
-        if self.spec.budget.usd.is_none() || self.report.doubts(&At::top("budget").key("usd")) {
+    /// A limit on money could not hold on a model whose cost is unknown.
+    pub(super) fn prices(&mut self, agents: &[Agent], fallbacks: &[Option<ModelId>]) {
+        let mut quotas =
+            self.spec.agents.values().flat_map(|agent| [&agent.quota, &agent.task_quota]).flatten();
+        let limit = if self.spec.budget.usd.is_some()
+            && !self.report.doubts(&At::top("budget").key("usd"))
+        {
+            "`budget.usd`"
+        } else if quotas.any(|quota| quota.usd.is_some()) {
+            "a quota's `usd`"
+        } else {
             return;
-        }
-        let used: BTreeSet<_> = agents.iter().filter_map(|agent| agent.model).collect();
+        };
+        let named: BTreeSet<_> = agents.iter().filter_map(|agent| agent.model).collect();
+        let used: BTreeSet<_> =
+            named.into_iter().flat_map(|model| chain(fallbacks, model)).collect();
         let used = used.into_iter().filter_map(|model| self.spec.models.get_index(model.index()));
         for (name, _) in used.filter(|(_, model)| model.price.is_none()) {
-            let message =
-                format!("`budget.usd` is set, but the model {} has no `price`", quoted(name));
+            let message = format!("{limit} is set, but the model {} has no `price`", quoted(name));
             let added = self.report.error(&MODELS.key(name).key("price"), message);
             added.hint("add `price: {input: 0.25, output: 2.00}`, with its US dollars for a million tokens");
         }

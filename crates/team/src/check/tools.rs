@@ -32,6 +32,15 @@ impl Checker<'_> {
                 added.hint("use 1 to 64 ASCII letters, digits, `_` and `-`");
             }
             self.time(&at.key("timeout"), spec.timeout);
+            self.within(&at.key("retries"), spec.retries(), 0..=100);
+            self.breaker(&at.key("breaker"), spec.breaker.as_deref());
+            if spec.command.is_none() && !self.report.doubts(&at.key("command")) {
+                let keys = [
+                    ("retry_on", spec.retry_on.is_some()),
+                    ("fatal_on", !spec.fatal_on.is_empty()),
+                ];
+                self.stray(&at, "a tool that is not a command", &keys);
+            }
             self.within(
                 &at.key("max_result_bytes"),
                 spec.max_result_bytes(),
@@ -109,7 +118,13 @@ impl Checker<'_> {
     }
 
     fn file_tool(&mut self, at: &At<'_>, spec: &ToolSpec, builtin: Builtin) {
-        let keys = [("parameters", spec.parameters.is_some()), ("env", !spec.env.is_empty())];
+        let keys = [
+            ("parameters", spec.parameters.is_some()),
+            ("env", !spec.env.is_empty()),
+            ("idempotent", spec.idempotent.is_some()),
+            ("retries", spec.retries.is_some()),
+            ("breaker", spec.breaker.is_some()),
+        ];
         self.stray(at, "a built-in tool", &keys);
         if spec.effect.is_some_and(|effect| effect != builtin.effect()) {
             let message = format!("the effect of this built-in tool is `{}`", builtin.effect());
@@ -164,9 +179,13 @@ impl Checker<'_> {
         let scope =
             spec.builtin.and_then(|builtin| self.scope(at, spec, builtin == Builtin::WriteFile));
         let parameters = at.key("parameters");
+        let effect = spec.builtin.map(Builtin::effect).or(spec.effect);
         let contract = Contract {
             name: shown.name.clone(),
-            effect: spec.builtin.map(Builtin::effect).or(spec.effect),
+            effect,
+            idempotent: spec
+                .idempotent
+                .unwrap_or(spec.builtin.is_some() || effect.is_some_and(Effect::is_harmless)),
             approval: spec.approval,
             schema: self.schema(&parameters, &shown.parameters)?,
             arguments: spec.arguments.clone().into_iter().collect(),

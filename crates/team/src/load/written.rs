@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt, time::Duration};
 
-use remuda_types::{Rate, Usd};
+use remuda_types::{Rate, Share, Usd};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{
     Deserialize, Deserializer,
@@ -71,7 +71,10 @@ units! {
     Pace: Rate = units::rate, "1/s", {
         "title": "rate", "type": ["string"], "pattern": r"/| per |\$\{"
     };
-    Items: Each = each, "1", {
+    Part: Share = units::share, "50%", {
+        "title": "share", "type": ["number", "string"], "pattern": r"^\s*[+0-9.]|\$\{", "minimum": 0, "maximum": 1
+    };
+Items: Each = each, "1", {
         "title": "count or text", "type": ["integer", "string"], "minimum": 0
     };
 }

@@ -1,11 +1,14 @@
 //! Agents, and the edges between them.
 
-use remuda_types::{EdgeKind, Rate, Rights, Sensitivity, Trust};
+use std::time::Duration;
+
+use remuda_types::{EdgeKind, Rate, Rights, Sensitivity, Share, Trust};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::load::written::Pace;
+use super::{BreakerSpec, OnFailure, QuotaSpec, UntilSpec};
+use crate::load::written::{Pace, Part, Time};
 
 /// An agent: a role that any number of tasks can take.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -30,6 +33,20 @@ pub struct AgentSpec {
     pub deny_tools: Vec<String>,
     /// A JSON Schema that its answer must match.
     pub returns: Option<Value>,
+    /// It is done only when this check succeeds. A failure goes back to it.
+    pub until: Option<Box<UntilSpec>>,
+    /// Model replies in one of its tasks. Default: `limits.turns`.
+    pub turns: Option<u32>,
+    /// What its own calls may use in one run, over all of its tasks.
+    pub quota: Option<Box<QuotaSpec>>,
+    /// What each of its tasks may use, with all the work that it sends to others.
+    pub task_quota: Option<Box<QuotaSpec>>,
+    /// What happens when one of its tasks fails. Default: `escalate`.
+    pub on_failure: OnFailure,
+    /// With `on_failure: restart`: how often one task is restarted. Default: 2.
+    pub restarts: Option<u32>,
+    /// Its circuit breaker, which counts its failed tasks. While it is open, nothing is sent to it.
+    pub breaker: Option<Box<BreakerSpec>>,
 }
 
 impl Default for AgentSpec {
@@ -44,6 +61,13 @@ impl Default for AgentSpec {
             tools: Vec::new(),
             deny_tools: Vec::new(),
             returns: None,
+            until: None,
+            turns: None,
+            quota: None,
+            task_quota: None,
+            on_failure: OnFailure::default(),
+            restarts: None,
+            breaker: None,
         }
     }
 }
@@ -79,6 +103,15 @@ pub struct EdgeSpec {
     /// For `next`: a CEL condition on `answer` (the sender's text), `json` (that text parsed, or
     /// null) and `task`. The first edge whose condition holds is followed.
     pub when: Option<String>,
+    /// The most of the run's pool that all work sent over it may use, such as `25%`.
+    #[serde(deserialize_with = "Part::read")]
+    #[schemars(with = "Part")]
+    pub share: Option<Share>,
+    /// For `notify`: how long a message keeps the same text from being sent again for the same input.
+    /// `0s` sends them all. Default: 1m.
+    #[serde(deserialize_with = "Time::read")]
+    #[schemars(with = "Time")]
+    pub dedupe: Option<Duration>,
 }
 
 impl EdgeSpec {
@@ -97,7 +130,14 @@ impl EdgeSpec {
             returns: None,
             history: false,
             when: None,
+            share: None,
+            dedupe: None,
         }
+    }
+
+    /// How long a notification keeps its like from being sent.
+    pub fn dedupe(&self) -> Duration {
+        self.dedupe.unwrap_or(Duration::from_secs(60))
     }
 }
 

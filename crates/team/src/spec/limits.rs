@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use remuda_types::{Limits, Usd};
+use remuda_types::{Limits, Share, Usd};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::load::written::{Money, Time};
+use crate::load::written::{Money, Part, Time};
 
 /// A key that is set covers the whole run. One that is not has a default for each input.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
@@ -63,6 +63,32 @@ pub struct LimitsSpec {
     #[serde(deserialize_with = "Time::read")]
     #[schemars(with = "Time")]
     pub stall: Duration,
+    /// How long a model may take to begin its reply, or to give one that is not streamed.
+    /// Default: `stall`.
+    #[serde(deserialize_with = "Time::read")]
+    #[schemars(with = "Time")]
+    pub first_token: Option<Duration>,
+    /// How long one whole reply may take, however steadily it comes. Default: 15m, or `first_token`
+    /// or `stall` if that is longer.
+    #[serde(deserialize_with = "Time::read")]
+    #[schemars(with = "Time")]
+    pub reply_time: Option<Duration>,
+    /// How long an agent written in Rust may go with no call under way and no heartbeat. Default: 10m.
+    #[serde(deserialize_with = "Time::read")]
+    #[schemars(with = "Time")]
+    pub heartbeat: Duration,
+    /// Steps in a row that repeat earlier ones, with the same outcome, before a task is stopped. Half
+    /// way there it is told to think again. Default: 10.
+    pub repeats: u32,
+    /// The most of the pool that one of several inputs may use, or one of several tasks that a task
+    /// sends out together. Default: 75%.
+    #[serde(deserialize_with = "Part::read")]
+    #[schemars(with = "Part")]
+    pub task_share: Share,
+    /// Messages that one agent may send for one input. One more stops the input. Default: 10,000.
+    pub messages: u32,
+    /// Tasks that one task has sent and that have not ended. More are refused. Default: 5,000.
+    pub fan_out: u32,
     /// Tasks of one input that are queued, working or waiting. More are refused. Default: 10,000.
     pub live_tasks: u32,
     /// Inputs of one run that are under way at once. The rest wait their turn. Default: 4,096.
@@ -76,6 +102,13 @@ impl Default for LimitsSpec {
             turns: 50,
             calls_per_turn: 64,
             stall: Duration::from_secs(120),
+            first_token: None,
+            reply_time: None,
+            heartbeat: Duration::from_secs(600),
+            repeats: 10,
+            task_share: Share::percent(75.0),
+            messages: 10_000,
+            fan_out: 5_000,
             live_tasks: 10_000,
             live_inputs: 4_096,
         }

@@ -1,6 +1,7 @@
 //! What a team file says, key for key. The comments here are the schema's descriptions.
 
 mod agent;
+mod control;
 mod limits;
 mod model;
 mod tool;
@@ -12,6 +13,7 @@ use serde::Deserialize;
 
 pub use self::{
     agent::{AgentSpec, EdgeSpec},
+    control::{AlertsSpec, BreakerSpec, OnFailure, QuotaSpec, UntilSpec},
     limits::{BudgetSpec, LimitsSpec},
     model::{CallSpec, CapField, Each, ModelSpec, Provider, StepSpec},
     tool::{Builtin, ToolLimits, ToolSpec},
@@ -25,7 +27,7 @@ pub(crate) fn required(type_name: &str) -> &'static [&'static str] {
         "AgentSpec" => &["prompt"],
         "EdgeSpec" => &["from", "to"],
         "PriceSpec" => &["input", "output"],
-        "CallSpec" => &["tool"],
+        "CallSpec" | "UntilSpec" => &["tool"],
         _ => &[],
     }
 }
@@ -53,6 +55,10 @@ pub struct TeamSpec {
     pub budget: BudgetSpec,
     /// Limits on the shape of the work.
     pub limits: LimitsSpec,
+    /// The circuit breaker that each agent, tool and model has, unless it sets its own `breaker`.
+    pub breakers: BreakerSpec,
+    /// When a run raises an alert.
+    pub alerts: AlertsSpec,
     /// The tools and their contracts.
     pub tools: IndexMap<String, ToolSpec>,
     /// Tools that no agent may call, whatever it is granted. `*` matches any run of characters.
@@ -75,6 +81,8 @@ impl Default for TeamSpec {
             models: IndexMap::new(),
             budget: BudgetSpec::default(),
             limits: LimitsSpec::default(),
+            breakers: BreakerSpec::default(),
+            alerts: AlertsSpec::default(),
             tools: IndexMap::new(),
             deny_tools: Vec::new(),
             agents: IndexMap::new(),

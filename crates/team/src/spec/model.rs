@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use remuda_types::{Price, Usd};
+use remuda_types::{Price, Rate, Share, Usd};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use crate::load::written::{Items, Money, Time};
+use super::BreakerSpec;
+use crate::load::written::{Items, Money, Pace, Part, Time};
 
 /// The wire format of a model.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -57,6 +58,22 @@ pub struct ModelSpec {
     pub concurrency: u32,
     /// Further attempts after a failure that may pass. Default: 2.
     pub retries: u32,
+    /// Retries by all agents together, as a share of their first attempts. Default: 100%.
+    #[serde(deserialize_with = "Part::read")]
+    #[schemars(with = "Part")]
+    pub retry_share: Share,
+    /// Requests in any period, over all agents and runs, such as `500/min`.
+    #[serde(deserialize_with = "Pace::read")]
+    #[schemars(with = "Pace")]
+    pub rate: Option<Rate>,
+    /// Tokens in any period, over all agents and runs, such as `200k/min`.
+    #[serde(deserialize_with = "Pace::read")]
+    #[schemars(with = "Pace")]
+    pub token_rate: Option<Rate>,
+    /// The model that takes a task over when this one's breaker is open or its retries are used up.
+    pub fallback: Option<String>,
+    /// Its circuit breaker, which counts the faults of its endpoint.
+    pub breaker: Option<Box<BreakerSpec>>,
     /// US dollars for a million tokens.
     #[serde(deserialize_with = "PriceSpec::read")]
     #[schemars(with = "PriceSpec")]
@@ -82,6 +99,11 @@ impl Default for ModelSpec {
             stream: true,
             concurrency: 64,
             retries: 2,
+            retry_share: Share::percent(100.0),
+            rate: None,
+            token_rate: None,
+            fallback: None,
+            breaker: None,
             price: None,
             latency: Duration::ZERO,
             script: IndexMap::new(),

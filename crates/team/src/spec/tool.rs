@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::LabelSpec;
+use super::{BreakerSpec, LabelSpec};
 use crate::load::written::{Size, Time};
 
 /// A tool that comes with Remuda.
@@ -56,6 +56,17 @@ pub struct ToolSpec {
     #[serde(deserialize_with = "Time::read")]
     #[schemars(with = "Time")]
     pub timeout: Option<Duration>,
+    /// Whether running a call twice does no more than running it once. Such a call is tried again after
+    /// a timeout or a passing error. Default: after a passing error only, if it changes nothing.
+    pub idempotent: Option<bool>,
+    /// Further attempts at a call that may be tried again. Default: 2.
+    pub retries: Option<u32>,
+    /// For a command: the exit codes of a passing error. Default: 75.
+    pub retry_on: Option<Vec<u32>>,
+    /// For a command: the exit codes that fail the task, instead of being told to the model.
+    pub fatal_on: Vec<u32>,
+    /// Its circuit breaker, which counts its failed calls. A built-in tool has none.
+    pub breaker: Option<Box<BreakerSpec>>,
     /// Where a result is cut. Default: 64 KiB.
     #[serde(deserialize_with = "Size::read")]
     #[schemars(with = "Size")]
@@ -80,6 +91,16 @@ impl ToolSpec {
     /// How long one call may take.
     pub fn timeout(&self) -> Duration {
         self.timeout.unwrap_or(Duration::from_secs(60))
+    }
+
+    /// Further attempts at a call that may be tried again.
+    pub fn retries(&self) -> u32 {
+        self.retries.unwrap_or(2)
+    }
+
+    /// The exit codes of a command's passing errors. The default is `EX_TEMPFAIL`.
+    pub fn retry_on(&self) -> &[u32] {
+        self.retry_on.as_deref().unwrap_or(&[75])
     }
 
     /// Where a result is cut.

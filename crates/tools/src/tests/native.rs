@@ -9,7 +9,7 @@ use super::*;
 struct Obedient;
 
 impl Handler for Obedient {
-    fn call(&self, arguments: Value) -> BoxFuture<'static, Result<String, String>> {
+    fn call(&self, arguments: Value) -> BoxFuture<'static, Result<String, crate::ToolError>> {
         assert!(arguments["panic"] != "at once");
         Box::pin(async move {
             if let Some(seconds) = arguments["sleep"].as_u64() {
@@ -46,7 +46,7 @@ fn a_ready_handler_needs_no_timer_and_a_small_future() {
     assert!(size(&future) <= 192, "{}", size(&future));
     assert_eq!(
         future.now_or_never(),
-        Some(Output { status: CallStatus::Ok, content: "hello".into() })
+        Some(Output { status: CallStatus::Ok, content: "hello".into(), trouble: None })
     );
 }
 

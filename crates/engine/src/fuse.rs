@@ -1,0 +1,123 @@
+//! A circuit breaker that tasks share, wait on and report.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use remuda_runtime::{Admitted, Breaker, BreakerRules, Open};
+use remuda_team::BreakerSpec;
+use remuda_types::{BreakerState, EventKind, Share, Text};
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout},
+};
+
+use crate::frame::Frame;
+
+/// Work with nowhere else to go sits out this many failed probes, so that a short outage loses
+/// nothing. After that it fails at once, so that a long one does not hang a batch.
+const PROBES_WAITED_FOR: u32 = 2;
+
+/// The time since its first use, for cores that take the time as an argument.
+#[derive(Default)]
+pub(crate) struct Epoch(OnceLock<Instant>);
+
+impl Epoch {
+    pub(crate) fn now(&self) -> Duration {
+        self.0.get_or_init(Instant::now).elapsed()
+    }
+}
+
+pub(crate) struct Fuse {
+    pub(crate) key: Text,
+    breaker: Mutex<Breaker>,
+    changed: Notify,
+    epoch: Epoch,
+}
+
+impl Fuse {
+    /// The breaker of `name` in a `section` of the team, unless it is switched off.
+    pub(crate) fn new(
+        section: &str,
+        name: &str,
+        own: Option<&BreakerSpec>,
+        all: &BreakerSpec,
+    ) -> Option<Arc<Self>> {
+        let own = own.copied().unwrap_or_default();
+        let rules = BreakerRules {
+            failures: own.failures.or(all.failures).unwrap_or(10),
+            rate: own.rate.or(all.rate).unwrap_or(Share::percent(80.0)),
+            window: own.window.or(all.window).unwrap_or(50),
+            cooldown: own.cooldown.or(all.cooldown).unwrap_or(Duration::from_secs(3)),
+        };
+        own.enabled.or(all.enabled).unwrap_or(true).then(|| {
+            let (key, breaker) =
+                (format!("{section}.{name}.breaker").into(), Mutex::new(Breaker::new(rules)));
+            Arc::new(Self { key, breaker, changed: Notify::new(), epoch: Epoch::default() })
+        })
+    }
+
+    /// Why it would let no call through now, if it would not.
+    pub(crate) fn open(&self) -> Option<Open> {
+        self.breaker
+            .lock()
+            .open()
+            .filter(|open| open.probe_at.is_none_or(|at| at > self.epoch.now()))
+            .cloned()
+    }
+
+    /// Waits until it is worth asking again, and says whether it is.
+    pub(crate) async fn may_pass_soon(&self) -> bool {
+        let changed = self.changed.notified();
+        let Some(open) = self.breaker.lock().open().cloned() else { return true };
+        if open.failed_probes >= PROBES_WAITED_FOR {
+            return false;
+        }
+        let until_probe =
+            open.probe_at.map_or(Duration::MAX, |at| at.saturating_sub(self.epoch.now()));
+        let _ = timeout(until_probe, changed).await;
+        true
+    }
+}
+
+/// One call that a breaker let through. Dropping it unended counts for nothing.
+#[derive(Default)]
+pub(crate) struct Trial(Option<(Arc<Fuse>, Admitted)>);
+
+impl Trial {
+    pub(crate) fn begin(fuse: Option<&Arc<Fuse>>) -> Result<Self, Open> {
+        let admit =
+            |fuse: &Arc<Fuse>| Ok((fuse.clone(), fuse.breaker.lock().admit(fuse.epoch.now())?));
+        fuse.map(admit).transpose().map(Self)
+    }
+
+    /// Records that the call is leaving, if it is a probe.
+    pub(crate) fn announce(&self, frame: &Frame) {
+        if let Some((fuse, Admitted::Probe)) = &self.0 {
+            let (key, why) = (fuse.key.clone(), "its cool-down is over".into());
+            frame.emit(EventKind::BreakerChanged { key, state: BreakerState::Probing, why });
+        }
+    }
+
+    /// Ends the call in success, or in a kind of fault. Other runs hear that kind, so it must not
+    /// hold a word of this one's data.
+    pub(crate) fn end(&mut self, frame: &Frame, fault: Option<&str>) {
+        let Some((fuse, admitted)) = self.0.take() else { return };
+        let change = fuse.breaker.lock().record(fuse.epoch.now(), admitted, fault);
+        if let Some((state, why)) = change {
+            frame.emit(EventKind::BreakerChanged { key: fuse.key.clone(), state, why });
+            fuse.changed.notify_waiters();
+        }
+    }
+}
+
+impl Drop for Trial {
+    fn drop(&mut self) {
+        if let Some((fuse, admitted @ Admitted::Probe)) = self.0.take() {
+            fuse.breaker.lock().abandon(fuse.epoch.now(), admitted);
+            fuse.changed.notify_waiters();
+        }
+    }
+}

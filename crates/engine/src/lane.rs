@@ -1,0 +1,129 @@
+//! A model with the limits that all of its callers share, over every agent and run.
+
+use std::sync::{Arc, atomic::AtomicU64};
+
+use parking_lot::Mutex;
+use remuda_budget::{Answered, Blocked, Started, Throttle};
+use remuda_models::{Http, Model};
+use remuda_runtime::{Open, Slots};
+use remuda_team::{ModelSpec, Team};
+use remuda_types::{ModelId, Price, Rank};
+use tokio::{sync::Notify, time::timeout};
+
+use crate::{
+    Error, Setup,
+    fuse::{Epoch, Fuse, Trial},
+};
+
+pub(crate) struct Lane {
+    pub(crate) id: ModelId,
+    pub(crate) name: String,
+    pub(crate) spec: ModelSpec,
+    pub(crate) model: Model,
+    pub(crate) slots: Slots,
+    /// Tokens added to each bound, raised whenever the provider bills above a reservation.
+    pub(crate) allowance: AtomicU64,
+    pub(crate) fuse: Option<Arc<Fuse>>,
+    pub(crate) throttle: Mutex<Throttle>,
+    /// Only the first in line watches the throttle.
+    front: Slots,
+    ended: Notify,
+    epoch: Epoch,
+}
+
+impl Lane {
+    pub(crate) fn open(
+        team: &Team,
+        id: ModelId,
+        setup: &Setup,
+        http: &Http,
+    ) -> Result<Self, Error> {
+        let models = &team.spec().models;
+        let (name, spec) = (&models.keys()[id.index()], &models[id.index()]);
+        if setup.pool.usd.is_some() && spec.price.is_none() {
+            return Err(Error::NoPrice(name.clone()));
+        }
+        let model = match setup.scripts.get(name) {
+            Some(script) => Model::scripted(name, spec, script.clone()),
+            None => Model::new(name, spec, http)?,
+        };
+        Ok(Self {
+            id,
+            name: name.clone(),
+            spec: spec.clone(),
+            model,
+            slots: Slots::new(spec.concurrency),
+            allowance: AtomicU64::new(0),
+            fuse: Fuse::new("models", name, spec.breaker.as_deref(), &team.spec().breakers),
+            throttle: Mutex::new(Throttle::new(spec.rate, spec.token_rate, spec.retry_share)),
+            front: Slots::new(1),
+            ended: Notify::new(),
+            epoch: Epoch::default(),
+        })
+    }
+
+    pub(crate) fn price(&self) -> Price {
+        self.spec.price.unwrap_or_default()
+    }
+
+    /// Lets a request leave now, unless it has to wait. These checks come last, so that nothing
+    /// leaves during a cool-down or past an open breaker, however long it queued.
+    pub(crate) fn try_depart(&self, tokens: u64) -> Option<Result<Departure<'_>, Open>> {
+        let _front = self.front.try_take()?;
+        self.depart_now(tokens).ok()
+    }
+
+    /// Waits for its turn. `in_line` is kept until it is at the front.
+    pub(crate) async fn depart<T>(
+        &self,
+        rank: Rank,
+        tokens: u64,
+        in_line: T,
+    ) -> Result<Departure<'_>, Open> {
+        let _front = self.front.take(rank).await;
+        drop(in_line);
+        loop {
+            let ended = self.ended.notified();
+            match self.depart_now(tokens) {
+                Ok(decided) => return decided,
+                Err(Blocked::Busy) => ended.await,
+                Err(Blocked::Until(at)) => {
+                    drop(timeout(at.saturating_sub(self.epoch.now()), ended).await)
+                }
+            }
+        }
+    }
+
+    fn depart_now(&self, tokens: u64) -> Result<Result<Departure<'_>, Open>, Blocked> {
+        let trial = match Trial::begin(self.fuse.as_ref()) {
+            Ok(trial) => trial,
+            Err(open) => return Ok(Err(open)),
+        };
+        let started = self.throttle.lock().try_start(self.epoch.now(), tokens)?;
+        Ok(Ok(Departure { lane: self, trial, started: Some(started), tokens }))
+    }
+}
+
+/// A request that the throttle and the breaker have let go.
+pub(crate) struct Departure<'a> {
+    lane: &'a Lane,
+    pub(crate) trial: Trial,
+    started: Option<Started>,
+    tokens: u64,
+}
+
+impl Departure<'_> {
+    /// Ends it, and says whether it began a cool-down.
+    pub(crate) fn end(&mut self, tokens: u64, answered: Answered) -> bool {
+        let Some(started) = self.started.take() else { return false };
+        let began = self.lane.throttle.lock().end(self.lane.epoch.now(), started, tokens, answered);
+        self.lane.ended.notify_waiters();
+        began
+    }
+}
+
+impl Drop for Departure<'_> {
+    fn drop(&mut self) {
+        self.end(self.tokens, Answered::Otherwise);
+    }
+}

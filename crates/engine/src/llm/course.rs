@@ -1,0 +1,127 @@
+//! Keeping a model on course between its turns: warnings, loops, and a last word when it must stop.
+
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+
+use remuda_budget::{Amount, Resource};
+use remuda_types::{Finish, Label, Outcome};
+
+use super::{Llm, loops::Course, request::Purpose, turn::Step};
+use crate::{ending::Ending, permission::REPEATS, supervise::Doer, words};
+
+/// A pause before a model that repeats itself goes on, in case it waits for something to change.
+const COOL_DOWN: Duration = Duration::from_secs(1);
+/// A model that is refused at the hop limit in this many turns is going in circles.
+const TURNS_AT_HOP_LIMIT: u32 = 3;
+/// With fewer turns than this, a warning would come before the work has begun.
+const FEWEST_TURNS_WARNED: u32 = 8;
+
+#[derive(Default)]
+pub(super) struct Warnings {
+    told_low: bool,
+    turns_at_hop_limit: u32,
+    /// This turn's refusal at the hop limit.
+    pub(super) at_hop_limit: Option<Box<Outcome>>,
+}
+
+impl Llm<'_> {
+    pub(super) fn before_turn(&mut self) -> Result<(), Box<Ending>> {
+        let (worker, turns) = (self.worker, self.state.turns());
+        let most = worker.spec().turns.unwrap_or(worker.limits().turns);
+        let turns_key = || {
+            worker
+                .spec()
+                .turns
+                .map_or("limits.turns".into(), |_| format!("agents.{}.turns", worker.name()))
+        };
+        if turns >= most {
+            let detail = format!(
+                "`{}` took {most} turns, which is the limit, without an answer",
+                worker.name()
+            );
+            return Err(Outcome::stopped(turns_key(), detail).into());
+        }
+        if turns == 0 || self.warnings.told_low {
+            return Ok(());
+        }
+        let call = self.claim(Purpose::Work, 0).amount() + Amount::only(Resource::ToolCalls, 1);
+        let spend = || {
+            worker.purse.running_low(call).map(|(key, resource, left)| (key, resource.count(left)))
+        };
+        let time = || {
+            let left = worker.deadline.running_low(worker.frame.tree.clock().elapsed())?;
+            Some((worker.deadline.key(worker.engine()), format!("{} seconds", left.as_secs())))
+        };
+        let last_turn = || {
+            (most >= FEWEST_TURNS_WARNED && turns + 1 == most)
+                .then(|| (turns_key(), "one turn".into()))
+        };
+        if let Some((rule, left)) = spend().or_else(time).or_else(last_turn) {
+            self.warnings.told_low = true;
+            self.tell(rule, words::running_low(&left), Label::CLEAN);
+        }
+        Ok(())
+    }
+
+    pub(super) async fn after_turn(&mut self) -> Result<(), Box<Ending>> {
+        let worker = self.worker;
+        // Where a caller would only send the task round again, the whole input stops.
+        let stop_input = |stop: Outcome| {
+            worker.frame.tree.halt.throw(stop.clone());
+            Err(stop.into())
+        };
+        if let Some(stop) = self.warnings.at_hop_limit.take() {
+            self.warnings.turns_at_hop_limit += 1;
+            if self.warnings.turns_at_hop_limit >= TURNS_AT_HOP_LIMIT {
+                return stop_input(*stop);
+            }
+        }
+        let (agent, delegate_looped) =
+            (worker.name(), worker.looped_delegates.swap(0, Relaxed) > 0);
+        match self.loops.end_turn(worker.limits().repeats, delegate_looped) {
+            Course::Onward => Ok(()),
+            Course::Circling => {
+                self.tell(REPEATS, words::REPLAN, Label::CLEAN);
+                Box::pin(worker.pause(COOL_DOWN)).await;
+                Ok(())
+            }
+            Course::Stuck if delegate_looped => stop_input(Outcome::stopped(
+                REPEATS,
+                format!("`{agent}` keeps sending out tasks that go round in circles"),
+            )),
+            Course::Stuck => {
+                let detail = format!(
+                    "`{agent}` kept making the same calls with the same outcome, although it was told so"
+                );
+                Err(Outcome::stopped(REPEATS, detail).into())
+            }
+        }
+    }
+
+    /// Lets an entry agent that is out of budget put what its delegates found into an answer.
+    pub(super) async fn write_up(&mut self, mut ending: Box<Ending>) -> Box<Ending> {
+        let frame = &self.worker.frame;
+
+        if frame.parent().is_some()
+            || !ending.spent
+            || self.state.turns() == 0
+            || !self.worker.kit().delegates
+        {
+            return ending;
+        }
+        if matches!(self.state.step(), Step::Ask) {
+            self.tell(
+                ending.outcome.reason.clone().unwrap_or_default(),
+                words::WRITE_UP,
+                Label::CLEAN,
+            );
+            if let (Ok(()), Step::Answer(reply)) =
+                (self.request(Purpose::WriteUp).await, self.state.step())
+                && reply.finish != Finish::Refused
+                && !reply.text.trim().is_empty()
+            {
+                ending.outcome.output = Some(reply.text.as_str().into());
+            }
+        }
+        ending
+    }
+}

@@ -1,0 +1,99 @@
+//! Finds a task that goes round in circles, from fingerprints of its calls and their outcomes.
+//!
+//! A turn is stale when each of its calls was made before with the same outcome. That covers repeats
+//! and cycles of any length, and spares paging and polling whose arguments or results move on.
+
+use std::hash::BuildHasher;
+
+use foldhash::{HashMap, fast::FixedState};
+use remuda_types::{CallResult, CallStatus, ToolCall};
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Course {
+    Onward,
+    /// Time to tell the model. It is told before it is ever stopped.
+    Circling,
+    Stuck,
+}
+
+#[derive(Clone, Copy)]
+struct Seen {
+    first_turn: u32,
+    last_turn: u32,
+    /// How often it came up in its last turn, and in how many turns.
+    in_last_turn: u32,
+    turns: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Loops {
+    seen: HashMap<u64, Seen>,
+    turn: u32,
+    /// Whether this turn brought anything new, and anything new that succeeded.
+    novel: bool,
+    gained: bool,
+    /// The most that any one call was repeated in this turn.
+    repeats: u32,
+    /// In how many turns this turn's most stubborn failure has come up.
+    failures: u32,
+    streak: u32,
+    told: bool,
+}
+
+impl Loops {
+    pub(super) fn note(&mut self, call: &ToolCall, result: &CallResult) {
+        let hash = FixedState::default();
+        // Parsed, so that spacing and the order of keys make no difference.
+        let arguments = serde_json::from_str::<Value>(&call.arguments);
+        let arguments =
+            arguments.map_or_else(|_| hash.hash_one(&call.arguments), |value| hash.hash_one(value));
+        let outcome = hash.hash_one((&call.name, &*result.content));
+        let mut seen = self.count(hash.hash_one((outcome, arguments)));
+        if result.status != CallStatus::Ok {
+            self.failures = self.failures.max(seen.turns);
+            // The same error again is nothing new, however the arguments were varied.
+            seen = self.count(outcome);
+        }
+        let novel = seen.first_turn == self.turn;
+        self.novel |= novel;
+        self.gained |= novel && result.status == CallStatus::Ok;
+        self.repeats = self.repeats.max(seen.in_last_turn);
+    }
+
+    fn count(&mut self, fingerprint: u64) -> Seen {
+        let turn = self.turn;
+        let seen = self.seen.entry(fingerprint).or_insert(Seen {
+            first_turn: turn,
+            last_turn: turn,
+            in_last_turn: 0,
+            turns: 1,
+        });
+        if seen.last_turn != turn {
+            *seen = Seen { last_turn: turn, in_last_turn: 0, turns: seen.turns + 1, ..*seen };
+        }
+        seen.in_last_turn += 1;
+        *seen
+    }
+
+    /// Judges a turn, in which a delegate may itself have been stopped for looping.
+    pub(super) fn end_turn(&mut self, limit: u32, delegate_looped: bool) -> Course {
+        self.streak = match (delegate_looped && !self.gained, self.novel) {
+            (true, _) => self.streak.saturating_add(limit.div_ceil(2)),
+            (false, true) => 0,
+            (false, false) => self.streak.saturating_add(self.repeats),
+        };
+        // Other work between two tries at one failing call buys twice as many of them, and no more.
+        let repeats = self.streak.max(self.failures / 2);
+        (self.turn, self.novel, self.gained, self.repeats, self.failures) =
+            (self.turn + 1, false, false, 0, 0);
+        match (repeats >= limit / 2, self.told) {
+            (true, false) => {
+                self.told = true;
+                Course::Circling
+            }
+            (true, true) if repeats >= limit => Course::Stuck,
+            _ => Course::Onward,
+        }
+    }
+}

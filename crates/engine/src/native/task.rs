@@ -1,0 +1,230 @@
+//! What Rust code can do in a task.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use remuda_team::OnFailure;
+use remuda_types::{
+    CallResult, CallStatus, EdgeId, EdgeKind, EventKind, Label, Outcome, Status, Text,
+};
+use serde_json::Value;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::Record;
+use crate::{
+    answer::gave_up,
+    ending::{Called, Ending},
+    frame::Order,
+    gate::Asker,
+    tree::is_shortcoming,
+    words,
+    worker::{Worker, refused},
+};
+
+/// Why a call by an agent written in Rust gave no answer.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct CallError {
+    /// Whether it was refused, failed, or may or may not have taken effect.
+    pub status: CallStatus,
+    /// What a model would have read.
+    pub message: Text,
+}
+
+/// One go at a task.
+pub(super) struct Attempt {
+    worker: Arc<Worker>,
+    record: Arc<Record>,
+    note: Option<Text>,
+    /// The results from before a restart that this go has yet to ask for.
+    replay: Mutex<HashMap<String, VecDeque<CallResult>>>,
+    /// The calls under way, and when the code last showed life.
+    pulse: Mutex<(u32, Instant)>,
+    /// What kept a call from having a result. It is how the task ends if the code then fails.
+    pub(super) obstacle: Mutex<Option<Box<Ending>>>,
+    /// Code can keep its handle for longer than this, but can do nothing with it.
+    pub(super) over: CancellationToken,
+}
+
+impl Attempt {
+    pub(super) fn new(worker: Arc<Worker>, record: Arc<Record>, note: Option<Text>) -> Self {
+        let (replay, pulse) = (record.succeeded.lock().clone().into(), (0, Instant::now()).into());
+        Self {
+            worker,
+            record,
+            note,
+            replay,
+            pulse,
+            obstacle: None.into(),
+            over: CancellationToken::new(),
+        }
+    }
+
+    /// How long until the code could count as stalled, unless it does.
+    pub(super) fn pulse_left(&self) -> Option<Duration> {
+        let ((calls, last), patience) = (*self.pulse.lock(), self.worker.limits().heartbeat);
+        Some(if calls > 0 { patience } else { patience.saturating_sub(last.elapsed()) })
+            .filter(|left| !left.is_zero())
+    }
+
+    fn beat(&self, calls: i32) {
+        let pulse = &mut *self.pulse.lock();
+        *pulse = (pulse.0.saturating_add_signed(calls), Instant::now());
+    }
+}
+
+/// A call under way, which has limits of its own and so is no stall.
+struct Calling<'a>(&'a Attempt);
+
+impl Drop for Calling<'_> {
+    fn drop(&mut self) {
+        self.0.beat(-1);
+    }
+}
+
+/// One task of an agent written in Rust. Its calls may run side by side.
+#[derive(Clone)]
+pub struct Task(pub(super) Arc<Attempt>);
+
+impl Task {
+    /// What the agent is asked to do.
+    pub fn text(&self) -> &str {
+        &self.0.worker.frame.task
+    }
+
+    /// The worst label of all that the task has read.
+    pub fn label(&self) -> Label {
+        self.0.worker.label()
+    }
+
+    /// Declares that the code has read something from outside Remuda. A label only gets worse.
+    pub fn taint(&self, label: Label) {
+        self.0.worker.read(label);
+        self.0.worker.frame.tree.run.policy.lock().may_read(label.sensitivity);
+    }
+
+    /// What the runtime last told the agent, such as why its `until` check failed.
+    pub fn note(&self) -> Option<&str> {
+        self.0.note.as_deref()
+    }
+
+    /// Shows progress during long work that makes no calls, so that the task does not count as stalled.
+    pub fn heartbeat(&self) {
+        self.0.beat(0);
+    }
+
+    /// An error to return when the task cannot be done. It is no fault: the task is not restarted, and
+    /// its agent's breaker does not count it.
+    pub fn give_up(&self, reason: &str) -> CallError {
+        *self.0.obstacle.lock() = Some(gave_up(self.0.worker.name(), reason));
+        CallError { status: CallStatus::Error, message: reason.into() }
+    }
+
+    /// Gives `agent` a task over a `delegate` edge, and waits for its answer.
+    pub async fn delegate(&self, agent: &str, task: impl Into<Text>) -> Result<Text, CallError> {
+        self.follow(EdgeKind::Delegate, agent, task.into()).await
+    }
+
+    /// Sends `agent` a task over a `notify` edge, waiting only for the edge's rate and for room.
+    pub async fn notify(&self, agent: &str, task: impl Into<Text>) -> Result<(), CallError> {
+        self.follow(EdgeKind::Notify, agent, task.into()).await.map(drop)
+    }
+
+    /// Gives `agent` the task over a `handoff` edge. Return what this gives.
+    pub async fn handoff(&self, agent: &str, task: impl Into<Text>) -> Result<Text, CallError> {
+        self.follow(EdgeKind::Handoff, agent, task.into()).await
+    }
+
+    /// Calls a tool through the gate.
+    pub async fn call(&self, tool: &str, arguments: Value) -> Result<Text, CallError> {
+        let (worker, arguments) = (&self.0.worker, arguments.to_string());
+        self.calling(["tool", tool, &arguments], async |call| {
+            match worker.team().policy().tool_named(tool) {
+                Some(tool) => worker.call_tool(call, tool, &arguments, Asker::Agent).await,
+                None => {
+                    let known: Vec<_> =
+                        worker.team().spec().tools.keys().map(String::as_str).collect();
+                    Ok(refused(words::unknown("tool", tool, &known)))
+                }
+            }
+        })
+        .await
+    }
+
+    async fn follow(&self, kind: EdgeKind, agent: &str, text: Text) -> Result<Text, CallError> {
+        let worker = &self.0.worker;
+        self.calling([kind.as_str(), agent, &text], async |call| {
+            let order = Order { call: Some(call), ..Order::new(text.clone()) };
+            let sending = edge_to(worker, kind, agent).and_then(|edge| {
+                worker.permit(&worker.stamp(), edge, order).map_err(|blocked| blocked.result())
+            });
+            match sending {
+                Ok(sending) => worker.away(worker.send(sending)).await,
+                Err(refusal) => Ok(refusal),
+            }
+        })
+        .await
+    }
+
+    /// Numbers a call, makes it, and records its one result. `asked` is all that it asks for.
+    async fn calling(
+        &self,
+        asked: [&str; 3],
+        make: impl AsyncFnOnce(u32) -> Called,
+    ) -> Result<Text, CallError> {
+        let Attempt { worker, record, replay, over, .. } = &*self.0;
+        let asked = (worker.spec().on_failure == OnFailure::Restart).then(|| asked.join("\0"));
+        if let Some(result) =
+            asked.as_ref().and_then(|asked| replay.lock().get_mut(asked)?.pop_front())
+        {
+            return Ok(result.content);
+        }
+        self.0.beat(1);
+        let (_calling, call) = (Calling(&self.0), record.calls.fetch_add(1, Relaxed));
+        let called = over.run_until_cancelled(make(call)).await;
+        let finish = |result: &CallResult| {
+            worker.read(result.label);
+            worker.frame.emit(EventKind::CallFinished { call, result: result.clone() });
+        };
+        let result = called
+            .unwrap_or_else(|| Err(Outcome::bare(Status::Cancelled).into()))
+            .map_err(|mut ending| {
+                let result = ending.result.take().inspect(finish);
+                if is_shortcoming(&ending.outcome) {
+                    worker.frame.tree.falls_short(&ending.outcome);
+                }
+                let status = if result.is_some() { CallStatus::Error } else { CallStatus::Refused };
+                let error = CallError { status, message: ending.outcome.why().into() };
+                self.0.obstacle.lock().get_or_insert(ending);
+                error
+            })?;
+        finish(&result);
+        if result.status != CallStatus::Ok {
+            return Err(CallError { status: result.status, message: result.content });
+        }
+        if let Some(asked) = asked {
+            record.succeeded.lock().entry(asked).or_default().push_back(result.clone());
+        }
+        Ok(result.content)
+    }
+}
+
+fn edge_to(worker: &Worker, kind: EdgeKind, agent: &str) -> Result<EdgeId, CallResult> {
+    let (kit, team) = (worker.kit(), worker.team());
+    team.agent_named(agent).and_then(|to| kit.by_target.get(&(to, kind)).copied()).ok_or_else(
+        || {
+            let edges = kit.callable.iter().map(|&edge| team.graph().edge(edge));
+            let known: Vec<_> = edges
+                .filter(|edge| edge.kind == kind)
+                .map(|edge| worker.engine().name(edge.to))
+                .collect();
+            worker.no_such_edge(words::unknown(&format!("{kind} edge to"), agent, &known))
+        },
+    )
+}

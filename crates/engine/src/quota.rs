@@ -1,0 +1,98 @@
+//! The scopes within a run's pool: quotas of agents and tasks, and shares of edges.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use parking_lot::Mutex;
+use remuda_budget::{Amount, Key, Resource};
+use remuda_runtime::Stopwatch;
+use remuda_team::QuotaSpec;
+use remuda_types::{AgentId, EdgeId, Limits};
+
+use crate::{bank::Purse, drive::RunCore, engine::Shared, tree::Tree};
+
+/// What one agent has left in one run.
+pub(crate) struct AgentQuota {
+    pub(crate) purse: Arc<Purse>,
+    /// Runs while any of its tasks works.
+    pub(crate) clock: Stopwatch,
+}
+
+/// The shares that edges have of one pool, each opened on first use.
+pub(crate) struct Shares {
+    pool: Amount,
+    opened: Mutex<BTreeMap<EdgeId, Arc<Purse>>>,
+}
+
+impl Shares {
+    pub(crate) fn of(pool: Amount) -> Self {
+        Self { pool, opened: Mutex::default() }
+    }
+
+    fn join(&self, engine: &Shared, edge: EdgeId, purse: Arc<Purse>) -> Arc<Purse> {
+        let Some(share) = engine.team.spec().edges[edge.index()].share else { return purse };
+        let open = || {
+            let key = Key::Whole(format!("edges[{}].share", edge.index()).into());
+            engine.pool.apart(key, self.pool.share(share))
+        };
+        purse.joined(self.opened.lock().entry(edge).or_insert_with(open))
+    }
+}
+
+/// What a task draws from, with all that it sends on.
+#[derive(Clone)]
+pub(crate) struct Funds {
+    pub(crate) purse: Arc<Purse>,
+    /// The most that the pools and task limits above it allow in all.
+    pub(crate) ceiling: Amount,
+}
+
+impl Funds {
+    /// These funds, for one of several that draw from them side by side, so that a greedy one cannot
+    /// leave the others nothing.
+    pub(crate) fn shared(self, engine: &Shared) -> Self {
+        let limit = self.ceiling.share(engine.team.spec().limits.task_share);
+        self.within(Key::Whole(engine.task_share_key.clone()), limit)
+    }
+
+    /// These funds, for a task of `agent` that came over `edge`.
+    pub(crate) fn for_task(mut self, tree: &Tree, agent: AgentId, edge: Option<EdgeId>) -> Self {
+        let engine = &tree.run.engine;
+        if let Some(edge) = edge {
+            self.purse =
+                tree.shares.join(engine, edge, tree.run.shares.join(engine, edge, self.purse));
+        }
+        match &engine.team.agent_spec(agent).task_quota {
+            Some(quota) => self.within(section(engine, agent, "task_quota"), limit(quota)),
+            None => self,
+        }
+    }
+
+    fn within(self, key: Key, limit: Amount) -> Self {
+        Self {
+            purse: self.purse.within(key, limit, Amount::default()),
+            ceiling: self.ceiling.zip(limit, u64::min),
+        }
+    }
+}
+
+impl RunCore {
+    pub(crate) fn quota_of(&self, agent: AgentId) -> Option<Arc<AgentQuota>> {
+        let quota = self.engine.team.agent_spec(agent).quota.as_ref()?;
+        let open = || {
+            let purse = self.engine.pool.apart(section(&self.engine, agent, "quota"), limit(quota));
+            Arc::new(AgentQuota { purse, clock: Stopwatch::work() })
+        };
+        Some(self.quotas.lock().entry(agent).or_insert_with(open).clone())
+    }
+}
+
+fn section(engine: &Shared, agent: AgentId, name: &str) -> Key {
+    Key::Section(format!("agents.{}.{name}", engine.name(agent)).into())
+}
+
+fn limit(quota: &QuotaSpec) -> Amount {
+    let QuotaSpec { tokens, usd, model_calls, tool_calls, bytes, messages, time: _ } = *quota;
+    Amount::from(Limits { tokens, usd, model_calls, tool_calls })
+        .with(Resource::Bytes, bytes.unwrap_or(u64::MAX))
+        .with(Resource::Messages, messages.unwrap_or(u64::MAX))
+}

@@ -1,0 +1,137 @@
+//! Running a permitted call: its breaker, the budget, the journal, the tool, and what its error means.
+
+use std::{sync::Arc, time::Duration};
+
+use remuda_budget::{Amount, Resource};
+use remuda_policy::{Attempt, Permit, Ruling};
+use remuda_runtime::Open;
+use remuda_tools::{Output, Trouble};
+use remuda_types::{CallResult, CallStatus, EventKind, Label, Outcome};
+
+use crate::{
+    drive::{RunCore, journal_failed},
+    ending::{Called, Ending},
+    fuse::{Fuse, Trial},
+    gate::{Asker, Proposed, denial},
+    worker::{Worker, refused},
+};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+/// The backoff stops growing at eight seconds.
+const DOUBLINGS: u32 = 5;
+
+/// A side effect under way. Unless it is known to have ended, its like is held for a person.
+struct Underway<'a>(&'a RunCore, Option<Attempt>);
+
+impl Drop for Underway<'_> {
+    fn drop(&mut self) {
+        if let Some(attempt) = self.1.take() {
+            self.0.policy.lock().unknown(attempt);
+        }
+    }
+}
+
+impl Worker {
+    fn tool_fuse(&self, proposed: Proposed) -> Option<&Arc<Fuse>> {
+        self.engine().tool_fuses[proposed.tool.index()]
+            .as_ref()
+            .filter(|_| proposed.asker == Asker::Agent)
+    }
+
+    pub(crate) fn tool_is_up(&self, proposed: Proposed) -> Result<(), Ruling> {
+        let fuse = self.tool_fuse(proposed);
+        fuse.and_then(|fuse| Some(out_of_service(fuse, &fuse.open()?))).map_or(Ok(()), Err)
+    }
+
+    pub(crate) async fn run_tool(&self, proposed: Proposed, permit: Permit) -> Called {
+        let fuse = self.tool_fuse(proposed);
+        let mut trial = match (Trial::begin(fuse), fuse) {
+            (Err(open), Some(fuse)) => return Ok(denial(&out_of_service(fuse, &open))),
+            (trial, _) => trial.unwrap_or_default(),
+        };
+        trial.announce(&self.frame);
+        let Output { status, content, trouble } = self.attempts(proposed, permit).await?;
+        let contract = self.team().policy().contract(proposed.tool);
+        let (content, fault) = match status {
+            CallStatus::Refused => return Ok(refused(content)),
+            CallStatus::Ok => (content, None),
+            _ if trouble == Some(Trouble::Interrupted) => {
+                (format!("Error: {content}"), Some("no result"))
+            }
+            _ => (format!("Error: {content}"), Some("an error")),
+        };
+        trial.end(&self.frame, fault);
+        if let Err(shortfall) =
+            self.purse.charge(Amount::only(Resource::Bytes, content.len() as u64))
+        {
+            let content = format!("The call ran, but its result is withheld: {shortfall}.").into();
+            return Err(Box::<Ending>::from(shortfall).after(CallResult {
+                status,
+                content,
+                label: Label::CLEAN,
+            }));
+        }
+        let result = CallResult { status, content: content.into(), label: contract.result };
+        if trouble == Some(Trouble::Fatal) {
+            let failure = Outcome::failed(format!(
+                "the tool `{}` failed for good. {}",
+                contract.name, result.content
+            ));
+            return Err(Ending::fault("a fatal tool error", failure).after(result));
+        }
+        Ok(result)
+    }
+
+    /// Runs the call, and again while its error may pass and it is safe to repeat.
+    async fn attempts(
+        &self,
+        proposed: Proposed,
+        mut permit: Permit,
+    ) -> Result<Output, Box<Ending>> {
+        let spec = self.team().tool_spec(proposed.tool);
+        let mut retries = 0;
+        loop {
+            let may_repeat = spec.builtin.is_none() && retries < spec.retries();
+            let again = may_repeat.then(|| self.team().policy().again(&permit)).flatten();
+            let output = self.attempt(proposed, permit).await?;
+            permit = match (again, output.trouble) {
+                (Some(again), Some(Trouble::Passing)) => again,
+                // A timeout is slow to repeat, so that takes the team's own word.
+                (Some(again), Some(Trouble::Interrupted)) if spec.idempotent.is_some() => again,
+                _ => return Ok(output),
+            };
+            Box::pin(tokio::time::sleep(FIRST_BACKOFF * (1 << retries.min(DOUBLINGS)))).await;
+            retries += 1;
+        }
+    }
+
+    async fn attempt(
+        &self,
+        Proposed { call, tool, bytes, .. }: Proposed,
+        permit: Permit,
+    ) -> Result<Output, Box<Ending>> {
+        let run = &self.frame.tree.run;
+        self.purse.charge(Amount::only(Resource::ToolCalls, 1).with(Resource::Bytes, bytes))?;
+        self.frame.emit(EventKind::ToolStarted { call, tool });
+        if !self.only_reads(tool)
+            && let Err(error) = run.log.acknowledged().await
+        {
+            let failure = journal_failed(&error);
+            run.halt.throw(failure.clone());
+            return Err(failure.into());
+        }
+        let repeatable = self.team().policy().contract(tool).idempotent;
+        let mut underway = Underway(run, (!repeatable).then(|| permit.attempt()));
+        let output = self.engine().tools.run(permit).await;
+        underway.1.take_if(|_| output.status != CallStatus::Unknown);
+        Ok(output)
+    }
+}
+
+fn out_of_service(fuse: &Fuse, open: &Open) -> Ruling {
+    let why = format!(
+        "This tool is out of service for now: {}. Go on without it, or try later.",
+        open.why
+    );
+    Ruling { rule: fuse.key.clone(), why: why.into() }
+}
