@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, path::Path};
 
 use console::{Alignment, Color, measure_text_width, pad_str};
-use remuda::{AgentReport, Report, Status, Usage};
+use remuda::{AgentReport, Alert, Report, Status, Usage};
 use remuda_team::{Team, printable};
 
 use crate::text::{self, brief, counted, number, paint};
@@ -11,7 +11,7 @@ use crate::text::{self, brief, counted, number, paint};
 const MOST_AGENTS: usize = 12;
 const MOST_LISTED: usize = 5;
 const WIDTH: usize = 400;
-const HEADINGS: [&str; 9] = [
+const HEADINGS: [&str; 10] = [
     "agent",
     "tasks",
     "tokens",
@@ -21,6 +21,7 @@ const HEADINGS: [&str; 9] = [
     "cost",
     "refused",
     "failed",
+    "stopped",
 ];
 
 type Row = [String; HEADINGS.len()];
@@ -36,6 +37,7 @@ pub(crate) fn whole(report: &Report, team: &Team, kept_in: Option<&Path>) -> Str
         Some(format!("Last error of {}: {}", text::name(name), brief(error, WIDTH)))
     });
     lines.extend(errors.take(MOST_LISTED));
+    lines.extend(report.alerts.iter().take(MOST_LISTED).map(alert));
     if report.usage.estimated {
         lines
             .push("Usage is estimated: calls with no count are charged what they reserved.".into());
@@ -52,6 +54,10 @@ pub(crate) fn whole(report: &Report, team: &Team, kept_in: Option<&Path>) -> Str
     }));
     lines.push(ending(report));
     lines.join("\n")
+}
+
+pub(crate) fn alert(Alert { rule, message }: &Alert) -> String {
+    format!("{} {} ({})", paint("Alert:").yellow(), brief(message, WIDTH), printable(rule))
 }
 
 /// The status with its cause, and the calls that are held.
@@ -120,6 +126,7 @@ fn rows(report: &Report, team: &Team) -> Vec<Row> {
             if priced { usage.usd.to_string() } else { String::new() },
             unless_zero(total(|agent| agent.refused)),
             unless_zero(total(|agent| agent.failed)),
+            unless_zero(total(|agent| agent.stopped)),
         ]
     };
     let (named, rest) = agents.split_at(agents.len().min(MOST_AGENTS));

@@ -7,7 +7,7 @@ use remuda_budget::{
     Account, Amount, Bill, Claim, Decided, Key, Ledger, Reservation, Reserved, Resource, ScopeId,
     Shortfall, Ticket,
 };
-use remuda_types::Usage;
+use remuda_types::{Text, Usage};
 use tokio::sync::oneshot;
 
 type Books = Ledger<oneshot::Sender<Decided>>;
@@ -47,6 +47,15 @@ impl Purse {
         if limit == Amount::UNLIMITED {
             return self.clone();
         }
+        self.open(key, limit, kept)
+    }
+
+    /// A purse whose own scope only counts.
+    pub(crate) fn metered(self: &Arc<Self>) -> Arc<Self> {
+        self.open(Key::Whole(Text::default()), Amount::UNLIMITED, Amount::default())
+    }
+
+    fn open(self: &Arc<Self>, key: Key, limit: Amount, kept: Amount) -> Arc<Self> {
         let scope = self.bank.change(|books| books.open(key, limit, kept));
         let account = self.account.with(scope);
         Arc::new(Self {

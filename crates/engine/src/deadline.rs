@@ -7,7 +7,7 @@ use remuda_types::{AgentId, Outcome};
 
 use crate::{engine::Shared, halt::Halt};
 
-/// A caller keeps this fraction of its time limit for itself, to use what its delegates found,
+/// A caller keeps this fraction of its time for itself, to use what its delegates found,
 const KEPT_DIVISOR: u32 = 10;
 /// but no more than this.
 const MOST_KEPT: Duration = Duration::from_secs(30);
@@ -17,7 +17,9 @@ const LOW_DIVISOR: u32 = 5;
 /// A time on an input's [`clock`](crate::tree::Tree::clock).
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Deadline {
-    pub(crate) at: Duration,
+    at: Duration,
+    /// How long after the start of its limit that is.
+    span: Duration,
     /// The limit that it comes from,
     limit: Duration,
     /// which is this agent's `task_quota.time`, or else `budget.time`.
@@ -26,18 +28,18 @@ pub(crate) struct Deadline {
 
 impl Deadline {
     pub(crate) fn of_budget(limit: Duration) -> Self {
-        Self { at: limit, limit, quota_of: None }
+        Self { at: limit, span: limit, limit, quota_of: None }
     }
 
     /// The deadline of a task that `agent` starts `now`, with `limit` for each of its tasks.
     pub(crate) fn within_quota(self, now: Duration, agent: AgentId, limit: Duration) -> Self {
         let at = now.saturating_add(limit);
-        if at < self.at { Self { at, limit, quota_of: Some(agent) } } else { self }
+        if at < self.at { Self { at, span: limit, limit, quota_of: Some(agent) } } else { self }
     }
 
-    pub(crate) fn for_delegate(self, now: Duration) -> Self {
-        let kept = (self.limit / KEPT_DIVISOR).min(MOST_KEPT).min(self.at.saturating_sub(now) / 2);
-        Self { at: self.at - kept, ..self }
+    pub(crate) fn for_delegate(self) -> Self {
+        let kept = (self.span / KEPT_DIVISOR).min(MOST_KEPT);
+        Self { at: self.at - kept, span: self.span - kept, ..self }
     }
 
     /// The time that is left, if that is little.
@@ -64,13 +66,14 @@ pub(crate) fn time_is_up(key: String, limit: Duration) -> Outcome {
     Outcome::stopped(key, detail)
 }
 
-/// Does `work` alongside a `watch` that can only make it end sooner.
+/// Does `work` alongside a `watch` that can only make it end sooner. The watch looks first, so that
+/// work whose time is already up does not begin.
 pub(crate) async fn watched<T>(
     work: impl Future<Output = T> + Unpin,
     watch: Option<impl Future<Output = T> + Unpin>,
 ) -> T {
     match watch {
-        Some(watch) => futures_util::future::select(work, watch).await.factor_first().0,
+        Some(watch) => futures_util::future::select(watch, work).await.factor_first().0,
         None => work.await,
     }
 }

@@ -55,10 +55,9 @@ async fn perform(worker: &Worker, doer: &mut impl Doer, order: Order, mut duty: 
     worker.frame.emit(EventKind::TaskStarted { held: order.held });
     let mut outcome = {
         let work = pin!(supervise(worker, doer, order));
-        // The timers go first, so that a task whose time is already up does not begin.
-        let mut timers = timers(worker);
-        timers.as_mut().and_then(FutureExt::now_or_never);
-        watched(pin!(worker.frame.halt.guard(work)), timers).await.unwrap_or_else(|halted| halted)
+        watched(pin!(worker.frame.halt.guard(work)), timers(worker))
+            .await
+            .unwrap_or_else(|halted| halted)
     };
     worker.leave();
     if matches!(outcome.status, Status::Stopped | Status::Cancelled | Status::Waiting)

@@ -31,7 +31,7 @@ pub(crate) struct RunCore {
     pub(crate) log: Arc<Log>,
     pub(crate) halt: Arc<Halt>,
     pool: Funds,
-    /// Whether it has several inputs, none of which may take the whole pool.
+    /// Whether several inputs draw from a pool that has a limit.
     is_batch: bool,
     pacer: Option<Pacer>,
     pub(crate) shares: Shares,
@@ -67,8 +67,8 @@ impl RunCore {
         );
         Arc::new(Self {
             pacer: (inputs > 1 && limit != Amount::UNLIMITED).then(|| Pacer::new(purse.clone())),
-            pool: Funds { purse, ceiling: limit },
-            is_batch: inputs > 1,
+            pool: Funds { purse, ceiling: limit, meter: None },
+            is_batch: inputs > 1 && limit != Amount::UNLIMITED,
             shares: Shares::of(limit),
             quotas: Mutex::default(),
             trees: Mutex::default(),
@@ -114,7 +114,7 @@ impl RunCore {
 
     /// What one input may draw from the run's pool.
     pub(crate) fn funds(&self) -> Funds {
-        if self.is_batch { self.pool.clone().shared(&self.engine) } else { self.pool.clone() }
+        if self.is_batch { self.pool.clone().shared(&self.engine, None) } else { self.pool.clone() }
     }
 
     pub(crate) fn pacers(&self) -> impl Iterator<Item = &Pacer> {

@@ -93,9 +93,9 @@ pub(crate) struct Shared {
     pub(crate) estimates: Estimates,
     pub(crate) waits: Waits,
     pub(crate) tool_fuses: Vec<Option<Arc<Fuse>>>,
-    /// Made once, since every input and task opens a scope with one of them.
+    /// Made once, since every input opens a scope with it.
     pub(crate) budget_key: Text,
-    pub(crate) task_share_key: Text,
+
     pub(crate) approver: Option<Arc<dyn Approver>>,
     pub(crate) journal: Option<Arc<dyn Journal>>,
     pub(crate) inputs_started: AtomicU64,
@@ -183,7 +183,7 @@ impl Engine {
             waits: Waits::default(),
             tool_fuses: spec.tools.iter().map(tool_fuse).collect(),
             budget_key: "budget".into(),
-            task_share_key: "limits.task_share".into(),
+
             approver: setup.approver,
             journal: setup.journal,
             inputs_started: AtomicU64::new(0),

@@ -14,12 +14,11 @@ use remuda_types::{
 use tokio::{sync::oneshot, time::Instant};
 
 use crate::{
-    bank::Purse,
     deadline::Deadline,
     engine::Shared,
     fuse::Trial,
     halt::Halt,
-    quota::Funds,
+    quota::{Funds, Meter},
     tree::{Tree, is_shortcoming},
 };
 
@@ -62,8 +61,8 @@ pub(crate) struct Terms {
     pub(crate) deadline: Deadline,
     /// The grants that cap its own, where its edge has `rights: caller`.
     pub(crate) cap: Option<Grants>,
-    /// If it is one of several: the scope that counts what it spends.
-    pub(crate) meter: Option<Arc<Purse>>,
+    /// What it spends, if it is one of several.
+    pub(crate) meter: Option<Arc<Meter>>,
     /// The nearest agent with state that waits for it.
     pub(crate) holder: Option<AgentId>,
     /// A hash of its edge and its text, by which its descendants see that they go in circles.

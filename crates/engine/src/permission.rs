@@ -187,13 +187,16 @@ impl Worker {
             mine.cap.as_ref().map_or_else(|| own.clone(), |cap| cap.intersect(own))
         });
         let deadline = match edge.kind {
-            EdgeKind::Delegate => self.deadline.for_delegate(tree.clock().elapsed()),
+            EdgeKind::Delegate => self.deadline.for_delegate(),
             _ => self.deadline,
         };
         let branches = one_of_several && matches!(edge.kind, EdgeKind::Delegate | EdgeKind::Notify);
-        let funds =
-            if branches { mine.funds.clone().shared(self.engine()) } else { mine.funds.clone() };
-        let meter = branches.then(|| funds.purse.clone());
+        let funds = if branches {
+            mine.funds.clone().shared(self.engine(), Some(self.frame.origin.task))
+        } else {
+            mine.funds.clone()
+        };
+        let meter = funds.meter.clone().filter(|_| branches);
         let holder = self.holder().filter(|_| edge.kind != EdgeKind::Notify);
         Terms {
             cap,

@@ -6,9 +6,11 @@ use parking_lot::Mutex;
 use remuda_budget::{Amount, Key, Resource};
 use remuda_runtime::Stopwatch;
 use remuda_team::QuotaSpec;
-use remuda_types::{AgentId, EdgeId, Limits};
+use remuda_types::{AgentId, EdgeId, Limits, Outcome, TaskId};
 
-use crate::{bank::Purse, drive::RunCore, engine::Shared, tree::Tree};
+use crate::{
+    bank::Purse, drive::RunCore, ending::Ending, engine::Shared, tree::Tree, worker::Worker,
+};
 
 /// What one agent has left in one run.
 pub(crate) struct AgentQuota {
@@ -44,14 +46,59 @@ pub(crate) struct Funds {
     pub(crate) purse: Arc<Purse>,
     /// The most that the pools and task limits above it allow in all.
     pub(crate) ceiling: Amount,
+    /// The meter of the nearest piece of work above it that is one of several.
+    pub(crate) meter: Option<Arc<Meter>>,
+}
+
+/// Counts what one of several inputs or tasks spends, so that a greedy one cannot leave the others
+/// nothing. It is no scope with a limit, because the last one left may use all that remains.
+pub(crate) struct Meter {
+    purse: Arc<Purse>,
+    share: Amount,
+    /// The task that sent it and the others, unless they are the inputs of a batch.
+    sender: Option<TaskId>,
+    outer: Option<Arc<Meter>>,
+}
+
+impl Meter {
+    pub(crate) fn spent(&self) -> Amount {
+        self.purse.spent()
+    }
+}
+
+impl Worker {
+    /// Stops a task whose branch has used its share while others are still under way.
+    pub(crate) fn within_share(&self) -> Result<(), Box<Ending>> {
+        let (tree, nearest) = (&self.frame.tree, self.frame.terms.funds.meter.as_deref());
+        for meter in std::iter::successors(nearest, |meter| meter.outer.as_deref()) {
+            let Some(resource) = meter.spent().exceeds(meter.share) else { continue };
+            let under_way = match meter.sender {
+                Some(sender) => tree.traffic.lock().live_from(sender).into(),
+                None => tree
+                    .run
+                    .log
+                    .summary(|summary| summary.totals().inputs - summary.totals().finished),
+            };
+            if under_way > 1 {
+                let (share, used) =
+                    (self.limits().task_share, resource.count(meter.share[resource]));
+                let detail = format!(
+                    "this work has used over {used}, which is {share} of its pool, and other work needs the rest"
+                );
+                return Err(Outcome::stopped("limits.task_share", detail).into());
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Funds {
-    /// These funds, for one of several that draw from them side by side, so that a greedy one cannot
-    /// leave the others nothing.
-    pub(crate) fn shared(self, engine: &Shared) -> Self {
-        let limit = self.ceiling.share(engine.team.spec().limits.task_share);
-        self.within(Key::Whole(engine.task_share_key.clone()), limit)
+    /// These funds, for one of several that `sender` sends out, or else one of a batch's inputs.
+    pub(crate) fn shared(self, engine: &Shared, sender: Option<TaskId>) -> Self {
+        let (purse, share) =
+            (self.purse.metered(), self.ceiling.share(engine.team.spec().limits.task_share));
+        let meter = Meter { purse: purse.clone(), share, sender, outer: self.meter };
+        Self { purse, ceiling: self.ceiling, meter: Some(Arc::new(meter)) }
     }
 
     /// These funds, for a task of `agent` that came over `edge`.
@@ -62,15 +109,18 @@ impl Funds {
                 tree.shares.join(engine, edge, tree.run.shares.join(engine, edge, self.purse));
         }
         match &engine.team.agent_spec(agent).task_quota {
-            Some(quota) => self.within(section(engine, agent, "task_quota"), limit(quota)),
+            Some(quota) => {
+                self.within(section(engine, agent, "task_quota"), limit(quota), Amount::default())
+            }
             None => self,
         }
     }
 
-    fn within(self, key: Key, limit: Amount) -> Self {
+    pub(crate) fn within(self, key: Key, limit: Amount, kept: Amount) -> Self {
         Self {
-            purse: self.purse.within(key, limit, Amount::default()),
+            purse: self.purse.within(key, limit, kept),
             ceiling: self.ceiling.zip(limit, u64::min),
+            ..self
         }
     }
 }

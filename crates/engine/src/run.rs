@@ -74,7 +74,9 @@ impl Run {
 
     /// The run at this moment.
     pub fn progress(&self) -> Progress {
-        self.0.log.summary(remuda_journal::Summary::progress)
+        let mut progress = self.0.log.summary(remuda_journal::Summary::progress);
+        progress.clock = self.0.clock.elapsed();
+        progress
     }
 
     /// Each input's result as it ends, from the first.

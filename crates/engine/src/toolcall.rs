@@ -111,6 +111,7 @@ impl Worker {
         permit: Permit,
     ) -> Result<Output, Box<Ending>> {
         let run = &self.frame.tree.run;
+        self.within_share()?;
         self.purse.charge(Amount::only(Resource::ToolCalls, 1).with(Resource::Bytes, bytes))?;
         self.frame.emit(EventKind::ToolStarted { call, tool });
         if !self.only_reads(tool)

@@ -51,10 +51,8 @@ impl Traffic {
         {
             return Err(Jam::Duplicate);
         }
-        let (siblings, sent) = (
-            self.live_from.get(&sender.task).copied().unwrap_or(0),
-            self.sent_by.entry(sender.agent).or_default(),
-        );
+        let (siblings, sent) =
+            (self.live_from(sender.task), self.sent_by.entry(sender.agent).or_default());
         if *sent >= limits.messages {
             return Err(Jam::Messages);
         }
@@ -70,6 +68,11 @@ impl Traffic {
         self.live_from.insert(sender.task, siblings + 1);
         self.notified.extend(key.zip(notice.map(|notice| notice.now)));
         Ok(siblings > 0)
+    }
+
+    /// How many of the tasks that `sender` sent have not ended.
+    pub(crate) fn live_from(&self, sender: TaskId) -> u32 {
+        self.live_from.get(&sender).copied().unwrap_or(0)
     }
 
     /// Notes the end of a task that `sender` sent.

@@ -19,7 +19,7 @@ use crate::{
     drive::RunCore,
     frame::{Frame, Order, Terms},
     halt::Halt,
-    quota::{Funds, Shares},
+    quota::Shares,
     traffic::Traffic,
 };
 
@@ -67,17 +67,9 @@ impl Tree {
         });
         run.trees.lock().insert(id, Arc::downgrade(&tree));
 
-        let Funds { purse, ceiling } = run.funds();
-        let purse = purse.within(
-            Key::Section(engine.budget_key.clone()),
-            limit,
-            engine.estimates.kept_back(limit, 1),
-        );
-        let funds = Funds { purse, ceiling: ceiling.zip(limit, u64::min) }.for_task(
-            &tree,
-            engine.team.entry(),
-            None,
-        );
+        let (key, kept) =
+            (Key::Section(engine.budget_key.clone()), engine.estimates.kept_back(limit, 1));
+        let funds = run.funds().within(key, limit, kept).for_task(&tree, engine.team.entry(), None);
         let (text, label) = input.message(spec.input);
         let rank = Rank::of_input(engine.inputs_started.fetch_add(1, Relaxed));
         let pass = engine.router.enter(engine.team.entry(), label, rank);

@@ -22,7 +22,8 @@ pub(crate) const REPLAN: &str = "You are repeating steps that gave the same outc
 pub(crate) const CIRCLING: &str = "This same task has already gone round the team several times. Do \
     not pass it on again: try another way, answer with what you have, or give up.";
 
-/// An answer that starts with this is a failure. It is no tool, so it works on every model.
+/// An answer that starts with this is a failure. It is no tool, because a small model that is
+/// offered one gives up before it has tried.
 const GIVE_UP: &str = "GIVE UP:";
 
 /// The reason that an answer gives, if it gives up.
@@ -44,7 +45,9 @@ pub(crate) fn check_failed(tool: &str, result: &str) -> String {
 }
 
 pub(crate) fn system<'a>(prompt: &str, returns: impl Iterator<Item = &'a Schema>) -> String {
-    let system = format!("{prompt}\n\nOnly if the task cannot be done, answer `{GIVE_UP} <why>`.");
+    let system = format!(
+        "{prompt}\n\nIf the task proves impossible after trying, begin your final answer with `{GIVE_UP}`."
+    );
     returns.fold(system, |mut system, schema| {
         let schema = schema.value();
         let _ = write!(

@@ -118,6 +118,8 @@ pub struct Progress {
     pub limits: Limits,
     /// How long it may take, by the same rule.
     pub time: Option<Duration>,
+    /// The time that counts against `budget.time`, which stands still while only a person can help.
+    pub clock: Duration,
     /// The agents that have had a task, in the team's order.
     pub agents: Vec<(Text, AgentReport)>,
     /// How many calls are held for a person.

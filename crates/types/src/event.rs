@@ -109,8 +109,9 @@ pub enum EventKind {
     Alerted(Alert),
     /// Budget was reserved, and a request is about to leave.
     ModelRequested { model: ModelId, reserved: Tokens },
-    /// The model replied. `overrun` says that the provider billed more than was reserved.
-    ModelReplied { model: ModelId, reply: Arc<Reply>, usage: Usage, overrun: bool },
+    /// The model replied, and its calls are numbered from `first_call`. `overrun` says that the
+    /// provider billed more than was reserved.
+    ModelReplied { model: ModelId, reply: Arc<Reply>, first_call: u32, usage: Usage, overrun: bool },
     /// A request failed or was cancelled, and is tried again if `retry_in` is set.
     ModelFailed { model: ModelId, error: Text, usage: Usage, retry_in: Option<Duration> },
     /// The gate decided on a call.

@@ -28,7 +28,7 @@ fn shipped() -> Folder {
 /// A model that takes its first edge, or reads the first file that its prompt names, and answers.
 pub(super) fn obedient(request: &Request) -> Response {
     let tools = request.tools();
-    let mut words = request.system().split([' ', ',']);
+    let mut words = request.prompt().split([' ', ',']);
     match (request.results().len(), tools.iter().find(|name| name.contains("_to_"))) {
         (0, Some(edge)) => Response::call(*edge, json!({"task": request.task()})),
         (0, None) if tools.contains(&"read_file") => Response::call(

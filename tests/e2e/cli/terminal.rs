@@ -152,10 +152,10 @@ fn the_prompt_shows_all_of_the_arguments_and_lets_none_steer() {
 fn an_open_prompt_does_not_outlive_its_run() {
     // The run's clock goes on during a prompt only while something else is at work.
     let team = HELD
-        .replace("calls: [", "calls: [{tool: delegate_to_slow, arguments: {task: go}}, ")
+        .replace("calls: [", "calls: [{tool: notify_slow, arguments: {task: go}}, ")
         .replace("models:", "models:\n  slow: {provider: sim, latency: 1m}")
         .replace("agents: {", "agents: {slow: {prompt: Wait., model: slow}, ");
-    let folder = Folder::with(&(team + "edges: [{from: lead, to: slow}]"));
+    let folder = Folder::with(&(team + "edges: [{from: lead, to: slow, kind: notify}]"));
     let shown = Terminal::run(&folder, "a.txt --time 2s").exits(3);
     assert_holds(&shown, &[QUESTION, "did not run", "budget.time"]);
     let mut terminal = Terminal::run(&folder, "a.txt");

@@ -159,7 +159,8 @@ async fn the_clock_runs_while_any_task_can_go_on() {
     let plan = scripted(&format!("{DEEP}; budget: {{time: 30s}}"), script);
     let ran = decided(plan, |_| (HOUR, Decision::Approve)).run("go").await;
     ran.stopped_by("budget.time");
-    assert_eq!((ran.elapsed.as_secs(), ran.effects.len()), (30, 0));
+    // Its delegates had nine tenths of the time, and it took a second to answer.
+    assert_eq!((ran.elapsed.as_secs(), ran.effects.len()), (28, 0));
 }
 
 #[tokio::test(start_paused = true)]

@@ -50,7 +50,7 @@ async fn each_key_stops_a_model_that_never_would() {
 #[tokio::test(start_paused = true)]
 async fn a_key_that_is_not_set_has_a_default_for_each_input() {
     let greedy = async |more: &str, step: Step| {
-        let yaml = format!("limits: {{turns: 5000}}; {LOOKER}; {more}");
+        let yaml = format!("limits: {{turns: 5000, repeats: 1M}}; {LOOKER}; {more}");
         let ran = scripted(&yaml, move |_| step.clone()).batch(2).await;
         assert_eq!(ran.results[0].reason, ran.results[1].reason);
         assert_eq!(ran.results[0].usage, ran.results[1].usage);
@@ -113,7 +113,7 @@ fn a_limit_on_money_needs_a_price() {
 async fn nested_agents_are_counted_alone_and_with_their_subtrees() {
     let yaml =
         "models: {default: {retries: 0}}; edges: [{from: lead, to: mid}, {from: mid, to: leaf}]";
-    let ran = wired(yaml, |request| match (request.system(), request.task(), request.turn()) {
+    let ran = wired(yaml, |request| match (request.prompt(), request.task(), request.turn()) {
         ("lead", _, 0) => wire_fan("delegate_to_mid", 3).usage(100, 0),
         ("lead", ..) => wire_relay(request).usage(100, 0),
         ("mid", "0", 1) | ("leaf", "1", _) => Response::status(500, "down"),
@@ -240,12 +240,12 @@ async fn the_entry_agent_writes_up_from_what_was_kept_back() {
     let cases = [("tokens", "100k"), ("usd", "0.1"), ("model_calls", "20"), ("tool_calls", "20")];
     for (key, limit) in cases {
         let yaml = format!(
-            "budget: {{{key}: {limit}}}; edges: [{{from: lead, to: worker}}]
+            "limits: {{repeats: 100}}; budget: {{{key}: {limit}}}; edges: [{{from: lead, to: worker}}]
              models: {{default: {{max_output_tokens: 2500, price: {{input: 1, output: 1}}}}}}
              agents: {{worker: {{prompt: worker, tools: [look]}}}}"
         );
         let ran =
-            wired(&yaml, |request| match (request.system(), request.task(), request.turn()) {
+            wired(&yaml, |request| match (request.prompt(), request.task(), request.turn()) {
                 ("lead", _, 0) => wire_fan("delegate_to_worker", 2),
                 ("lead", ..) => Response::say(format!("From {}", request.results()[0])),
                 (_, "0", _) => Response::say("a finding"),
@@ -262,7 +262,7 @@ async fn the_entry_agent_writes_up_from_what_was_kept_back() {
 async fn a_write_up_makes_no_calls_whatever_the_model_proposes() {
     let yaml = "budget: {model_calls: 20}; edges: [{from: lead, to: worker}]
         agents: {lead: {prompt: lead, tools: [mail]}}";
-    let ran = wired(yaml, |request| match (request.system(), request.turn()) {
+    let ran = wired(yaml, |request| match (request.prompt(), request.turn()) {
         ("lead", 0) => wire_fan("delegate_to_worker", 30),
         ("lead", _) => Response::calls([("mail", letter("hello")), ("look", json!({}))]),
         _ => wire_relay(request),

@@ -24,10 +24,11 @@ async fn agents_with_one_replica_each_can_ask_each_other() {
         _ => Step::say("done"),
     };
     for (kind, tasks) in [("delegate", 31), ("notify", 31), ("handoff", 5)] {
+        let all = if kind == "notify" { ", dedupe: 0s" } else { "" };
         for tight in ["", "models: {default: {concurrency: 1}}"] {
             let yaml = format!(
                 "agents: {{lead: {{prompt: p, replicas: 1, mailbox: 1}}, b: {{prompt: p, replicas: 1, mailbox: 1}}}}
-                 edges: [{{from: lead, to: b, kind: {kind}}}, {{from: b, to: lead, kind: {kind}}}]; {tight}"
+                 edges: [{{from: lead, to: b, kind: {kind}{all}}}, {{from: b, to: lead, kind: {kind}{all}}}]; {tight}"
             );
             let rig = scripted(&yaml, script).build();
             let ran = rig.finish(rig.engine.batch(["xxxxx"; 4]).unwrap()).await;

@@ -63,7 +63,7 @@ async fn history_goes_along_only_if_the_edge_says_so() {
             "agents: {{lead: {{prompt: lead, tools: [look]}}}}
              edges: [{{from: lead, to: b, kind: {kind}, history: {history}}}]"
         );
-        let ran = wired(&yaml, move |request| match (request.system(), request.turn(), kind) {
+        let ran = wired(&yaml, move |request| match (request.prompt(), request.turn(), kind) {
             ("lead", 0, _) => wire_fan("look", 1),
             ("lead", _, "handoff") => Response::call("handoff_to_b", task("passed on")),
             _ => Response::say("passed on"),

@@ -70,6 +70,7 @@ impl Task {
                     "a call has no result",
                 )
             }
+            EventKind::Undelivered { .. } => Ok(()),
             _ if !self.started => Err("its task had not started"),
             EventKind::ModelRequested { .. } => {
                 require(self.is_paired(), "a call has no result")?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use remuda::{CallStatus, EventKind, Status, Step, Turn};
+use remuda::{CallStatus, EventKind, Step, Turn};
 use serde_json::json;
 
 use super::support::*;
@@ -151,10 +151,14 @@ async fn turns_stop_one_task_and_its_caller_goes_on() {
     ran.stopped_by("limits.turns");
     assert_eq!(ran.usage.model_calls, 3);
 
-    let ran =
-        scripted(&format!("agents: {{worker: {{prompt: p, tools: [look]}}}}; {EDGE}"), endless)
-            .run("go")
-            .await;
+    let ran = scripted(
+        &format!(
+            "limits: {{repeats: 100}}; agents: {{worker: {{prompt: p, tools: [look]}}}}; {EDGE}"
+        ),
+        endless,
+    )
+    .run("go")
+    .await;
     has(ran.answer(), &["Error", "turns"]);
     assert_eq!(ran.agents["worker"].usage.model_calls, 50);
 }
@@ -177,7 +181,7 @@ async fn a_stall_is_a_models_silence_and_not_a_wait_for_a_tool_or_a_child() {
 async fn keep_alive_comments_are_not_progress() {
     let yaml = "limits: {stall: 100ms}; models: {default: {retries: 0}}";
     let ran = wired(yaml, |_| remuda_mock::Response::say("never").silent()).run("go").await;
-    ran.ended(Status::Failed, "stall");
+    ran.stopped_by("limits.stall");
     until("the stream is closed", || ran.mock().open_streams() == 0).await;
 }
 

@@ -62,7 +62,7 @@ async fn a_worker_that_is_cancelled_in_mid_turn_is_a_result_to_its_caller() {
         Ok(tokio::time::timeout(SECOND / 10, task.delegate("worker", "go")).await??.to_string())
     });
     let yaml = "edges: [{from: lead, to: mid}, {from: mid, to: worker}]";
-    let ran = wired(yaml, |request| match request.system() {
+    let ran = wired(yaml, |request| match request.prompt() {
         "worker" => Response::say("never").silent(),
         _ => wire_relay(request),
     })

@@ -26,7 +26,7 @@ async fn dropping_a_run_closes_its_streams_and_settles_their_reservations() {
     let yaml =
         "models: {default: {concurrency: 3}}; agents: {worker: {prompt: worker, replicas: 4}}
         edges: [{from: lead, to: worker}]";
-    let rig = wired(yaml, |request| match (request.system(), request.task()) {
+    let rig = wired(yaml, |request| match (request.prompt(), request.task()) {
         ("lead", "go") => wire_fan("delegate_to_worker", 6),
         ("worker", "0" | "1" | "2" | "3" | "4" | "5") => Response::say("never").silent(),
         _ => wire_relay(request),

@@ -152,7 +152,8 @@ async fn a_wait_that_would_close_a_cycle_is_refused_and_named() {
 
 #[tokio::test(start_paused = true)]
 async fn a_wait_for_mailbox_room_that_would_close_a_cycle_is_refused() {
-    let yaml = "edges: [{from: lead, to: model}, {from: model, to: lead, kind: notify}]";
+    let yaml =
+        "edges: [{from: lead, to: model}, {from: model, to: lead, kind: notify, dedupe: 0s}]";
     let script = |turn: &remuda::Turn| match turn.number() {
         0 => (0..2)
             .fold(remuda::Step::default(), |step, _| step.and_call("notify_lead", task("back"))),

@@ -238,7 +238,7 @@ impl Ran {
     /// The requests whose system message starts with `agent`.
     pub(crate) fn requests(&self, agent: &str) -> Vec<Request> {
         let all = self.mock().requests().into_iter();
-        all.filter(|request| request.system().starts_with(agent)).collect()
+        all.filter(|request| request.prompt().starts_with(agent)).collect()
     }
 
     /// The output of a run that has to have completed.
@@ -323,7 +323,7 @@ pub(crate) fn relay(turn: &Turn) -> Step {
 
 /// [`relay`], for a server.
 pub(crate) fn wire_relay(request: &Request) -> Response {
-    let (agent, tools) = (request.system(), request.tools());
+    let (agent, tools) = (request.prompt(), request.tools());
     match (request.last_results().as_slice(), tools.is_empty()) {
         (_, true) => Response::say(format!("{agent}[{}]", request.task())),
         ([], _) => Response::calls(tools.into_iter().map(|tool| (tool, task(request.task())))),
@@ -342,7 +342,7 @@ pub(crate) fn opening(step: Step, each: Duration) -> impl Fn(&Turn) -> Step {
 
 /// [`opening`], for a server.
 pub(crate) fn wire_opening(response: Response) -> impl Fn(&Request) -> Response {
-    move |request| match (request.system(), request.turn()) {
+    move |request| match (request.prompt(), request.turn()) {
         ("lead", 0) => response.clone(),
         _ => wire_relay(request),
     }

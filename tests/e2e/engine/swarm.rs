@@ -54,7 +54,7 @@ const USUAL: Shape = Shape {
 
 impl Shape {
     fn reply(self, tasks: usize, request: &Request) -> Response {
-        let reply = match (request.system(), request.turn()) {
+        let reply = match (request.prompt(), request.turn()) {
             ("boss", 0) => wire_fan("delegate_to_lead", tasks),
             ("boss", _) => Response::say(request.results().join("\n")),
             (_, 0..3) => Response::call("look", json!({"ms": self.tool_ms})),

@@ -57,7 +57,7 @@ async fn the_limit_is_kept_whatever_is_waited_for_and_finished_work_is_returned(
         Step::fail(503).after(10 * SECOND - SECOND / 10),
     ] {
         let script = move |turn: &Turn| match (turn.agent(), turn.task()) {
-            ("lead", _) => fan("delegate_to_worker", 2),
+            ("lead", _) => fan("delegate_to_worker", 2).after(2 * SECOND),
             (_, "0") => Step::say("early"),
             _ => slow.clone(),
         };

@@ -10,9 +10,10 @@ async fn agents_that_always_call_each_other_stop_at_the_hop_limit() {
     for (kind, calls) in
         [("delegate", 1), ("delegate", 2), ("handoff", 1), ("notify", 1), ("next", 0)]
     {
+        let all = if kind == "notify" { ", dedupe: 0s" } else { "" };
         let yaml = format!(
             "limits: {{max_hops: 3}}
-             edges: [{{from: lead, to: b, kind: {kind}}}, {{from: b, to: lead, kind: {kind}}}]"
+             edges: [{{from: lead, to: b, kind: {kind}{all}}}, {{from: b, to: lead, kind: {kind}{all}}}]"
         );
         let ran = wired(&yaml, move |request| match request.tools().first() {
             Some(edge) => wire_fan(edge, calls),
@@ -65,7 +66,7 @@ async fn a_call_over_no_edge_delivers_nothing_and_lists_the_real_targets() {
         "notify_helper",
         "helper",
     ];
-    let ran = wired(yaml, move |request| match (request.system(), request.turn()) {
+    let ran = wired(yaml, move |request| match (request.prompt(), request.turn()) {
         ("lead", 0) => wire_fan("delegate_to_worker", 1),
         ("worker", 0) => Response::calls(wrong.map(|name| (name, task("go")))),
         _ => Response::say("done"),

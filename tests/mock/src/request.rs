@@ -30,6 +30,11 @@ impl Request {
         self.said_by("system").next().unwrap_or_default()
     }
 
+    /// The first paragraph of the system message, which tests use to tell agents apart.
+    pub fn prompt(&self) -> &str {
+        self.system().split("\n\n").next().unwrap_or_default()
+    }
+
     /// The first user message, or "".
     pub fn task(&self) -> &str {
         self.said_by("user").next().unwrap_or_default()

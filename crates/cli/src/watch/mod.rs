@@ -18,9 +18,11 @@ pub(crate) use self::{
     prompt::{Questions, approver},
 };
 use self::{screen::Screen, steps::Steps};
-use crate::{out, text};
+use crate::{out, summary, text};
 
 const FRAME: Duration = Duration::from_millis(80);
+/// How often a run that shows no steps is asked for its alerts.
+const ALERT_GAP: Duration = Duration::from_secs(1);
 /// Off a terminal, the gap between count lines doubles from the first of these to the second.
 const COUNT_GAPS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(60));
 
@@ -42,16 +44,24 @@ impl Watch<'_> {
         let mut steps = Steps::new(team, screen.is_live());
         let (started, stepless) = (Instant::now(), events.is_none());
         // The default for each input counts only time at work, which this clock does not know.
-        let mut deadline = team.spec().budget.time;
+        let deadline = team.spec().budget.time;
         let mut frames = tokio::time::interval(FRAME);
         frames.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (mut count_at, mut counted) = (COUNT_GAPS.0, 0);
+        let (mut alerts_at, mut alerted) = (ALERT_GAP, 0);
         let (mut printed, mut report) = (Ok(()), pin!(run.report()));
         loop {
             tokio::select! {
                 biased;
                 _ = frames.tick(), if !quiet => {
                     let elapsed = started.elapsed();
+                    if stepless && elapsed >= alerts_at {
+                        alerts_at = elapsed + ALERT_GAP;
+                        for alert in run.progress().alerts.iter().skip(alerted) {
+                            screen.add(summary::alert(alert));
+                            alerted += 1;
+                        }
+                    }
                     if !screen.is_live() && elapsed >= count_at {
                         count_at = elapsed + elapsed.min(COUNT_GAPS.1);
                         if stepless || std::mem::replace(&mut counted, steps.hidden()) < steps.hidden() {
@@ -78,8 +88,7 @@ impl Watch<'_> {
                 Some(question) = questions.next() => {
                     screen.clear();
                     questions.ask(question).await;
-                    // The run's own clock may have stood still meanwhile.
-                    deadline = None;
+
                 }
                 _ = &mut report, if events.is_none() && results.is_none() => break,
             }

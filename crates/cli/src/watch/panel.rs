@@ -75,8 +75,9 @@ fn budget(progress: &Progress, elapsed: Duration, deadline: Option<Duration>) ->
         limit.map(|limit| (spent as f64 / limit.max(1) as f64, words(limit)))
     };
     let shares = [
-        deadline
-            .map(|limit| (elapsed.div_duration_f64(limit), format!(" of {}", text::time(limit)))),
+        deadline.map(|limit| {
+            (progress.clock.div_duration_f64(limit), format!(" of {}", text::time(limit)))
+        }),
         limits.usd.filter(|_| usage.usd.nanos > 0).map(|limit| {
             (usage.usd.dollars() / limit.dollars(), format!(", {} of {limit}", usage.usd))
         }),

@@ -19,7 +19,7 @@ pub(super) struct Steps<'a> {
     team: &'a Team,
     name_width: usize,
     /// Each live task's latest reply, and the number of its first call.
-    replies: HashMap<TaskId, (usize, Arc<Reply>)>,
+    replies: HashMap<TaskId, (u32, Arc<Reply>)>,
     /// Lines shown so far: ordinary ones, and troubles, which those must not crowd out.
     shown: [u64; 2],
     most: u64,
@@ -93,10 +93,8 @@ impl<'a> Steps<'a> {
 
     fn remember(&mut self, task: TaskId, kind: &EventKind) {
         match kind {
-            EventKind::ModelReplied { reply, .. } => {
-                let before = self.replies.get(&task);
-                let first = before.map_or(0, |(first, before)| first + before.calls.len());
-                self.replies.insert(task, (first, reply.clone()));
+            EventKind::ModelReplied { reply, first_call, .. } => {
+                self.replies.insert(task, (*first_call, reply.clone()));
             }
             EventKind::TaskFinished { .. } => drop(self.replies.remove(&task)),
             _ => {}
@@ -105,7 +103,7 @@ impl<'a> Steps<'a> {
 
     fn call(&self, task: TaskId, number: u32) -> Option<&ToolCall> {
         let (first, reply) = self.replies.get(&task)?;
-        reply.calls.get((number as usize).checked_sub(*first)?)
+        reply.calls.get(number.checked_sub(*first)? as usize)
     }
 
     fn step<'e>(&'e self, event: &'e Event) -> Option<Step<'e>> {
@@ -123,9 +121,11 @@ impl<'a> Steps<'a> {
                 };
                 step('→', Color::Cyan, format!("{verb} {}", graph.node(origin.agent).name), text)
             }
-            EventKind::ToolStarted { call, .. } => {
-                let call = self.call(origin.task, *call)?;
-                let (what, detail) = (call.name.clone(), Detail::Arguments(&call.arguments));
+            EventKind::ToolStarted { call, tool } => {
+                let what = self.team.tool(*tool).definition.name.clone();
+                let call = self.call(origin.task, *call);
+                let detail = call
+                    .map_or(Detail::Text("(the check)"), |call| Detail::Arguments(&call.arguments));
                 Some(Step { mark: '•', color: Color::Blue, what, detail })
             }
             EventKind::ModelReplied { reply, .. }
@@ -135,6 +135,24 @@ impl<'a> Steps<'a> {
             }
             EventKind::ModelFailed { error, retry_in: Some(wait), .. } => {
                 step('↻', Color::Yellow, format!("retries in {}", text::time(*wait)), error)
+            }
+            EventKind::Told { rule, text, .. } => {
+                step('!', Color::Yellow, format!("is told ({rule})"), text)
+            }
+            EventKind::Restarted { error, delay } => {
+                step('↻', Color::Yellow, format!("restarts in {}", text::time(*delay)), error)
+            }
+            EventKind::FellBack { model } => step(
+                '↻',
+                Color::Yellow,
+                format!("falls back to {}", self.team.spec().models.keys()[model.index()]),
+                "",
+            ),
+            EventKind::BreakerChanged { key, state, why } => {
+                step('!', Color::Yellow, format!("{key} is {state}"), why)
+            }
+            EventKind::Alerted(alert) => {
+                step('!', Color::Yellow, alert.rule.to_string(), &alert.message)
             }
             EventKind::ApprovalRequested { request, .. } => {
                 step('?', Color::Yellow, format!("{} is held", request.tool), &request.why)

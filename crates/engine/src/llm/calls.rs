@@ -24,6 +24,8 @@ use crate::{
     worker::refused,
 };
 
+const ENDED: &str = "An earlier call of this reply ended the task.";
+
 /// A call's number, whether its result is a delegate's answer, and how it ended.
 type Done = (u32, bool, Result<CallResult, Miss>);
 
@@ -212,24 +214,25 @@ impl<'a> Llm<'a> {
         plan: &mut Plan<'a, '_>,
     ) -> Option<Box<Sending<'a>>> {
         let (worker, order) = (self.worker, Order { call: Some(number), ..Order::new(task) });
-        if plan.obstacle.as_ref().is_some_and(|obstacle| obstacle.outcome.status == Status::Waiting)
+        let (result, sending) = match plan
+            .obstacle
+            .as_ref()
+            .map_or_else(|| Ok(worker.permit(&worker.stamp(), edge, order)), Err)
         {
-            return None;
-        }
-        let (result, sending) =
-            match plan.is_on().map(|()| worker.permit(&worker.stamp(), edge, order)) {
-                Ok(Ok(sending)) => {
-                    let content =
-                        format!("Handed off to {}.", worker.team().spec().edges[edge.index()].to)
-                            .into();
-                    (
-                        Ok(CallResult { status: CallStatus::Ok, content, label: Label::CLEAN }),
-                        Some(Box::new(sending)),
-                    )
-                }
-                Ok(Err(blocked)) => (Err(Miss::Blocked(blocked)), None),
-                Err(refusal) => (Ok(refusal), None),
-            };
+            Ok(Ok(sending)) => {
+                let content =
+                    format!("Handed off to {}.", worker.team().spec().edges[edge.index()].to)
+                        .into();
+                (
+                    Ok(CallResult { status: CallStatus::Ok, content, label: Label::CLEAN }),
+                    Some(Box::new(sending)),
+                )
+            }
+            Ok(Err(blocked)) => (Err(Miss::Blocked(blocked)), None),
+            // It stays open, to be made once the held call is decided.
+            Err(obstacle) if obstacle.outcome.status == Status::Waiting => return None,
+            Err(_) => (Ok(refused(ENDED)), None),
+        };
         self.finish((number, false, result), plan);
         sending
     }
@@ -257,11 +260,12 @@ impl<'a> Llm<'a> {
 }
 
 impl Plan<'_, '_> {
-    /// Refuses what has not begun, once the task has failed or is out of budget.
+    /// Refuses what has not begun, once the task has failed.
     fn is_on(&self) -> Result<(), CallResult> {
-        let over =
-            self.obstacle.as_ref().filter(|obstacle| obstacle.outcome.status != Status::Waiting);
-        over.map_or(Ok(()), |_| Err(refused("An earlier call of this reply ended the task.")))
+        self.obstacle
+            .as_ref()
+            .and_then(|obstacle| obstacle.fault)
+            .map_or(Ok(()), |_| Err(refused(ENDED)))
     }
 
     /// Notes what keeps the task from going on, and gives the result of the call that met it. A held

@@ -40,6 +40,7 @@ impl Llm<'_> {
             );
             return Err(Outcome::stopped(turns_key(), detail).into());
         }
+        worker.within_share()?;
         if turns == 0 || self.warnings.told_low {
             return Ok(());
         }

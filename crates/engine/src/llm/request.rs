@@ -137,9 +137,11 @@ impl<'a> Llm<'a> {
         match lane.model.complete(&mut self.state.conversation, request).await {
             Ok(Completion { reply, tokens }) => {
                 let (usage, overrun) = flight.served(tokens);
+                let (reply, first_call) = (Arc::new(reply), self.state.next_call());
                 self.record(EventKind::ModelReplied {
                     model: lane.id,
-                    reply: Arc::new(reply),
+                    reply,
+                    first_call,
                     usage,
                     overrun,
                 });

@@ -80,8 +80,8 @@ pub struct LimitsSpec {
     /// Steps in a row that repeat earlier ones, with the same outcome, before a task is stopped. Half
     /// way there it is told to think again. Default: 10.
     pub repeats: u32,
-    /// The most of the pool that one of several inputs may use, or one of several tasks that a task
-    /// sends out together. Default: 75%.
+    /// One of several inputs, or of several tasks that a task has sent out, is stopped once it has used
+    /// more than this of its pool while others are under way. Default: 75%.
     #[serde(deserialize_with = "Part::read")]
     #[schemars(with = "Part")]
     pub task_share: Share,
