@@ -39,7 +39,7 @@ pub(crate) async fn supervise(worker: &Worker, doer: &mut impl Doer, order: Orde
     let Order { mut trial, circling, .. } = order;
     trial.announce(&worker.frame);
     if circling {
-        doer.tell("limits.repeats", words::CIRCLING, Label::CLEAN);
+        doer.tell("limits.repeats", words::circling(), Label::CLEAN);
     }
     let (mut restarts, mut rounds) = (0, 0);
     let ending = loop {

@@ -16,15 +16,24 @@ pub(crate) const WRITE_UP: &str = "The budget is nearly spent, so no more calls 
 pub(crate) const TRUNCATED: &str = "Your reply reached its output limit before this call was \
     complete, so it did not run. Try again with shorter arguments or fewer calls.";
 
-pub(crate) const REPLAN: &str = "You are repeating steps that gave the same outcome before. Stop \
-    and think again: try another way, answer with what you have, or give up. Further repeats end the task.";
-
-pub(crate) const CIRCLING: &str = "This same task has already gone round the team several times. Do \
-    not pass it on again: try another way, answer with what you have, or give up.";
-
-/// An answer that starts with this is a failure. It is no tool, because a small model that is
-/// offered one gives up before it has tried.
+/// An answer that starts with this is a failure. A model is told so only where it may be stuck, since
+/// a small one that is offered a way out, as a tool or in its prompt, takes it before it has tried.
 const GIVE_UP: &str = "GIVE UP:";
+const WAY_OUT: &str = "If the task cannot be done, begin your answer with `GIVE UP:` and say why.";
+
+pub(crate) fn replan() -> String {
+    format!(
+        "You are repeating steps that gave the same outcome before, and further repeats end the task. \
+         Try another way, or answer with what you have. {WAY_OUT}"
+    )
+}
+
+pub(crate) fn circling() -> String {
+    format!(
+        "This same task has already gone round the team several times. Do not pass it on again: try \
+         another way, or answer with what you have. {WAY_OUT}"
+    )
+}
 
 /// The reason that an answer gives, if it gives up.
 pub(crate) fn given_up(answer: &str) -> Option<&str> {
@@ -35,20 +44,17 @@ pub(crate) fn given_up(answer: &str) -> Option<&str> {
 }
 
 pub(crate) fn running_low(left: &str) -> String {
-    format!("The budget is running low: {left} left. Finish now with what you have.")
+    format!("The budget is running low: {left} left. Finish now with what you have. {WAY_OUT}")
 }
 
 pub(crate) fn check_failed(tool: &str, result: &str) -> String {
     format!(
-        "You are not done: the check `{tool}` failed. Mend the cause, then answer again.\n\n{result}"
+        "You are not done: the check `{tool}` failed. Mend the cause, then answer again. {WAY_OUT}\n\n{result}"
     )
 }
 
 pub(crate) fn system<'a>(prompt: &str, returns: impl Iterator<Item = &'a Schema>) -> String {
-    let system = format!(
-        "{prompt}\n\nIf the task proves impossible after trying, begin your final answer with `{GIVE_UP}`."
-    );
-    returns.fold(system, |mut system, schema| {
+    returns.fold(prompt.to_owned(), |mut system, schema| {
         let schema = schema.value();
         let _ = write!(
             system,
@@ -59,7 +65,9 @@ pub(crate) fn system<'a>(prompt: &str, returns: impl Iterator<Item = &'a Schema>
 }
 
 pub(crate) fn repair(problem: &str) -> String {
-    format!("Your answer was not accepted: {problem}. Answer again, with matching JSON alone.")
+    format!(
+        "Your answer was not accepted: {problem}. Answer again, with matching JSON alone. {WAY_OUT}"
+    )
 }
 
 /// An edge as its sender's model sees it.

@@ -81,7 +81,7 @@ impl Llm<'_> {
         match self.loops.end_turn(worker.limits().repeats, delegate_looped) {
             Course::Onward => Ok(()),
             Course::Circling => {
-                self.tell(REPEATS, words::REPLAN, Label::CLEAN);
+                self.tell(REPEATS, words::replan(), Label::CLEAN);
                 Box::pin(worker.pause(COOL_DOWN)).await;
                 Ok(())
             }
