@@ -90,13 +90,7 @@ impl Worker {
     }
 
     async fn follow_next(&self, edge: EdgeId, order: Order) -> Outcome {
-        // No model is there to choose another way, so the answer sits out an open breaker. That is
-        // on the clock, since the probe could be waiting for this very task.
-        if let Some(fuse) = &self.engine().kit(self.team().graph().edge(edge).to).fuse {
-            let _working = self.frame.tree.working();
-            while fuse.open().is_some() && fuse.may_pass_soon().await {}
-        }
-        match self.permit(&self.stamp(), edge, order) {
+        match self.permit(&self.stamp(), edge, order).await {
             Ok(sending) => self.ask(sending).await,
             Err(blocked) => blocked.outcome(),
         }

@@ -1,10 +1,12 @@
 //! A circuit breaker that tasks share, wait on and report.
 
 use std::{
+    hash::BuildHasher,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
+use foldhash::fast::FixedState;
 use parking_lot::Mutex;
 use remuda_runtime::{Admitted, Breaker, BreakerRules, Open};
 use remuda_team::BreakerSpec;
@@ -14,11 +16,15 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use crate::frame::Frame;
+use crate::{engine::Shared, frame::Frame};
 
 /// Work with nowhere else to go sits out this many failed probes, so that a short outage loses
 /// nothing. After that it fails at once, so that a long one does not hang a batch.
 const PROBES_WAITED_FOR: u32 = 2;
+/// Nor does it wait longer than this for one probe to end.
+const LONGEST_PROBE: Duration = Duration::from_secs(600);
+/// Those that wait ask again at some time within this.
+const PROBE_SPREAD: Duration = Duration::from_millis(100);
 
 /// The time since its first use, for cores that take the time as an argument.
 #[derive(Default)]
@@ -35,6 +41,7 @@ pub(crate) struct Fuse {
     breaker: Mutex<Breaker>,
     changed: Notify,
     epoch: Epoch,
+    last_error: Mutex<Option<u64>>,
 }
 
 impl Fuse {
@@ -55,7 +62,13 @@ impl Fuse {
         own.enabled.or(all.enabled).unwrap_or(true).then(|| {
             let (key, breaker) =
                 (format!("{section}.{name}.breaker").into(), Mutex::new(Breaker::new(rules)));
-            Arc::new(Self { key, breaker, changed: Notify::new(), epoch: Epoch::default() })
+            Arc::new(Self {
+                key,
+                breaker,
+                changed: Notify::new(),
+                epoch: Epoch::default(),
+                last_error: None.into(),
+            })
         })
     }
 
@@ -68,17 +81,50 @@ impl Fuse {
             .cloned()
     }
 
-    /// Waits until it is worth asking again, and says whether it is.
-    pub(crate) async fn may_pass_soon(&self) -> bool {
+    /// The same, if it has been open for too long to be worth waiting for.
+    pub(crate) fn given_up_on(&self) -> Option<Open> {
+        self.open().filter(|open| open.failed_probes >= PROBES_WAITED_FOR)
+    }
+
+    /// Waits until it is worth asking again, and says whether it is. The first to ask is the probe, so
+    /// chance decides who that is: the calls that tripped it may be bad ones, next to each other in a
+    /// batch. One that `has_failed` itself asks last.
+    pub(crate) async fn may_pass_soon(&self, engine: &Shared, has_failed: bool) -> bool {
         let changed = self.changed.notified();
         let Some(open) = self.breaker.lock().open().cloned() else { return true };
+        let Some(probe_at) = open.probe_at else {
+            // The probe might be waiting for this very task.
+            return open.failed_probes < PROBES_WAITED_FOR
+                && timeout(LONGEST_PROBE, changed).await.is_ok();
+        };
         if open.failed_probes >= PROBES_WAITED_FOR {
             return false;
         }
-        let until_probe =
-            open.probe_at.map_or(Duration::MAX, |at| at.saturating_sub(self.epoch.now()));
-        let _ = timeout(until_probe, changed).await;
+        let lag =
+            PROBE_SPREAD.mul_f64(engine.random.lock().f64() + f64::from(u8::from(has_failed)));
+        let _ = timeout(probe_at.saturating_sub(self.epoch.now()) + lag, changed).await;
         true
+    }
+
+    /// Lets a call of `frame` through, if need be after sitting out the breaker on its input's clock.
+    pub(crate) async fn pass(self: &Arc<Self>, frame: &Frame) -> Result<Trial, Open> {
+        loop {
+            let open = match Trial::begin(Some(self)) {
+                Ok(trial) => return Ok(trial),
+                Err(open) => open,
+            };
+            let _working = frame.tree.working();
+            if !Box::pin(self.may_pass_soon(frame.engine(), false)).await {
+                return Err(open);
+            }
+        }
+    }
+
+    /// Whether an error is worded differently from the one before. A tool that is down says the same
+    /// each time, and one that is merely asked for things that it lacks does not.
+    pub(crate) fn is_new_error(&self, error: &str) -> bool {
+        let hash = FixedState::default().hash_one(error);
+        self.last_error.lock().replace(hash).is_some_and(|last| last != hash)
     }
 }
 

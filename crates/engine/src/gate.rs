@@ -1,6 +1,8 @@
 //! What decides on every tool call: the policy, and then a person if it says so.
 
-use std::sync::Arc;
+use std::{panic::AssertUnwindSafe, sync::Arc};
+
+use futures_util::FutureExt;
 
 use remuda_policy::{Call, Decision as Ruled, Held, Permit, Ruling};
 use remuda_types::{
@@ -121,7 +123,9 @@ impl Worker {
             Some(approver) => {
                 self.away(async {
                     let _held = tree.held();
-                    approver.decide(request).await
+                    let asked = AssertUnwindSafe(async { approver.decide(request).await });
+                    // An approver that panics has decided nothing.
+                    asked.catch_unwind().await.unwrap_or(Decision::Later)
                 })
                 .await
             }

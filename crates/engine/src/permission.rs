@@ -59,13 +59,22 @@ pub(crate) struct Sending<'a> {
 
 impl Worker {
     /// Decides whether a message with the stamp `from` may cross `edge`, and records why if not.
-    pub(crate) fn permit(
+    pub(crate) async fn permit(
         &self,
         from: &Stamp,
         edge: EdgeId,
         order: Order,
     ) -> Result<Sending<'_>, Blocked> {
-        self.decide(from, edge, order).inspect_err(|Blocked { key, why }| {
+        let decided = async {
+            let to = self.team().graph().edge(edge).to;
+            let pass = self
+                .engine()
+                .router
+                .check(from, edge)
+                .map_err(|refusal| self.off_graph(refusal, to))?;
+            self.decide(pass, edge, Order { trial: self.in_service(edge).await?, ..order })
+        };
+        decided.await.inspect_err(|Blocked { key, why }| {
             self.frame.emit(EventKind::Undelivered {
                 edge: Some(edge),
                 rule: key.clone(),
@@ -85,17 +94,11 @@ impl Worker {
         result
     }
 
-    fn decide(&self, from: &Stamp, edge: EdgeId, mut order: Order) -> Result<Sending<'_>, Blocked> {
+    fn decide(&self, pass: Pass, edge: EdgeId, mut order: Order) -> Result<Sending<'_>, Blocked> {
         let &remuda_topology::Edge { to, kind, .. } = self.team().graph().edge(edge);
-        let pass = self
-            .engine()
-            .router
-            .check(from, edge)
-            .map_err(|refusal| self.off_graph(refusal, to))?;
         let fingerprint = FixedState::default().hash_one((edge, &*order.text));
         order.circling = self.circles(fingerprint, to)?;
-        order.trial = Trial::begin(self.engine().kit(to).fuse.as_ref())
-            .map_err(|open| self.out_of_service(to, kind, &open))?;
+
         let wait = if kind == EdgeKind::Notify { None } else { self.wait_for(to)? };
         order.one_of_several |= self.count(edge, &order.text)?;
         let place = Some(Place(self.frame.tree.clone(), self.frame.origin.task)).into();
@@ -226,20 +229,39 @@ impl Worker {
         }
     }
 
-    fn out_of_service(&self, to: AgentId, kind: EdgeKind, open: &Open) -> Blocked {
+    /// Gets a message past its receiver's breaker. An open agent leaves the routing, but where there
+    /// is no other to turn to, a refusal would only make for a worse answer, so the message waits.
+    async fn in_service(&self, edge: EdgeId) -> Result<Trial, Blocked> {
         let (engine, graph) = (self.engine(), self.team().graph());
-        let edges = self.kit().callable.iter().map(|&edge| graph.edge(edge));
-        let in_service =
-            |agent| engine.kit(agent).fuse.as_ref().is_none_or(|fuse| fuse.open().is_none());
-        let others = edges
-            .filter(|edge| edge.kind == kind && in_service(edge.to))
-            .map(|edge| engine.name(edge.to));
-        let others = others.take(LONGEST_PATH).collect::<Vec<_>>().join(", ");
-        let instead = if others.is_empty() { others } else { format!(" In service: {others}.") };
-        let name = engine.name(to);
-        Blocked::new(
-            format!("agents.{name}.breaker"),
-            format!("{name} is out of service for now: {}.{instead}", open.why),
-        )
+        let &remuda_topology::Edge { to, kind, .. } = graph.edge(edge);
+        let Some(fuse) = &engine.kit(to).fuse else { return Ok(Trial::default()) };
+        let open = match Trial::begin(Some(fuse)) {
+            Ok(trial) => return Ok(trial),
+            Err(open) => open,
+        };
+        let refusal = |open: Open, instead: &str| {
+            Blocked::new(
+                fuse.key.clone(),
+                format!("{} is out of service for now: {}.{instead}", engine.name(to), open.why),
+            )
+        };
+        let is_up = |agent| {
+            agent != to && engine.kit(agent).fuse.as_ref().is_none_or(|fuse| fuse.open().is_none())
+        };
+        let others = self
+            .kit()
+            .callable
+            .iter()
+            .map(|&edge| graph.edge(edge))
+            .filter(|edge| edge.kind == kind && is_up(edge.to));
+        let others = others
+            .take(LONGEST_PATH)
+            .map(|edge| engine.name(edge.to))
+            .collect::<Vec<_>>()
+            .join(", ");
+        if !others.is_empty() {
+            return Err(refusal(open, &format!(" In service: {others}.")));
+        }
+        Box::pin(self.away(fuse.pass(&self.frame))).await.map_err(|open| refusal(open, ""))
     }
 }

@@ -40,15 +40,18 @@ impl Worker {
 
     pub(crate) fn tool_is_up(&self, proposed: Proposed) -> Result<(), Ruling> {
         let fuse = self.tool_fuse(proposed);
-        fuse.and_then(|fuse| Some(out_of_service(fuse, &fuse.open()?))).map_or(Ok(()), Err)
+        fuse.and_then(|fuse| Some(out_of_service(fuse, &fuse.given_up_on()?))).map_or(Ok(()), Err)
     }
 
     pub(crate) async fn run_tool(&self, proposed: Proposed, permit: Permit) -> Called {
         let fuse = self.tool_fuse(proposed);
-        let mut trial = match (Trial::begin(fuse), fuse) {
-            (Err(open), Some(fuse)) => return Ok(denial(&out_of_service(fuse, &open))),
-            (trial, _) => trial.unwrap_or_default(),
-        };
+        let mut trial = Trial::default();
+        if let Some(fuse) = fuse {
+            match fuse.pass(&self.frame).await {
+                Ok(passed) => trial = passed,
+                Err(open) => return Ok(denial(&out_of_service(fuse, &open))),
+            }
+        }
         trial.announce(&self.frame);
         let Output { status, content, trouble } = self.attempts(proposed, permit).await?;
         let contract = self.team().policy().contract(proposed.tool);
@@ -60,7 +63,9 @@ impl Worker {
             }
             _ => (format!("Error: {content}"), Some("an error")),
         };
-        trial.end(&self.frame, fault);
+        let is_answer =
+            |_: &&str| trouble.is_none() && fuse.is_some_and(|fuse| fuse.is_new_error(&content));
+        trial.end(&self.frame, fault.filter(|fault| !is_answer(fault)));
         if let Err(shortfall) =
             self.purse.charge(Amount::only(Resource::Bytes, content.len() as u64))
         {

@@ -38,9 +38,8 @@ pub(crate) fn circling() -> String {
 /// The reason that an answer gives, if it gives up.
 pub(crate) fn given_up(answer: &str) -> Option<&str> {
     // Models like to set such a marker in bold.
-    let (start, reason) =
-        answer.trim_start().trim_start_matches('*').split_at_checked(GIVE_UP.len())?;
-    start.eq_ignore_ascii_case(GIVE_UP).then(|| reason.trim_start_matches('*').trim())
+    let reason = answer.trim_start().trim_start_matches('*').strip_prefix(GIVE_UP)?;
+    Some(reason.trim_start_matches('*').trim())
 }
 
 pub(crate) fn running_low(left: &str) -> String {

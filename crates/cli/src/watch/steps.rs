@@ -3,7 +3,9 @@
 use std::{collections::HashMap, sync::Arc};
 
 use console::Color;
-use remuda::{CallStatus, EdgeKind, Event, EventKind, Reply, Status, TaskId, ToolCall};
+use remuda::{
+    CallStatus, EdgeKind, Event, EventKind, Outcome, Reply, Status, TaskId, Text, ToolCall,
+};
 use remuda_team::Team;
 use serde_json::{Map, Value};
 
@@ -24,6 +26,7 @@ pub(super) struct Steps<'a> {
     shown: [u64; 2],
     most: u64,
     hidden: u64,
+    last_stop: Option<Text>,
 }
 
 /// What a line says. Its detail is foreign text.
@@ -48,6 +51,7 @@ impl<'a> Steps<'a> {
             shown: [0; 2],
             most: if live { u64::MAX } else { MOST_LOGGED },
             hidden: 0,
+            last_stop: None,
         }
     }
 
@@ -65,6 +69,13 @@ impl<'a> Steps<'a> {
         }
         let origin = event.origin?;
         self.remember(origin.task, &event.kind);
+        // When an input is halted, each of its tasks ends with the same words.
+        if let EventKind::TaskFinished { outcome: Outcome { detail: Some(detail), .. } } =
+            &event.kind
+            && self.last_stop.replace(detail.clone()).is_some_and(|last| Arc::ptr_eq(&last, detail))
+        {
+            return None;
+        }
         let Step { mark, color, what, detail } = self.step(event)?;
         let kind = usize::from(matches!(color, Color::Red | Color::Yellow));
         if self.shown[kind] >= self.most.min(BURST + event.at.as_secs()) {

@@ -95,8 +95,10 @@ impl<'a> Llm<'a> {
         if !plan.held.is_empty() || !plan.sends.is_empty() {
             Box::pin(self.run_waits(&mut plan)).await;
         }
-        let handoff =
-            plan.handoff.take().and_then(|handoff| self.prepare_handoff(handoff, &mut plan));
+        let handoff = match plan.handoff.take() {
+            Some(handoff) => Box::pin(self.prepare_handoff(handoff, &mut plan)).await,
+            None => None,
+        };
         plan.obstacle.map_or(Ok(handoff), Err)
     }
 
@@ -184,11 +186,14 @@ impl<'a> Llm<'a> {
         for (number, edge, task) in std::mem::take(&mut plan.sends) {
             let is_answer = worker.team().graph().edge(edge).kind == EdgeKind::Delegate;
             let order = Order { call: Some(number), one_of_several, ..Order::new(task) };
-            match plan.is_on().map(|()| worker.permit(&stamp, edge, order)) {
-                Ok(Ok(sending)) => {
-                    waits.push(worker.send(sending).map(done(number, is_answer)).boxed())
+            let send = async move {
+                match worker.permit(&stamp, edge, order).await {
+                    Ok(sending) => done(number, is_answer)(worker.send(sending).await),
+                    Err(blocked) => (number, false, Err(Miss::Blocked(blocked))),
                 }
-                Ok(Err(blocked)) => self.finish((number, false, Err(Miss::Blocked(blocked))), plan),
+            };
+            match plan.is_on() {
+                Ok(()) => waits.push(send.boxed()),
                 Err(refusal) => self.finish((number, false, Ok(refusal)), plan),
             }
         }
@@ -208,17 +213,17 @@ impl<'a> Llm<'a> {
     }
 
     /// Its history may hold this turn's results, so a handoff is checked with the label that they left.
-    fn prepare_handoff(
+    async fn prepare_handoff(
         &mut self,
         (number, edge, task): (u32, EdgeId, Text),
         plan: &mut Plan<'a, '_>,
     ) -> Option<Box<Sending<'a>>> {
         let (worker, order) = (self.worker, Order { call: Some(number), ..Order::new(task) });
-        let (result, sending) = match plan
-            .obstacle
-            .as_ref()
-            .map_or_else(|| Ok(worker.permit(&worker.stamp(), edge, order)), Err)
-        {
+        let permitted = match &plan.obstacle {
+            Some(obstacle) => Err(obstacle),
+            None => Ok(worker.permit(&worker.stamp(), edge, order).await),
+        };
+        let (result, sending) = match permitted {
             Ok(Ok(sending)) => {
                 let content =
                     format!("Handed off to {}.", worker.team().spec().edges[edge.index()].to)

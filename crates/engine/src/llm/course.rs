@@ -6,7 +6,7 @@ use remuda_budget::{Amount, Resource};
 use remuda_types::{Finish, Label, Outcome};
 
 use super::{Llm, loops::Course, request::Purpose, turn::Step};
-use crate::{ending::Ending, permission::REPEATS, supervise::Doer, words};
+use crate::{deadline::Deadline, ending::Ending, permission::REPEATS, supervise::Doer, words};
 
 /// A pause before a model that repeats itself goes on, in case it waits for something to change.
 const COOL_DOWN: Duration = Duration::from_secs(1);
@@ -52,11 +52,19 @@ impl Llm<'_> {
             let left = worker.deadline.running_low(worker.frame.tree.clock().elapsed())?;
             Some((worker.deadline.key(worker.engine()), format!("{} seconds", left.as_secs())))
         };
+        let agent_time = || {
+            let (quota, limit) = worker.quota.as_ref().zip(worker.spec().quota.as_ref()?.time)?;
+            let left = Deadline::of_budget(limit).running_low(quota.clock.elapsed())?;
+            Some((
+                format!("agents.{}.quota.time", worker.name()),
+                format!("{} seconds", left.as_secs()),
+            ))
+        };
         let last_turn = || {
             (most >= FEWEST_TURNS_WARNED && turns + 1 == most)
                 .then(|| (turns_key(), "one turn".into()))
         };
-        if let Some((rule, left)) = spend().or_else(time).or_else(last_turn) {
+        if let Some((rule, left)) = spend().or_else(time).or_else(agent_time).or_else(last_turn) {
             self.warnings.told_low = true;
             self.tell(rule, words::running_low(&left), Label::CLEAN);
         }

@@ -45,7 +45,7 @@ impl Llm<'_> {
         match miss {
             Miss::Unaffordable(shortfall) => Err(shortfall.into()),
             Miss::Open(_) if self.fall_back(tries) => Ok(()),
-            Miss::Open(open) => self.sit_out(&open).await,
+            Miss::Open(open) => self.sit_out(&open, tries.retries > 0).await,
             Miss::Failed { failure, usage, delay } => {
                 self.retry(&failure, usage, delay, tries).await
             }
@@ -118,9 +118,9 @@ impl Llm<'_> {
         true
     }
 
-    async fn sit_out(&self, open: &Open) -> Result<(), Box<Ending>> {
+    async fn sit_out(&self, open: &Open, has_failed: bool) -> Result<(), Box<Ending>> {
         if let Some(fuse) = &self.lane.fuse
-            && !self.worker.away(fuse.may_pass_soon()).await
+            && !self.worker.away(fuse.may_pass_soon(self.worker.engine(), has_failed)).await
         {
             let failure = format!(
                 "model `{}` is out of service: {} ({})",

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, VecDeque},
+    pin::pin,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
@@ -161,12 +162,13 @@ impl Task {
         let worker = &self.0.worker;
         self.calling([kind.as_str(), agent, &text], async |call| {
             let order = Order { call: Some(call), ..Order::new(text.clone()) };
-            let sending = edge_to(worker, kind, agent).and_then(|edge| {
-                worker.permit(&worker.stamp(), edge, order).map_err(|blocked| blocked.result())
-            });
-            match sending {
-                Ok(sending) => worker.away(worker.send(sending)).await,
-                Err(refusal) => Ok(refusal),
+            let edge = match edge_to(worker, kind, agent) {
+                Ok(edge) => edge,
+                Err(refusal) => return Ok(refusal),
+            };
+            match worker.permit(&worker.stamp(), edge, order).await {
+                Ok(sending) => worker.away(pin!(worker.send(sending))).await,
+                Err(blocked) => Ok(blocked.result()),
             }
         })
         .await
@@ -187,7 +189,7 @@ impl Task {
         }
         self.0.beat(1);
         let (_calling, call) = (Calling(&self.0), record.calls.fetch_add(1, Relaxed));
-        let called = over.run_until_cancelled(make(call)).await;
+        let called = over.run_until_cancelled(pin!(make(call))).await;
         let finish = |result: &CallResult| {
             worker.read(result.label);
             worker.frame.emit(EventKind::CallFinished { call, result: result.clone() });
