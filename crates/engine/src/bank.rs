@@ -1,7 +1,11 @@
 //! The ledger, made to wait: scopes that close themselves, and reservations that always end.
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 
+#[cfg(not(test))]
 use parking_lot::Mutex;
 use remuda_budget::{
     Account, Amount, Bill, Claim, Decided, Key, Ledger, Reservation, Reserved, Resource, ScopeId,
@@ -9,6 +13,9 @@ use remuda_budget::{
 };
 use remuda_types::{Text, Usage};
 use tokio::sync::oneshot;
+
+#[cfg(test)]
+use self::tests::Mutex;
 
 type Books = Ledger<oneshot::Sender<Decided>>;
 

@@ -13,6 +13,8 @@ mod queue;
 mod rate;
 mod router;
 mod slots;
+#[cfg_attr(test, path = "tests/sync.rs")]
+mod sync;
 #[cfg(test)]
 mod tests;
 mod waits;

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use remuda_topology::Graph;
 use remuda_types::AgentId;
 
-use crate::{Actors, Envelope, Router, Turn, mailbox::Mailbox};
+use crate::{
+    Actors, Envelope, Router, Turn,
+    mailbox::Mailbox,
+    sync::{Mutex, try_spawn},
+};
 
 /// The drain lets other tasks run after this many messages.
 const MESSAGES_PER_YIELD: usize = 4096;
@@ -66,14 +69,12 @@ impl<A: Actors> Drain<A> {
     #[cold]
     fn start(mut self) {
         // With no runtime, as when one is shutting down, the letters wait for the next send.
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn(async move {
-                let mut batch = Vec::new();
-                while self.serve_some(&mut batch) {
-                    tokio::task::yield_now().await;
-                }
-            });
-        }
+        try_spawn(async move {
+            let mut batch = Vec::new();
+            while self.serve_some(&mut batch) {
+                tokio::task::yield_now().await;
+            }
+        });
     }
 
     /// Serves letters until it is time to yield, and says whether there may be more.

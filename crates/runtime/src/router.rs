@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use remuda_topology::{Graph, Refusal};
 use remuda_types::{AgentId, EdgeId, Label, Rank};
-use tokio::sync::oneshot;
 
-use crate::{Envelope, Pass, Stamp, post::Post, rate::Rates, slots::granted};
+use crate::{Envelope, Pass, Stamp, post::Post, rate::Rates, slots::granted, sync::oneshot};
 
 /// The behaviour of all actors on a graph. The stamp says which of them a message is for.
 pub trait Actors: Send + Sized + 'static {

@@ -1,10 +1,11 @@
 //! A semaphore that serves the oldest input first.
 
-use parking_lot::Mutex;
 use remuda_types::Rank;
-use tokio::sync::oneshot;
 
-use crate::queue::RankQueue;
+use crate::{
+    queue::RankQueue,
+    sync::{Mutex, oneshot},
+};
 
 /// Tells a waiter that one unit of what it waits for is now its own.
 pub(crate) type Grant = oneshot::Sender<()>;

@@ -1,3 +1,6 @@
+mod breaker;
+mod races;
+
 use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::join_all};
