@@ -1,3 +1,5 @@
+mod throttle;
+
 use proptest::{prelude::*, test_runner::RngSeed};
 use remuda_types::{Limits, Price, Rank, Tokens, Usd};
 

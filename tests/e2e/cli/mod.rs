@@ -1,6 +1,7 @@
 //! The `remuda` binary, as people and scripts use it. `REMUDA_BIN` names another build to test.
 
 mod commands;
+mod control;
 mod inputs;
 mod models;
 mod output;

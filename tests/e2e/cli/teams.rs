@@ -41,16 +41,20 @@ pub(super) fn obedient(request: &Request) -> Response {
 }
 
 #[test]
-fn every_team_checks_and_runs_simulated_and_on_a_server() {
+fn every_team_runs_simulated_and_on_a_server_and_every_runaway_is_stopped() {
     let folder = shipped();
     let names = fs::read_dir(folder.path("")).unwrap().map(|entry| entry.unwrap().file_name());
     let teams: Vec<_> = names
         .map(|name| name.into_string().unwrap())
         .filter(|name| name.ends_with(".yaml"))
         .collect();
-    assert!(teams.len() >= 4, "{teams:?}");
+    assert!(teams.len() >= 7, "{teams:?}");
     let (mock, flags) = serve(obedient);
     for team in teams {
+        if team.starts_with("runaway-") {
+            assert_stops_early(&folder, &team);
+            continue;
+        }
         folder.remuda(&format!("check {team} --strict")).exits(0);
         for flags in ["", &flags] {
             let ran =
@@ -67,6 +71,27 @@ fn every_team_checks_and_runs_simulated_and_on_a_server() {
         }
     }
     assert_eq!(mock.rejections(), [""; 0]);
+}
+
+#[track_caller]
+fn assert_stops_early(folder: &Folder, team: &str) {
+    let (key, cause, cyclic) = match team {
+        "runaway-amplify.yaml" => ("limits.messages", "amplifying each other", true),
+        "runaway-circle.yaml" => ("limits.repeats", "desk -> purser -> captain", true),
+        "runaway-drift.yaml" => ("agents.checker.task_quota.tokens", "is spent", false),
+        _ => panic!("nothing is expected of {team}"),
+    };
+    folder.remuda(&format!("check {team}")).exits(0);
+    let strict = folder.remuda(&format!("check {team} --strict")).exits(if cyclic { 2 } else { 0 });
+    assert_eq!(strict.stderr.contains("cycle"), cyclic, "{strict:?}");
+    let ran = folder.remuda(&format!("run {team} 'Why was it late?' --json")).exits(3);
+    let report = ran.says(&["Simulated run", key, cause]).json();
+    assert_eq!((&report["status"], &report["reason"]), (&json!("stopped"), &json!(key)));
+    // Each has a budget of a million tokens.
+    let spent =
+        ["input_tokens", "output_tokens"].map(|kind| report["usage"][kind].as_u64().unwrap());
+    assert!(spent[0] + spent[1] < 20_000, "{team}: {spent:?}");
+    assert_eq!(report["output"].as_str().is_some_and(|kept| kept.contains("fishing net")), !cyclic);
 }
 
 #[test]

@@ -236,6 +236,25 @@ fn a_signal_cancels_the_run_and_keeps_what_was_finished() {
 }
 
 #[test]
+fn an_interrupt_prints_what_the_workers_had_finished() {
+    let (mock, flags) = serve(|request| match request.task() {
+        "go" => Response::calls(
+            ["quick", "slow"].map(|task| ("delegate_to_worker", serde_json::json!({"task": task}))),
+        ),
+        "quick" => Response::say("a finding"),
+        _ => Response::say("never").silent(),
+    });
+    let team = ECHO.replace("Answer.}", "Ask.}, worker: {prompt: Work., replicas: 1}");
+    let folder = Folder::with(&(team + "edges: [{from: lead, to: worker}]"));
+    let child = folder.command(&format!("run team.yaml go {flags}")).spawn().unwrap();
+    // With one replica, the second task starts only when the first has ended.
+    eventually(|| mock.calls() == 3);
+    signal(&child, Signal::INT);
+    let ran = Ran::from(child.wait_with_output().unwrap()).exits(130).says(&["cancelled"]);
+    assert_eq!(ran.stdout, "a finding");
+}
+
+#[test]
 fn a_second_interrupt_ends_a_process_that_is_stuck() {
     let (_mock, flags) = serve(|_| Response::say("x".repeat(1 << 20)));
     let folder = Folder::with(&ECHO.replace("provider: sim", "provider: sim, stream: false"));

@@ -16,13 +16,16 @@
 use std::{
     ops::Deref,
     path::Path,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
 use remuda::{
     Agent, CallResult, Effect, Engine, Event, EventKind, Input, Label, MemoryJournal, Model,
-    NewRun, Outcome, Report, Run, Sensitivity, Status, Step, Team, Tool, Trust, Turn,
+    NewRun, Outcome, Report, Run, Sensitivity, Status, Step, Team, Tool, ToolError, Trust, Turn,
     spec::{AgentSpec, Approval, ArgumentRule, ModelSpec, Provider, Role},
 };
 use remuda_mock::{Mock, Request, Response};
@@ -115,6 +118,38 @@ impl Plan {
 
     pub(crate) fn agent(self, name: &str, agent: Agent) -> Self {
         self.with(|team| team.agent(name, agent))
+    }
+
+    /// Puts code behind an agent, which keeps the keys that the YAML gave it.
+    pub(crate) fn code<Work>(
+        self,
+        name: &str,
+        code: impl Fn(remuda::Task) -> Work + Send + Sync + 'static,
+    ) -> Self
+    where
+        Work: Future<Output = Result<String, remuda::Failure>> + Send + 'static,
+    {
+        let mut keys = AgentSpec::default();
+        let plan = self.with(|team| team.edit(|spec| keys = spec.agents[name].clone()));
+        let keys = AgentSpec { native: true, prompt: String::new(), ..keys };
+        plan.agent(name, Agent::function(code).edit(|spec| *spec = keys))
+    }
+
+    /// Puts code behind the tool `t` that the YAML declares. It is given the number of the call, from
+    /// 0, and its `task`. Like a stock tool it takes `ms`.
+    pub(crate) fn t(
+        self,
+        code: impl Fn(usize, &str) -> Result<String, ToolError> + Send + Sync + 'static,
+    ) -> Self {
+        let calls = Count::default();
+        let call = move |Arguments { task, ms, .. }| {
+            let result = code(calls.next(), &task);
+            async move {
+                sleep(Duration::from_millis(ms)).await;
+                result
+            }
+        };
+        self.with(|team| team.implement("t", Tool::new("A tool.", call)))
     }
 
     /// Changes the contract of a tool.
@@ -282,10 +317,81 @@ impl Ran {
         picked!(self, agent, TaskFinished { outcome } => outcome)
     }
 
+    /// The key that stopped each of an agent's tasks, or else its status.
+    pub(crate) fn endings(&self, agent: &str) -> Vec<&str> {
+        let outcomes = self.outcomes(agent).into_iter();
+        outcomes
+            .map(|outcome| match (outcome.status, &outcome.reason) {
+                (Status::Stopped, Some(key)) => key,
+                (status, _) => status.as_str(),
+            })
+            .collect()
+    }
+
+    /// The rule behind each note that an agent was given.
+    pub(crate) fn told(&self, agent: &str) -> Vec<&str> {
+        picked!(self, agent, Told { rule } => &**rule)
+    }
+
+    /// The rule behind each message to or from an agent that was not delivered.
+    pub(crate) fn undelivered(&self, agent: &str) -> Vec<&str> {
+        picked!(self, agent, Undelivered { rule } => &**rule)
+    }
+
+    /// The rule of each alert and breaker trip.
+    pub(crate) fn alerted(&self) -> Vec<&str> {
+        self.alerts.iter().map(|alert| &*alert.rule).collect()
+    }
+
+    /// Each change of a breaker: its whole second, its new state and the reason.
+    pub(crate) fn breaker(&self, wanted: &str) -> Vec<String> {
+        let change = |event: &Arc<Event>| match &event.kind {
+            EventKind::BreakerChanged { key, state, why } if &**key == wanted => {
+                Some(format!("{}s {state}: {why}", event.at.as_secs()))
+            }
+            _ => None,
+        };
+        self.events.iter().filter_map(change).collect()
+    }
+
+    /// When each request to a model left.
+    pub(crate) fn departures(&self) -> Vec<Duration> {
+        let left = |event: &&Arc<Event>| matches!(event.kind, EventKind::ModelRequested { .. });
+        self.events.iter().filter(left).map(|event| event.at).collect()
+    }
+
+    /// How many inputs completed.
+    pub(crate) fn completed(&self) -> usize {
+        self.results.iter().filter(|result| result.status == Status::Completed).count()
+    }
+
     /// The whole second in which each of an agent's tasks started.
     pub(crate) fn starts(&self, agent: &str) -> Vec<u64> {
         let started = |event: &&Arc<Event>| matches!(event.kind, EventKind::TaskStarted { .. });
         self.events_of(agent).filter(started).map(|event| event.at.as_secs()).collect()
+    }
+}
+
+/// Numbers the calls of a script or a tool.
+#[derive(Default)]
+pub(crate) struct Count(AtomicUsize);
+
+impl Count {
+    pub(crate) fn next(&self) -> usize {
+        self.0.fetch_add(1, Relaxed)
+    }
+}
+
+/// A step that calls `name` with something new in each turn, so that it never counts as a loop.
+pub(crate) fn onward(name: &str, turn: &Turn) -> Step {
+    Step::call(name, task(format!("{}.{}", turn.task(), turn.number())))
+}
+
+/// The note from the runtime that a model has just been given, if there is one.
+pub(crate) fn note(turn: &Turn) -> Option<String> {
+    match turn.messages().split_last()? {
+        (remuda::Message::User(text), [_, ..]) => Some(text.to_string()),
+        _ => None,
     }
 }
 

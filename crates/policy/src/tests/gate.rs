@@ -219,3 +219,37 @@ fn senseless_contracts_are_reported_by_key() {
     assert_eq!(misspelt.problems(), [("arguments.ntoe".into(), message.into())]);
     assert!(serde_json::from_value::<ArgumentRule>(json!({"alow": []})).is_err());
 }
+
+#[test]
+fn a_check_needs_no_grant_but_meets_every_other_rule() {
+    let (none, it) = (grants(&[]), grants(&[0]));
+    let checked = Access { check: Some(TOOL), ..Access::default() };
+    let denied = Access { denied: it.clone(), ..checked.clone() };
+    for (access, team_denies, cap, arguments, expected) in [
+        (&checked, &none, None, "{}", None),
+        (&checked, &none, Some(&it), "{}", None),
+        (&checked, &none, Some(&none), "{}", Some("rights")),
+        (&checked, &none, None, "[]", Some("tools.t.parameters")),
+        (&checked, &it, None, "{}", Some("deny_tools")),
+        (&denied, &none, None, "{}", Some("agents.deny_tools")),
+        (&Access::default(), &none, None, "{}", Some("agents.tools")),
+    ] {
+        let policy =
+            Policy::new(vec![plain(Effect::Read)], vec![access.clone()], team_denies.clone());
+        let ruling = policy.examine_check(Call { cap, ..call(arguments) }).err();
+        assert_eq!(ruling.as_ref().map(|ruling| &*ruling.rule), expected);
+        assert!(policy.examine(call(arguments)).is_err(), "its model is granted nothing");
+    }
+}
+
+#[test]
+fn only_an_idempotent_call_is_permitted_again_and_that_uses_no_limit() {
+    for idempotent in [false, true] {
+        let mut gate =
+            Gate::new([Contract { idempotent, max_calls: Some(2), ..plain(Effect::Read) }]);
+        let permit = gate.permit("{}");
+        assert_eq!(gate.policy.again(&permit).is_some(), idempotent);
+        assert_eq!(gate.verdict(call("{}")), "allow");
+        assert_eq!(gate.verdict(call("{}")), "deny tools.t.limits.calls");
+    }
+}

@@ -1,4 +1,5 @@
 mod checks;
+mod control;
 mod loading;
 mod roots;
 mod scale;

@@ -2,7 +2,7 @@ use std::fmt::Debug;
 
 use proptest::prelude::*;
 
-use crate::units::{count, duration, rate, size, usd};
+use crate::units::{count, duration, rate, share, size, usd};
 
 #[track_caller]
 fn assert_reads<T: PartialEq + Debug>(
@@ -113,4 +113,14 @@ proptest! {
         prop_assert!(duration(&text).unwrap_or_default().as_secs() <= 366 * 86_400);
         prop_assert!(rate(&text).ok().is_none_or(|rate| !rate.period.is_zero()));
     }
+}
+
+#[test]
+fn shares() {
+    let percent = remuda_types::Share::percent;
+    assert_reads(
+        share,
+        &[("25%", percent(25.0)), (" 0.5 % ", percent(0.5)), ("0.25", percent(25.0))],
+        &[("25", "write `25%`"), ("-1%", "not a share"), ("NaN%", "not a share"), ("%", "not a")],
+    );
 }
