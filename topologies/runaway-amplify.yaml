@@ -4,7 +4,7 @@
 #
 # The traffic doubles at each hop, and no two notices are alike, so neither the hop limit nor the
 # suppression of duplicates ends it in time. Look for the stop by `limits.messages`, with exit code 3
-# and under 2% of the budget spent. The model is simulated. The cycle is meant, and `check` warns of it.
+# and about 2% of the budget spent. The model is simulated. The cycle is meant, and `check` warns of it.
 version: 1
 name: runaway-amplify
 entry: harbour

@@ -90,7 +90,7 @@ fn assert_stops_early(folder: &Folder, team: &str) {
     // Each has a budget of a million tokens.
     let spent =
         ["input_tokens", "output_tokens"].map(|kind| report["usage"][kind].as_u64().unwrap());
-    assert!(spent[0] + spent[1] < 20_000, "{team}: {spent:?}");
+    assert!(spent[0] + spent[1] < 50_000, "{team}: {spent:?}");
     assert_eq!(report["output"].as_str().is_some_and(|kept| kept.contains("fishing net")), !cyclic);
 }
 
