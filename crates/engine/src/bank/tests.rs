@@ -1,6 +1,7 @@
 //! The bank on many threads, under shuttle. A claim that is never answered shows as a deadlock.
 
 use std::{
+    ops::{Deref, DerefMut},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -30,8 +31,36 @@ const CHEAP: Bill = Bill::Reported(Tokens { input: 1, output: 1 });
 pub(super) struct Mutex<T>(shuttle::sync::Mutex<T>);
 
 impl<T> Mutex<T> {
-    pub(super) fn lock(&self) -> shuttle::sync::MutexGuard<'_, T> {
-        self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+    pub(super) fn lock(&self) -> Guard<'_, T> {
+        Guard(self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner()), Switch)
+    }
+}
+
+pub(super) struct Guard<'a, T>(shuttle::sync::MutexGuard<'a, T>, Switch);
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
+}
+
+/// Lets another thread in as it is dropped. Shuttle itself switches only before an unlock, which
+/// would hide an answer that is sent just after it.
+struct Switch;
+
+impl Drop for Switch {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            thread::sleep(Duration::ZERO);
+        }
     }
 }
 
@@ -88,7 +117,7 @@ impl Spender {
             let used = scope.used.fetch_add(CALL, Relaxed) + CALL;
             assert!(used <= scope.limit, "{used} of {} are used", scope.limit);
         }
-        thread::sleep(Duration::ZERO);
+        drop(Switch);
         let unused = match self {
             Self::Settles(Bill::Unknown) => 0,
             Self::Settles(Bill::Reported(Tokens { input, output })) => CALL - input - output,

@@ -99,7 +99,7 @@ async fn a_task_rejoins_past_a_full_mailbox_and_an_abandoned_wait_loses_no_repli
 
     drop(working);
     drop(abandoned);
-    let replica = patient.await;
+    let replica = timeout(SECOND, patient).await.unwrap();
     assert!(timeout(SECOND, deliveries.recv()).await.is_err());
     drop(replica);
     assert_eq!(deliveries.recv().await.unwrap().0.message, 6);
