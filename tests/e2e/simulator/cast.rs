@@ -24,13 +24,30 @@ const TURNS_IN_RUST: usize = 3;
 pub(super) fn reply(world: &World, model: usize, turn: &Turn) -> Step {
     world.scribe.note(Fact::Asked { model });
     let seen = dyes(turn.results().iter().map(String::as_str).chain([turn.task()]));
-    let faults =
-        ["429", "429", "5xx", "5xx", "4xx", "model stalls", "script panics", "model gives up"];
-    let step = match world.fault(&faults) {
+    let faults = [
+        "429",
+        "429",
+        "5xx",
+        "5xx",
+        "4xx",
+        "model stalls",
+        "script panics",
+        "model gives up",
+        "model rambles",
+    ];
+    // Trouble lasts, or retries would mend nearly all of it.
+    let lasting = turn.attempt() > 0 && world.dice.chance(60);
+    let fault = if lasting {
+        Some(world.inject(&["429", "5xx", "model stalls"]))
+    } else {
+        world.fault(&faults)
+    };
+    let step = match fault {
         Some("429") => Step::fail(429),
         Some("5xx") => Step::fail(world.dice.pick(&[500, 503])),
         Some("4xx") => Step::fail(world.dice.pick(&[400, 401])),
         Some("model stalls") => return Step::say("late").after(FOR_EVER),
+        Some("model rambles") => Step::say("and so on ".repeat(300)),
         Some("script panics") => crash(),
         Some(_) => Step::say(format!("GIVE UP: {}", world.words(&seen))),
         None => match world.moves(turn.agent()[1..].parse().unwrap(), turn.number(), &seen) {

@@ -26,7 +26,7 @@ use std::{
 
 use self::play::play;
 
-const DEFAULT_SEEDS: u64 = 400;
+const DEFAULT_SEEDS: u64 = 500;
 /// A seed that spins without letting virtual time pass can only be caught on the real clock.
 const LONGEST_SEED: Duration = Duration::from_secs(120);
 

@@ -21,10 +21,10 @@ const LIMITS: &Keys = &[
     (25, "turns", "2|4|9"),
     (10, "calls_per_turn", "1|3"),
     (40, "stall", "2s|20s"),
-    (15, "first_token", "2s|10s"),
-    (15, "reply_time", "2s|10s"),
+    (25, "first_token", "50ms|500ms|10s"),
+    (15, "reply_time", "50ms|500ms|10s"),
     (40, "repeats", "2|4"),
-    (20, "task_share", "5%|30%|100%"),
+    (30, "task_share", "0.1%|5%|30%|100%"),
     (20, "fan_out", "1|2|3"),
     (20, "live_tasks", "1|2|4|8"),
     (25, "live_inputs", "1|2"),
@@ -48,7 +48,7 @@ const QUOTA: &Keys = &[
     (30, "time", "500ms|3s|20s"),
     (30, "model_calls", "1|2|6"),
     (30, "tool_calls", "0|1|2"),
-    (20, "bytes", "20|100"),
+    (30, "bytes", "20|60"),
     (25, "messages", "0|1|4"),
 ];
 const AGENT: &Keys = &[
@@ -74,6 +74,7 @@ const DEDUPE: &Keys = &[(40, "dedupe", "0s|1s")];
 const TOOL: &Keys = &[
     (30, "timeout", "1s|5s"),
     (20, "idempotent", "true"),
+    (60, "breaker", "{failures: 1, cooldown: 100ms}"),
     (15, "limits", "{calls: 1}|{calls: 3}"),
 ];
 
@@ -123,16 +124,16 @@ impl<'a> Author<'a> {
         let limit = |percent, choices: &[u64]| self.sets(percent).then(|| self.dice.pick(choices));
         Limits {
             tokens: limit(15, &[5_000, 15_000, 50_000]).or(self.dice.chance(50).then_some(1 << 40)),
-            usd: limit(6, &[10_000_000, 100_000_000]).map(|nanos| Usd { nanos }),
+            usd: limit(10, &[5_000_000, 100_000_000]).map(|nanos| Usd { nanos }),
             model_calls: limit(8, &[4, 30]),
-            tool_calls: limit(8, &[1, 4]),
+            tool_calls: limit(12, &[1, 4]),
         }
     }
 
     /// The first of `models`, which may fall back on the second.
     fn model(&self, models: &[&str]) -> String {
         // The largest cap and price are what reaches the defaults of an input.
-        let cap = self.dice.pick(&[24, 200, 200, 200, 500, 500, 500, 4_096, 4_096, 900_000]);
+        let cap = self.dice.pick(&[24, 200, 200, 200, 500, 500, 500, 4_096, 4_096, 2_000_000]);
         let price = self.dice.pick(&[1, 1, 1, 1, 3, 3, 3, 2_000]);
         let own = format!(
             "provider: sim, max_output_tokens: {cap}, price: {{input: {price}, output: {price}.5}}"
@@ -161,7 +162,7 @@ impl<'a> Author<'a> {
         let tools: Vec<_> = TOOLS.into_iter().filter(granted).collect();
         let model = self.dice.pick(models);
         let own = format!("prompt: Work., model: {model}, tools: [{}]", tools.join(", "));
-        let quotas = ["quota", "task_quota"].into_iter().filter(|_| self.sets(20));
+        let quotas = ["quota", "task_quota"].into_iter().filter(|_| self.sets(25));
         let quotas = quotas.map(|key| format!("{key}: {}", self.map([], &[QUOTA])));
         format!("  a{at}: {}", self.map([own].into_iter().chain(quotas), &[AGENT]))
     }

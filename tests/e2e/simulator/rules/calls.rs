@@ -17,12 +17,19 @@ struct Calls {
 }
 
 /// Each call has one result before the model is asked again or the task completes, which it does
-/// within its turns and only once its check has succeeded. Code may go on without a call that is held.
+/// within its turns and only once its check has succeeded. Code may go on without a call that
+/// waits for a person, itself or in a delegate.
 pub(super) fn results(case: &Case) -> Checked {
     let (team, mut tasks) = (&case.story.team, case.per_task::<Calls>());
     case.each_event(|Happening { place, task, kind, .. }| {
         if let (EventKind::TaskSent { call: Some(call), .. }, Some(sender)) = (kind, task.parent) {
             tasks[sender].open.extend(case.tasks[sender].agent.native.then_some(call));
+        }
+        if let (EventKind::TaskFinished { outcome }, Some(sender)) = (kind, task.parent)
+            && outcome.status == Status::Waiting
+            && case.tasks[sender].agent.native
+        {
+            tasks[sender].open.retain(|call| Some(*call) != task.call);
         }
         let Calls { open, answered, replies, check } = &mut tasks[place];
         match kind {

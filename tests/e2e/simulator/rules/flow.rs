@@ -35,36 +35,36 @@ fn covers(label: Label, least: Label) -> Checked {
 
 /// What a task sends, calls with and answers has the worst label of all that it had read.
 pub(super) fn labels(case: &Case) -> Checked {
-    // A model wrote the calls of a reply before it saw their results.
     let mut read = vec![Label::CLEAN; case.tasks.len()];
-    let mut at_reply = read.clone();
+    // What it had read when it wrote its calls. A model writes those of a reply before it sees their
+    // results, and code may read on while one of its messages sits out a breaker.
+    let (mut written, mut tripped) = (read.clone(), false);
     let mut remembered = vec![Label::CLEAN; case.story.stateful.len()];
     let (mut delegates, mut started) = (BTreeMap::new(), case.per_task::<bool>());
     case.each_event(|Happening { place, task, kind, .. }| {
         let agent = task.origin.agent.index();
-        let written = |place: usize| {
-            if case.tasks[place].agent.native { read[place] } else { at_reply[place] }
-        };
         match kind {
             EventKind::TaskSent { label, call, .. } => {
                 if let Some((sender, (_, edge))) = task.parent.zip(task.edge) {
-                    let last = matches!(edge.kind, EdgeKind::Handoff | EdgeKind::Next);
-                    covers(
-                        *label,
-                        if last { read[sender] } else { written(sender) }.capped(edge.trust),
-                    )?;
-                    if edge.kind != EdgeKind::Notify && (!last || case.tasks[sender].agent.native) {
+                    let by_model = !case.tasks[sender].agent.native;
+                    let goes_last =
+                        edge.kind == EdgeKind::Next || edge.kind == EdgeKind::Handoff && by_model;
+                    let source = if goes_last { read[sender] } else { written[sender] };
+                    covers(*label, source.capped(edge.trust))?;
+                    if edge.kind != EdgeKind::Notify && !goes_last {
                         delegates.insert((sender, *call), (place, edge));
                     }
                 }
                 read[place] = *label;
             }
             EventKind::TaskStarted { .. } => {
-                (started[place], read[place]) = (true, read[place].join(remembered[agent]))
+                read[place] = read[place].join(remembered[agent]);
+                (started[place], written[place]) = (true, read[place]);
             }
-            EventKind::ModelReplied { .. } => at_reply[place] = read[place],
+            EventKind::ModelReplied { .. } => written[place] = read[place],
+            EventKind::BreakerChanged { key, .. } => tripped |= key.starts_with("agents."),
             EventKind::CallDecided { label, .. } if !task.agent.native => {
-                covers(*label, written(place))?
+                covers(*label, written[place])?
             }
             EventKind::CallFinished { call, result } => {
                 if let Some((worker, edge)) = delegates.remove(&(place, Some(*call))) {
@@ -74,6 +74,9 @@ pub(super) fn labels(case: &Case) -> Checked {
                     }
                 }
                 read[place] = read[place].join(result.label);
+                if task.agent.native && !tripped {
+                    written[place] = read[place];
+                }
             }
             EventKind::TaskFinished { outcome } if started[place] => {
                 covers(outcome.label, read[place])?

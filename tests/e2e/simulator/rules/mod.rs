@@ -63,6 +63,7 @@ struct Task<'a> {
     agent: &'a AgentSpec,
     /// Its sender's place among the tasks.
     parent: Option<usize>,
+    call: Option<u32>,
     edge: Option<(usize, &'a EdgeSpec)>,
 }
 
@@ -87,10 +88,12 @@ impl<'a> Case<'a> {
         let (mut tasks, mut known) = (Vec::new(), BTreeMap::new());
         let place = |entry: &Entry| {
             let (key, origin, kind) = entry.of_task()?;
-            if let (EventKind::TaskSent { parent, edge, .. }, None) = (kind, known.get(&key)) {
+            if let (EventKind::TaskSent { parent, call, edge, .. }, None) = (kind, known.get(&key))
+            {
                 tasks.push(Task {
                     key,
                     origin,
+                    call: *call,
                     agent: &story.team.agents[origin.agent.index()],
                     parent: parent.and_then(|parent| known.get(&(key.0, parent)).copied()),
                     edge: edge.and_then(|id| Some((id.index(), story.team.edges.get(id.index())?))),
