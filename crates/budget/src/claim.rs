@@ -101,6 +101,11 @@ impl Reservation {
         self.lowered_by.as_deref()
     }
 
+    /// The money that is set aside.
+    pub fn usd(&self) -> Usd {
+        self.charge(Bill::Unknown).usd
+    }
+
     /// The tokens that are set aside.
     pub fn tokens(&self) -> Tokens {
         self.claim.tokens

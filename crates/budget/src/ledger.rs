@@ -82,6 +82,12 @@ impl<W> Ledger<W> {
         self.scopes.try_remove(scope.0);
     }
 
+    /// Charges one scope with what was spent from it before it was opened, whether or not that fits.
+    pub fn carry_over(&mut self, scope: ScopeId, spent: Amount) {
+        let scope = &mut self.scopes[scope.0];
+        scope.spent = scope.spent + spent;
+    }
+
     /// What a scope has been charged.
     pub fn spent(&self, scope: ScopeId) -> Amount {
         self.scopes[scope.0].spent

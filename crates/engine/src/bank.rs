@@ -93,6 +93,13 @@ impl Purse {
         self.bank.0.lock().running_low(&self.account, call)
     }
 
+    /// Charges its own scope with what an earlier session spent from it.
+    pub(crate) fn carry_over(&self, spent: Amount) {
+        if let Some(scope) = self.own.filter(|_| spent != Amount::default()) {
+            self.bank.change(|books| books.carry_over(scope, spent));
+        }
+    }
+
     pub(crate) fn room(&self) -> Amount {
         self.bank.0.lock().room(&self.account)
     }

@@ -32,9 +32,16 @@ impl Deadline {
     }
 
     /// The deadline of a task that `agent` starts `now`, with `limit` for each of its tasks.
-    pub(crate) fn within_quota(self, now: Duration, agent: AgentId, limit: Duration) -> Self {
-        let at = now.saturating_add(limit);
-        if at < self.at { Self { at, span: limit, limit, quota_of: Some(agent) } } else { self }
+    pub(crate) fn within_quota(
+        self,
+        now: Duration,
+        agent: AgentId,
+        limit: Duration,
+        used: Duration,
+    ) -> Self {
+        let span = limit.saturating_sub(used);
+        let at = now.saturating_add(span);
+        if at < self.at { Self { at, span, limit, quota_of: Some(agent) } } else { self }
     }
 
     pub(crate) fn for_delegate(self) -> Self {

@@ -28,7 +28,8 @@ impl Actors for Tasks {
             return;
         }
         let Some((order, duty)) = frame.claim() else { return };
-        let worker = Arc::new(Worker::new(frame.clone(), stamp));
+        let ran = order.past.as_ref().map(|past| past.ran.total).unwrap_or_default();
+        let worker = Arc::new(Worker::new(frame.clone(), stamp, ran));
         worker.sit(turn.keep());
         // Apart, so that neither kind of task is as large as the larger.
         match worker.role().mind {
@@ -53,13 +54,18 @@ async fn perform_in_rust(worker: Arc<Worker>, order: Order, duty: Duty) {
 
 async fn perform(worker: &Worker, doer: &mut impl Doer, order: Order, mut duty: Duty) {
     worker.frame.emit(EventKind::TaskStarted { held: order.held });
+    let standing = order.past.as_ref().and_then(|past| past.standing());
     let mut outcome = {
         let work = pin!(supervise(worker, doer, order));
+        let work = pin!(worker.seated(work));
         watched(pin!(worker.frame.halt.guard(work)), timers(worker))
             .await
             .unwrap_or_else(|halted| halted)
     };
     worker.leave();
+    if let Some(standing) = standing {
+        return duty.finish(standing);
+    }
     if matches!(outcome.status, Status::Stopped | Status::Cancelled | Status::Waiting)
         && outcome.output.is_none()
     {

@@ -4,7 +4,6 @@ use std::{
     collections::BTreeMap,
     pin::pin,
     sync::{Arc, Weak, atomic::AtomicU64},
-    time::Duration,
 };
 
 use futures_util::{StreamExt, stream};
@@ -13,16 +12,18 @@ use remuda_budget::{Amount, Key};
 use remuda_policy::RunState;
 use remuda_runtime::Stopwatch;
 use remuda_team::BudgetSpec;
-use remuda_types::{AgentId, EventKind, InputId, Limits, Outcome, Status, Text};
+use remuda_types::{Assignment, EventKind, InputId, Limits, Outcome, Session, Status, unix_ms};
+use serde_json::Value;
 
 use crate::{
-    Engine, Input,
     deadline::{Deadline, watched},
     engine::Shared,
     halt::Halt,
+    inbox::Inbox,
     log::Log,
     pacer::{Paced, Pacer},
-    quota::{AgentQuota, Funds, Shares},
+    past::{Past, PastInput},
+    quota::{Funds, Quotas, Shares},
     tree::Tree,
 };
 
@@ -31,72 +32,55 @@ pub(crate) struct RunCore {
     pub(crate) log: Arc<Log>,
     pub(crate) halt: Arc<Halt>,
     pool: Funds,
-    /// Whether several inputs draw from a pool that has a limit.
-    is_batch: bool,
+    /// There is one if several inputs draw from a pool that has a limit.
     pacer: Option<Pacer>,
     pub(crate) shares: Shares,
-    pub(crate) quotas: Mutex<BTreeMap<AgentId, Arc<AgentQuota>>>,
+    pub(crate) quotas: Quotas,
     pub(crate) trees: Mutex<BTreeMap<InputId, Weak<Tree>>>,
     pub(crate) clock: Stopwatch,
     pub(crate) policy: Mutex<RunState>,
+    pub(crate) inbox: Inbox,
     pub(crate) tasks_sent: AtomicU64,
 }
 
 impl RunCore {
-    pub(crate) fn open(
-        Engine(engine): Engine,
-        log: Arc<Log>,
-        inputs: usize,
-        principal: Option<Text>,
-    ) -> Arc<Self> {
-        let budget = engine.team.spec().budget;
-        let (limits, time) = shown_limits(&budget, inputs);
-        let simulated = engine.is_simulated();
-        let (team, agents) = (engine.team.spec().name.as_str().into(), engine.names.clone());
-        let inputs = inputs as u64;
-        log.emit(
-            None,
-            EventKind::RunStarted { team, agents, inputs, principal, limits, time, simulated },
+    pub(crate) fn open(engine: Arc<Shared>, log: Arc<Log>, past: Past, patient: bool) -> Arc<Self> {
+        let (limit, inputs) = (
+            engine.team.spec().budget.run_limits().into(),
+            log.summary(|summary| summary.totals().inputs),
         );
-
-        let limit = budget.run_limits().into();
-        let purse = engine.pool.within(
-            Key::Section(engine.budget_key.clone()),
-            limit,
-            engine.estimates.kept_back(limit, inputs),
-        );
+        let (key, kept) =
+            (Key::Section(engine.budget_key.clone()), engine.estimates.kept_back(limit, inputs));
+        let pool = Funds { purse: engine.pool.clone(), ceiling: Amount::UNLIMITED, meter: None }
+            .within(key, limit, kept, past.spent.total);
         Arc::new(Self {
-            pacer: (inputs > 1 && limit != Amount::UNLIMITED).then(|| Pacer::new(purse.clone())),
-            pool: Funds { purse, ceiling: limit, meter: None },
-            is_batch: inputs > 1 && limit != Amount::UNLIMITED,
-            shares: Shares::of(limit),
-            quotas: Mutex::default(),
+            pacer: (inputs > 1 && limit != Amount::UNLIMITED)
+                .then(|| Pacer::new(pool.purse.clone())),
+            pool,
+            shares: Shares::of(limit, past.spent.by_edge),
+            quotas: Quotas::after(past.agents),
             trees: Mutex::default(),
-
             engine,
             log,
             halt: Arc::default(),
-            clock: Stopwatch::wall(),
-            policy: Mutex::default(),
-            tasks_sent: AtomicU64::new(0),
+            clock: Stopwatch::wall().after(past.clock),
+            policy: Mutex::new(past.policy),
+            inbox: Inbox::new(patient),
+            tasks_sent: AtomicU64::new(past.tasks_sent),
         })
     }
 
-    pub(crate) async fn drive(self: Arc<Self>, inputs: Vec<Input>) {
-        let spec = self.engine.team.spec();
-        let run = &self;
-        let all = stream::iter(inputs.into_iter().enumerate())
-            .then(|(at, input)| async move { (InputId::at(at), run.admit(&input).await, input) })
+    pub(crate) async fn drive(self: Arc<Self>, inputs: BTreeMap<InputId, Box<PastInput>>) {
+        let (run, spec) = (&self, self.engine.team.spec());
+        let all = stream::iter(inputs)
+            .then(|(id, input)| async move { (id, run.admit(&input.assignment).await, input) })
             .for_each_concurrent(spec.limits.live_inputs as usize, |(id, admitted, input)| {
                 run.serve(id, input, admitted)
             });
         let deadline = spec.budget.time.map(Deadline::of_budget);
-        watched(
-            pin!(all),
-            deadline
-                .map(|deadline| Box::pin(deadline.enforce(&self.clock, &self.engine, &self.halt))),
-        )
-        .await;
+        let timer = deadline
+            .map(|deadline| Box::pin(deadline.enforce(&self.clock, &self.engine, &self.halt)));
+        watched(pin!(watched(pin!(all), timer)), Some(pin!(self.inbox.serve(&self)))).await;
         let ending = self.log.acknowledged().await.err().map(|error| journal_failed(&error));
         let gravest = |summary: &remuda_journal::Summary| {
             summary
@@ -112,9 +96,13 @@ impl RunCore {
         let _ = self.log.acknowledged().await;
     }
 
-    /// What one input may draw from the run's pool.
-    pub(crate) fn funds(&self) -> Funds {
-        if self.is_batch { self.pool.clone().shared(&self.engine, None) } else { self.pool.clone() }
+    /// What one input, which has `spent` so much already, may draw from the run's pool.
+    pub(crate) fn funds(&self, spent: Amount) -> Funds {
+        if self.pacer.is_some() {
+            self.pool.clone().shared(&self.engine, None, spent)
+        } else {
+            self.pool.clone()
+        }
     }
 
     pub(crate) fn pacers(&self) -> impl Iterator<Item = &Pacer> {
@@ -122,13 +110,12 @@ impl RunCore {
     }
 
     /// Waits until the run's pool and the engine's are both likely to cover one more input.
-    async fn admit(&self, input: &Input) -> Result<Vec<Paced<'_>>, Outcome> {
+    async fn admit(&self, input: &Assignment) -> Result<Vec<Paced<'_>>, Outcome> {
+        let bytes = (input.task.len() + input.data.as_deref().map_or(0, str::len)) as u64;
         let paced = async {
             let mut paced = Vec::new();
             for pacer in self.pacers() {
-                paced.push(
-                    pacer.start(self.engine.guess(self.engine.team.entry(), input.bytes())).await,
-                );
+                paced.push(pacer.start(self.engine.guess(self.engine.team.entry(), bytes)).await);
             }
             paced
         };
@@ -138,17 +125,20 @@ impl RunCore {
     async fn serve(
         self: &Arc<Self>,
         at: InputId,
-        input: Input,
+        input: Box<PastInput>,
         admitted: Result<Vec<Paced<'_>>, Outcome>,
     ) {
-        let id = input.id.clone().unwrap_or_else(|| (at.index() + 1).to_string().into());
+        let id = input.assignment.id.clone();
         let outcome = match admitted {
             Ok(mut paced) => {
                 self.log.emit(None, EventKind::InputStarted { input: at, id: id.clone() });
+                let before = input.spent.total;
                 let outcome = Tree::grow(self, at, input).await;
                 for paced in &mut paced {
-                    paced.cost = self.log.summary(|summary| summary.input_usage(at)).into();
-                    paced.whole = outcome.status == Status::Completed;
+                    paced.cost =
+                        Amount::from(self.log.summary(|summary| summary.input_usage(at))) - before;
+                    paced.whole =
+                        outcome.status == Status::Completed && before == Amount::default();
                 }
                 outcome
             }
@@ -162,17 +152,25 @@ pub(crate) fn journal_failed(error: &remuda_journal::JournalError) -> Outcome {
     Outcome::failed(format!("the journal could not store the run: {error}"))
 }
 
-/// The limits that bound the whole run, which those for each input do if it has only one.
-fn shown_limits(budget: &BudgetSpec, inputs: usize) -> (Limits, Option<Duration>) {
-    let (run, input) = (budget.run_limits(), budget.input_limits());
-    if inputs != 1 {
-        return (run, budget.time);
-    }
+/// The terms of a session of a run with so many `inputs`.
+pub(crate) fn session(engine: &Shared, inputs: u64, source: Option<Arc<Value>>) -> Arc<Session> {
+    let budget = &engine.team.spec().budget;
+    // The limits for each input bound the whole run if it has only one.
+    let (run, input) =
+        (budget.run_limits(), if inputs == 1 { budget.input_limits() } else { Limits::default() });
     let limits = Limits {
         tokens: run.tokens.or(input.tokens),
         usd: run.usd.or(input.usd),
         model_calls: run.model_calls.or(input.model_calls),
         tool_calls: run.tool_calls.or(input.tool_calls),
     };
-    (limits, budget.time.or(Some(BudgetSpec::INPUT_TIME)))
+    let time = budget.time.or((inputs == 1).then_some(BudgetSpec::INPUT_TIME));
+    Arc::new(Session {
+        unix_ms: unix_ms(),
+        cast: engine.cast().clone(),
+        limits,
+        time,
+        simulated: engine.is_simulated(),
+        source,
+    })
 }

@@ -9,10 +9,11 @@ use remuda_types::{CallResult, CallStatus, EdgeId, EdgeKind, Label, Outcome, Sta
 
 use crate::{
     deadline::watched,
-    ending::Called,
+    ending::{Called, Ending},
     frame::Frame,
     pacer::{Paced, Pacer},
     permission::{Blocked, REPEATS, Sending},
+    tree::is_shortcoming,
     worker::Worker,
 };
 
@@ -85,7 +86,10 @@ impl Worker {
         }
     }
 
-    async fn tell(&self, Sending { pass, order, terms, .. }: Sending<'_>) -> Result<(), Blocked> {
+    pub(crate) async fn tell(
+        &self,
+        Sending { pass, order, terms, .. }: Sending<'_>,
+    ) -> Result<(), Blocked> {
         let (mut posting, _) = Frame::open(&self.frame.tree, Some(&self.frame), pass, order, terms);
         posting.pace().await;
         if let Err(posting) = posting.try_send() {
@@ -130,21 +134,34 @@ fn withheld(outcome: Outcome, why: &str) -> Outcome {
 
 /// A worker's outcome as its caller reads it. A failed worker is a result, not the end of the run.
 fn as_result(worker: &str, outcome: Outcome) -> Called {
+    // The shared budget is the caller's too. Its call stays open, for a resume with a larger one.
+    let spent = (outcome.status == Status::Stopped && is_shortcoming(&outcome)).then(|| Outcome {
+        output: None,
+        label: Label::CLEAN,
+        ..outcome.clone()
+    });
     let Outcome { status, reason, detail, output, label } = outcome;
-    let why = detail.or(reason).map(|why| format!(": {why}")).unwrap_or_default();
-    let so_far =
-        output.as_ref().map(|output| format!("\nIts work so far:\n{output}")).unwrap_or_default();
-    let error = |what: &str, label: Label| {
-        let content = format!("Error: {worker} {what}{why}{so_far}").into();
-        Ok(CallResult { status: CallStatus::Error, content, label })
+    let error = |what: &str| {
+        let why =
+            detail.as_ref().or(reason.as_ref()).map(|why| format!(": {why}")).unwrap_or_default();
+        let so_far = output
+            .as_ref()
+            .map(|output| format!("\nIts work so far:\n{output}"))
+            .unwrap_or_default();
+        CallResult {
+            status: CallStatus::Error,
+            content: format!("Error: {worker} {what}{why}{so_far}").into(),
+            label,
+        }
     };
-    match status {
-        Status::Completed => {
+    match (status, spent) {
+        (_, Some(spent)) => Err(Ending::spent(spent, Some(error("was stopped")))),
+        (Status::Completed, _) => {
             Ok(CallResult { status: CallStatus::Ok, content: output.unwrap_or_default(), label })
         }
-        Status::Failed => error("failed", label),
-        Status::Stopped => error("was stopped", label),
-        Status::Cancelled => error("was cancelled", label),
-        Status::Waiting => Err(Outcome::bare(status).into()),
+        (Status::Failed, _) => Ok(error("failed")),
+        (Status::Stopped, _) => Ok(error("was stopped")),
+        (Status::Cancelled, _) => Ok(error("was cancelled")),
+        (Status::Waiting, _) => Err(Outcome::bare(status).into()),
     }
 }

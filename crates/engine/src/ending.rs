@@ -16,11 +16,17 @@ pub(crate) struct Ending {
     pub(crate) spent: bool,
     /// The result of the call that caused it, where that call ran.
     pub(crate) result: Option<CallResult>,
+    /// What to show for that call in a write-up, where it stays open.
+    pub(crate) stand_in: Option<CallResult>,
 }
 
 impl Ending {
     pub(crate) fn fault(kind: &'static str, outcome: Outcome) -> Box<Self> {
-        Box::new(Self { outcome, fault: Some(kind), spent: false, result: None })
+        Box::new(Self { outcome, fault: Some(kind), spent: false, result: None, stand_in: None })
+    }
+
+    pub(crate) fn spent(outcome: Outcome, stand_in: Option<CallResult>) -> Box<Self> {
+        Box::new(Self { outcome, fault: None, spent: true, result: None, stand_in })
     }
 
     pub(crate) fn after(mut self: Box<Self>, result: CallResult) -> Box<Self> {
@@ -31,13 +37,12 @@ impl Ending {
 
 impl From<Outcome> for Box<Ending> {
     fn from(outcome: Outcome) -> Self {
-        Self::new(Ending { outcome, fault: None, spent: false, result: None })
+        Self::new(Ending { outcome, fault: None, spent: false, result: None, stand_in: None })
     }
 }
 
 impl From<Shortfall> for Box<Ending> {
     fn from(shortfall: Shortfall) -> Self {
-        let outcome = Outcome::stopped(shortfall.key(), shortfall.to_string());
-        Self::new(Ending { outcome, fault: None, spent: true, result: None })
+        Ending::spent(Outcome::stopped(shortfall.key(), shortfall.to_string()), None)
     }
 }

@@ -3,17 +3,17 @@
 use std::{
     collections::HashMap,
     path::PathBuf,
-    sync::{Arc, atomic::AtomicU64},
+    sync::{Arc, OnceLock, atomic::AtomicU64},
 };
 
 use parking_lot::Mutex;
 use remuda_budget::{Amount, Key, Resource};
-use remuda_journal::Journal;
+use remuda_journal::{Journal, JournalError};
 use remuda_models::{Http, Script};
 use remuda_runtime::{Router, Waits};
 use remuda_team::{Team, ToolSpec};
 use remuda_tools::{Handler, Toolbox};
-use remuda_types::{AgentId, Limits, ModelId, Text};
+use remuda_types::{AgentId, Cast, Limits, ModelId, Text};
 
 use crate::{
     Approver, Input, NativeAgent, NewRun,
@@ -51,6 +51,17 @@ pub enum Error {
     /// The pool limits money, but a model has no price.
     #[error("the pool has a `usd` limit, but model `{0}` has no price")]
     NoPrice(String),
+    /// The journal cannot give a run, or the right to write it.
+    #[error(transparent)]
+    Journal(#[from] JournalError),
+    /// A stored run names a part that the team no longer has in that place.
+    #[error(
+        "the run needs {0}, which the team no longer has; to take a tool away, use `deny_tools`"
+    )]
+    Unfit(String),
+    /// What the team's agents may do is not what it was in the run's last session.
+    #[error("the team's tools, grants or edges have changed since the run's last session")]
+    TeamChanged,
     /// A large batch has no limit of its own.
     #[error(
         "a batch of {0} inputs needs a limit on the whole run: set budget.tokens, budget.usd or \
@@ -82,7 +93,7 @@ pub struct Setup {
 
 pub(crate) struct Shared {
     pub(crate) team: Team,
-    pub(crate) names: Arc<[Text]>,
+    cast: OnceLock<Arc<Cast>>,
     pub(crate) router: Arc<Router<Tasks>>,
     roles: Vec<Role>,
     /// `None` for a model that no agent uses, whose key need not be set.
@@ -108,11 +119,19 @@ impl Shared {
     }
 
     pub(crate) fn name(&self, agent: AgentId) -> &str {
-        &self.names[agent.index()]
+        &self.team.graph().node(agent).name
+    }
+
+    pub(crate) fn cast(&self) -> &Arc<Cast> {
+        self.cast.get_or_init(|| Arc::new(self.team.cast()))
     }
 
     pub(crate) fn fallback(&self, model: ModelId) -> Option<&Lane> {
-        self.lanes[self.team.fallback(model)?.index()].as_deref()
+        self.lane(self.team.fallback(model)?)
+    }
+
+    pub(crate) fn lane(&self, model: ModelId) -> Option<&Lane> {
+        self.lanes.get(model.index())?.as_deref()
     }
 
     pub(crate) fn is_simulated(&self) -> bool {
@@ -171,7 +190,7 @@ impl Engine {
             estimates.kept_back(limit, 1),
         );
         Ok(Self(Arc::new(Shared {
-            names: team.graph().nodes().map(|(_, node)| node.name.clone()).collect(),
+            cast: OnceLock::new(),
             router: Router::new(team.graph().clone(), Tasks),
             roles,
             lanes,

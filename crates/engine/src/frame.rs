@@ -18,6 +18,7 @@ use crate::{
     engine::Shared,
     fuse::Trial,
     halt::Halt,
+    past::PastTask,
     quota::{Funds, Meter},
     tree::{Tree, is_shortcoming},
 };
@@ -38,6 +39,8 @@ pub(crate) struct Order {
     pub(crate) held: Duration,
     /// Its agent's breaker has let it through.
     pub(crate) trial: Trial,
+    /// How far it got in earlier sessions.
+    pub(crate) past: Option<Box<PastTask>>,
 }
 
 impl Order {
@@ -51,7 +54,14 @@ impl Order {
             circling: false,
             held: Duration::ZERO,
             trial,
+            past: None,
         }
+    }
+
+    /// The order that `past` was given.
+    pub(crate) fn again(mut past: Box<PastTask>) -> Self {
+        let (order, history) = (Self::new(past.text.clone()), std::mem::take(&mut past.history));
+        Self { history, call: past.call, past: Some(past), ..order }
     }
 }
 
@@ -101,6 +111,8 @@ pub(crate) struct Frame {
     pub(crate) edge: Option<EdgeId>,
     pub(crate) halt: Arc<Halt>,
     pub(crate) terms: Terms,
+    /// Whether it was sent to test its agent's breaker.
+    pub(crate) is_probe: bool,
     /// Whoever takes this out, a replica or a recall, is the one to end the task.
     waiting: Mutex<Option<Box<(Order, Reply)>>>,
     /// Last, so that all which this frame shares with its ancestors is let go before them.
@@ -116,17 +128,26 @@ impl Frame {
         terms: Terms,
     ) -> (Posting, impl Future<Output = Outcome> + use<>) {
         let stamp = pass.stamp();
-        let task = TaskId(tree.run.tasks_sent.fetch_add(1, Relaxed));
-        let origin = Origin { input: tree.id, task, agent: stamp.agent() };
-        let sent = EventKind::TaskSent {
-            parent: parent.map(|parent| parent.origin.task),
-            call: order.call,
-            edge: stamp.edge(),
-            hops: stamp.hops(),
-            label: stamp.label(),
-            text: order.text.clone(),
-            history: order.history.clone(),
+        let sender = parent.map(|parent| parent.origin.task);
+        let (task, sent) = match &order.past {
+            Some(past) => (
+                past.origin.task,
+                EventKind::TaskResumed {
+                    parent: sender,
+                    was: past.ended.as_ref().map(|outcome| outcome.status),
+                },
+            ),
+            None => {
+                let (edge, hops, label) = (stamp.edge(), stamp.hops(), stamp.label());
+                let (call, text, history) = (order.call, order.text.clone(), order.history.clone());
+                let task = TaskId(tree.run.tasks_sent.fetch_add(1, Relaxed));
+                (
+                    task,
+                    EventKind::TaskSent { parent: sender, call, edge, hops, label, text, history },
+                )
+            }
         };
+        let origin = Origin { input: tree.id, task, agent: stamp.agent() };
         tree.run.log.emit(Some(origin), sent);
         let (reply, answer) = oneshot::channel();
         let frame = Arc::new(Self {
@@ -134,6 +155,7 @@ impl Frame {
             origin,
             parent: Parent(parent.cloned()),
             task: order.text.clone(),
+            is_probe: order.trial.is_probe(),
             halt: parent.map_or(&tree.halt, |parent| &parent.halt).beneath(),
             edge: stamp.edge(),
             terms,
@@ -182,7 +204,11 @@ impl Frame {
 
     /// Ends the task undelivered, unless a replica has taken it up.
     pub(crate) fn recall(self: &Arc<Self>) {
-        if let Some((_, mut duty)) = self.claim() {
+        if let Some((order, mut duty)) = self.claim() {
+            // An outcome that stands must not be written over by a visit that never took place.
+            if let Some(outcome) = order.past.and_then(|past| past.standing()) {
+                return duty.finish(outcome);
+            }
             let cause = self.why_halted();
             let rule = cause
                 .reason

@@ -22,7 +22,7 @@ use crate::{engine::Shared, frame::Frame};
 /// nothing. After that it fails at once, so that a long one does not hang a batch.
 const PROBES_WAITED_FOR: u32 = 2;
 /// Nor does it wait longer than this for one probe to end.
-const LONGEST_PROBE: Duration = Duration::from_secs(600);
+const LONGEST_PROBE: Duration = Duration::from_secs(180);
 /// Those that wait ask again at some time within this.
 const PROBE_SPREAD: Duration = Duration::from_millis(100);
 
@@ -93,7 +93,6 @@ impl Fuse {
         let changed = self.changed.notified();
         let Some(open) = self.breaker.lock().open().cloned() else { return true };
         let Some(probe_at) = open.probe_at else {
-            // The probe might be waiting for this very task.
             return open.failed_probes < PROBES_WAITED_FOR
                 && timeout(LONGEST_PROBE, changed).await.is_ok();
         };
@@ -113,8 +112,13 @@ impl Fuse {
                 Ok(trial) => return Ok(trial),
                 Err(open) => open,
             };
+            // A probe under way could be waiting for this very task, or for the state that it holds up.
+            let may_block_probe =
+                || frame.terms.holder.is_some() || frame.lineage().any(|frame| frame.is_probe);
             let _working = frame.tree.working();
-            if !Box::pin(self.may_pass_soon(frame.engine(), false)).await {
+            if open.probe_at.is_none() && may_block_probe()
+                || !Box::pin(self.may_pass_soon(frame.engine(), false)).await
+            {
                 return Err(open);
             }
         }
@@ -137,6 +141,10 @@ impl Trial {
         let admit =
             |fuse: &Arc<Fuse>| Ok((fuse.clone(), fuse.breaker.lock().admit(fuse.epoch.now())?));
         fuse.map(admit).transpose().map(Self)
+    }
+
+    pub(crate) fn is_probe(&self) -> bool {
+        matches!(self.0, Some((_, Admitted::Probe)))
     }
 
     /// Records that the call is leaving, if it is a probe.

@@ -1,7 +1,9 @@
 //! What a run is asked to do.
 
+use std::sync::Arc;
+
 use remuda_team::LabelSpec;
-use remuda_types::{Label, Sensitivity, Text, Trust};
+use remuda_types::{Assignment, Earlier, Label, Sensitivity, Text, Trust};
 
 use crate::words;
 
@@ -9,8 +11,9 @@ use crate::words;
 /// says otherwise.
 #[derive(Clone, Debug)]
 pub struct Input {
-    pub(crate) id: Option<Text>,
-    pub(crate) task: Text,
+    id: Option<Text>,
+    task: Text,
+    earlier: Option<Arc<Earlier>>,
     data: Option<Text>,
     default: Label,
     declared: LabelSpec,
@@ -23,6 +26,7 @@ impl Input {
             id: None,
             task: task.into(),
             data: None,
+            earlier: None,
             default: Label::UNKNOWN,
             declared: LabelSpec::default(),
         }
@@ -59,24 +63,26 @@ impl Input {
         self
     }
 
-    /// The label of the task alone.
-    pub(crate) fn task_label(&self, team: LabelSpec) -> Label {
-        self.declared.or(team.or(self.default))
+    /// Makes it a follow-up: the entry agent has the `earlier` conversation, and its label.
+    #[must_use]
+    pub fn following(self, earlier: Earlier) -> Self {
+        Self { earlier: Some(Arc::new(earlier)), ..self }
     }
 
-    /// The entry agent's first message, and its label.
-    pub(crate) fn message(&self, team: LabelSpec) -> (Text, Label) {
-        let label = self.task_label(team);
-        match &self.data {
-            Some(data) => {
-                (words::with_data(&self.task, data).into(), label.capped(Trust::Untrusted))
-            }
-            None => (self.task.clone(), label),
-        }
+    /// This input as the one at `position` in a run of a team that labels its inputs so.
+    pub(crate) fn assign(self, position: usize, team: LabelSpec) -> Assignment {
+        let Self { id, task, earlier, data, default, declared } = self;
+        let id = id.unwrap_or_else(|| (position + 1).to_string().into());
+        Assignment { id, task, label: declared.or(team.or(default)), data, earlier }
     }
+}
 
-    pub(crate) fn bytes(&self) -> u64 {
-        (self.task.len() + self.data.as_deref().map_or(0, str::len)) as u64
+/// The entry agent's first message, and the label of all that it starts with.
+pub(crate) fn opening(Assignment { task, label, data, earlier, .. }: &Assignment) -> (Text, Label) {
+    let label = earlier.iter().fold(*label, |label, earlier| label.join(earlier.label));
+    match data {
+        Some(data) => (words::with_data(task, data).into(), label.capped(Trust::Untrusted)),
+        None => (task.clone(), label),
     }
 }
 

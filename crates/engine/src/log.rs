@@ -1,9 +1,9 @@
 //! A run's one stream of events, and its readers.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use remuda_journal::{InputReport, JournalError, Summary};
+use remuda_journal::{InputReport, JournalError, Lease, Summary};
 use remuda_types::{Event, EventKind, Origin, RunId};
 use tokio::{sync::Notify, time::Instant};
 
@@ -16,6 +16,8 @@ const EVENTS_PER_READ: usize = 256;
 #[derive(Default)]
 struct State {
     started: Option<Instant>,
+    /// The time of the last event of the earlier sessions.
+    before: Duration,
     count: u64,
     summary: Summary,
     alerts: Alerts,
@@ -36,11 +38,22 @@ impl Log {
         Self { run, engine, state: Mutex::default(), changed: Notify::new() }
     }
 
+    /// The log of a run that has `count` events so far, the last of them `at` this time.
+    pub(crate) fn after(self, summary: Summary, count: u64, at: Duration) -> Self {
+        Self { state: Mutex::new(State { summary, count, before: at, ..State::default() }), ..self }
+    }
+
+    /// Whether anything but the run's own totals reads its events.
+    pub(crate) fn is_read(&self) -> bool {
+        self.engine.journal.is_some() || self.state.lock().recent.is_some()
+    }
+
     pub(crate) fn emit(&self, origin: Option<Origin>, kind: EventKind) {
         let state = &mut *self.state.lock();
-        let mut next = Some(kind).filter(|_| !state.summary.is_finished());
+        let reopens = matches!(kind, EventKind::RunResumed { .. });
+        let mut next = Some(kind).filter(|_| reopens || !state.summary.is_finished());
         let now = Instant::now();
-        let at = now - *state.started.get_or_insert(now);
+        let at = state.before + (now - *state.started.get_or_insert(now));
         while let Some(kind) = next {
             let event = Event { seq: state.count, at, origin, kind };
             state.count += 1;
@@ -105,10 +118,12 @@ impl Log {
 }
 
 /// The right to write a run. Readers end when it is dropped, however the run ended.
-pub(crate) struct Writer(pub(crate) Arc<Log>);
+pub(crate) struct Writer(pub(crate) Arc<Log>, pub(crate) Option<Lease>);
 
 impl Drop for Writer {
     fn drop(&mut self) {
+        // First, so that whoever learns of the end can resume the run at once.
+        self.1 = None;
         self.0.state.lock().closed = true;
         self.0.changed.notify_waiters();
     }
@@ -124,8 +139,9 @@ pub struct Events {
 
 impl Events {
     pub(crate) fn new(log: &Arc<Log>) -> Self {
-        log.state.lock().recent.get_or_insert_default();
-        Self { log: log.clone(), next: 0, unread: VecDeque::new(), missed: 0 }
+        let state = &mut *log.state.lock();
+        state.recent.get_or_insert_default();
+        Self { log: log.clone(), next: state.count, unread: VecDeque::new(), missed: 0 }
     }
 
     /// The next event, or `None` after the last.

@@ -63,10 +63,20 @@ impl Worker {
         &self,
         from: &Stamp,
         edge: EdgeId,
-        order: Order,
+        mut order: Order,
     ) -> Result<Sending<'_>, Blocked> {
         let decided = async {
             let to = self.team().graph().edge(edge).to;
+            // A task that an earlier session sent for this call goes on. It is not sent a second time.
+            let earlier = || self.unfinished(|unfinished| unfinished.tasks.remove(&order.call));
+            if let Some(past) = order.past.take().or_else(|| earlier().map(Box::new)) {
+                let pass = self.engine().router.check_again(from, edge, past.label);
+                return self.again(
+                    pass.map_err(|refusal| self.off_graph(refusal, to))?,
+                    edge,
+                    Order { one_of_several: order.one_of_several, ..Order::again(past) },
+                );
+            }
             let pass = self
                 .engine()
                 .router
@@ -95,20 +105,31 @@ impl Worker {
     }
 
     fn decide(&self, pass: Pass, edge: EdgeId, mut order: Order) -> Result<Sending<'_>, Blocked> {
-        let &remuda_topology::Edge { to, kind, .. } = self.team().graph().edge(edge);
-        let fingerprint = FixedState::default().hash_one((edge, &*order.text));
-        order.circling = self.circles(fingerprint, to)?;
-
-        let wait = if kind == EdgeKind::Notify { None } else { self.wait_for(to)? };
+        order.circling = self.circles(fingerprint(edge, &order), pass.stamp().agent())?;
         order.one_of_several |= self.count(edge, &order.text)?;
-        let place = Some(Place(self.frame.tree.clone(), self.frame.origin.task)).into();
         let moved =
             Amount::only(Resource::Messages, 1).with(Resource::Bytes, order.text.len() as u64);
+        let sending = self.sending(pass, edge, order)?;
         self.purse.charge(moved)?;
+        Ok(sending)
+    }
+
+    /// The same for a message that was counted and charged when it was first sent.
+    fn again(&self, pass: Pass, edge: EdgeId, mut order: Order) -> Result<Sending<'_>, Blocked> {
+        order.one_of_several |= self.frame.tree.traffic.lock().begin(self.frame.origin.task);
+        self.sending(pass, edge, order)
+    }
+
+    /// Gives a message that counts as a live task its terms.
+    fn sending(&self, pass: Pass, edge: EdgeId, order: Order) -> Result<Sending<'_>, Blocked> {
+        let place = Some(Place(self.frame.tree.clone(), self.frame.origin.task)).into();
+        let &remuda_topology::Edge { to, kind, .. } = self.team().graph().edge(edge);
+        let wait = if kind == EdgeKind::Notify { None } else { self.wait_for(to)? };
+        let spent = order.past.as_ref().map(|past| past.spent).unwrap_or_default();
         let terms = Terms {
-            fingerprint: Some(fingerprint),
+            fingerprint: Some(fingerprint(edge, &order)),
             place,
-            ..self.terms(edge, order.one_of_several)
+            ..self.terms(edge, order.one_of_several, spent)
         };
         Ok(Sending { edge, pass, order, terms, wait })
     }
@@ -161,7 +182,7 @@ impl Worker {
     /// A runaway that spans tasks would only go on in another, so the whole input ends.
     fn stop_input(&self, key: &str, why: String) -> Blocked {
         let blocked = Blocked::new(key, why);
-        self.frame.tree.halt.throw(blocked.outcome());
+        self.frame.tree.stop(blocked.outcome());
         blocked
     }
 
@@ -182,7 +203,7 @@ impl Worker {
         })
     }
 
-    fn terms(&self, id: EdgeId, one_of_several: bool) -> Terms {
+    fn terms(&self, id: EdgeId, one_of_several: bool, spent: Amount) -> Terms {
         let (team, tree, mine) = (self.team(), &self.frame.tree, &self.frame.terms);
         let edge = team.graph().edge(id);
         let cap = (edge.rights == Rights::Caller).then(|| {
@@ -195,7 +216,7 @@ impl Worker {
         };
         let branches = one_of_several && matches!(edge.kind, EdgeKind::Delegate | EdgeKind::Notify);
         let funds = if branches {
-            mine.funds.clone().shared(self.engine(), Some(self.frame.origin.task))
+            mine.funds.clone().shared(self.engine(), Some(self.frame.origin.task), spent)
         } else {
             mine.funds.clone()
         };
@@ -205,7 +226,7 @@ impl Worker {
             cap,
             meter,
             holder,
-            ..Terms::new(funds.for_task(tree, edge.to, Some(id)), deadline)
+            ..Terms::new(funds.for_task(tree, edge.to, Some(id), spent), deadline)
         }
     }
 
@@ -264,4 +285,8 @@ impl Worker {
         }
         Box::pin(self.away(fuse.pass(&self.frame))).await.map_err(|open| refusal(open, ""))
     }
+}
+
+fn fingerprint(edge: EdgeId, order: &Order) -> u64 {
+    FixedState::default().hash_one((edge, &*order.text))
 }

@@ -8,9 +8,7 @@ use remuda_runtime::Stopwatch;
 use remuda_team::QuotaSpec;
 use remuda_types::{AgentId, EdgeId, Limits, Outcome, TaskId};
 
-use crate::{
-    bank::Purse, drive::RunCore, ending::Ending, engine::Shared, tree::Tree, worker::Worker,
-};
+use crate::{bank::Purse, ending::Ending, engine::Shared, past::Spent, tree::Tree, worker::Worker};
 
 /// What one agent has left in one run.
 pub(crate) struct AgentQuota {
@@ -22,25 +20,30 @@ pub(crate) struct AgentQuota {
 /// The shares that edges have of one pool, each opened on first use.
 pub(crate) struct Shares {
     pool: Amount,
+    /// What earlier sessions spent over each.
+    before: BTreeMap<EdgeId, Amount>,
     opened: Mutex<BTreeMap<EdgeId, Arc<Purse>>>,
 }
 
 impl Shares {
-    pub(crate) fn of(pool: Amount) -> Self {
-        Self { pool, opened: Mutex::default() }
+    pub(crate) fn of(pool: Amount, before: BTreeMap<EdgeId, Amount>) -> Self {
+        Self { pool, before, opened: Mutex::default() }
     }
 
     fn join(&self, engine: &Shared, edge: EdgeId, purse: Arc<Purse>) -> Arc<Purse> {
         let Some(share) = engine.team.spec().edges[edge.index()].share else { return purse };
         let open = || {
             let key = Key::Whole(format!("edges[{}].share", edge.index()).into());
-            engine.pool.apart(key, self.pool.share(share))
+            let purse = engine.pool.apart(key, self.pool.share(share));
+            purse.carry_over(self.before.get(&edge).copied().unwrap_or_default());
+            purse
         };
         purse.joined(self.opened.lock().entry(edge).or_insert_with(open))
     }
 }
 
-/// What a task draws from, with all that it sends on.
+/// What a task draws from, with all that it sends on. Each way to narrow it takes what was `spent`
+/// under that limit in earlier sessions.
 #[derive(Clone)]
 pub(crate) struct Funds {
     pub(crate) purse: Arc<Purse>,
@@ -94,45 +97,69 @@ impl Worker {
 
 impl Funds {
     /// These funds, for one of several that `sender` sends out, or else one of a batch's inputs.
-    pub(crate) fn shared(self, engine: &Shared, sender: Option<TaskId>) -> Self {
+    pub(crate) fn shared(self, engine: &Shared, sender: Option<TaskId>, spent: Amount) -> Self {
         let (purse, share) =
             (self.purse.metered(), self.ceiling.share(engine.team.spec().limits.task_share));
+        purse.carry_over(spent);
         let meter = Meter { purse: purse.clone(), share, sender, outer: self.meter };
         Self { purse, ceiling: self.ceiling, meter: Some(Arc::new(meter)) }
     }
 
     /// These funds, for a task of `agent` that came over `edge`.
-    pub(crate) fn for_task(mut self, tree: &Tree, agent: AgentId, edge: Option<EdgeId>) -> Self {
+    pub(crate) fn for_task(
+        mut self,
+        tree: &Tree,
+        agent: AgentId,
+        edge: Option<EdgeId>,
+        spent: Amount,
+    ) -> Self {
         let engine = &tree.run.engine;
         if let Some(edge) = edge {
             self.purse =
                 tree.shares.join(engine, edge, tree.run.shares.join(engine, edge, self.purse));
         }
         match &engine.team.agent_spec(agent).task_quota {
-            Some(quota) => {
-                self.within(section(engine, agent, "task_quota"), limit(quota), Amount::default())
-            }
+            Some(quota) => self.within(
+                section(engine, agent, "task_quota"),
+                limit(quota),
+                Amount::default(),
+                spent,
+            ),
             None => self,
         }
     }
 
-    pub(crate) fn within(self, key: Key, limit: Amount, kept: Amount) -> Self {
-        Self {
-            purse: self.purse.within(key, limit, kept),
-            ceiling: self.ceiling.zip(limit, u64::min),
-            ..self
+    pub(crate) fn within(self, key: Key, limit: Amount, kept: Amount, spent: Amount) -> Self {
+        let purse = self.purse.within(key, limit, kept);
+        if limit != Amount::UNLIMITED {
+            purse.carry_over(spent);
         }
+        Self { purse, ceiling: self.ceiling.zip(limit, u64::min), ..self }
     }
 }
 
-impl RunCore {
-    pub(crate) fn quota_of(&self, agent: AgentId) -> Option<Arc<AgentQuota>> {
-        let quota = self.engine.team.agent_spec(agent).quota.as_ref()?;
+/// The quotas of one run's agents, each opened on first use.
+pub(crate) struct Quotas {
+    before: BTreeMap<AgentId, Spent>,
+    opened: Mutex<BTreeMap<AgentId, Arc<AgentQuota>>>,
+}
+
+impl Quotas {
+    pub(crate) fn after(before: BTreeMap<AgentId, Spent>) -> Self {
+        Self { before, opened: Mutex::default() }
+    }
+
+    pub(crate) fn of(&self, engine: &Shared, agent: AgentId) -> Option<Arc<AgentQuota>> {
+        let quota = engine.team.agent_spec(agent).quota.as_ref()?;
         let open = || {
-            let purse = self.engine.pool.apart(section(&self.engine, agent, "quota"), limit(quota));
-            Arc::new(AgentQuota { purse, clock: Stopwatch::work() })
+            let (purse, before) = (
+                engine.pool.apart(section(engine, agent, "quota"), limit(quota)),
+                self.before.get(&agent).cloned().unwrap_or_default(),
+            );
+            purse.carry_over(before.total);
+            Arc::new(AgentQuota { purse, clock: Stopwatch::work().after(before.worked.total) })
         };
-        Some(self.quotas.lock().entry(agent).or_insert_with(open).clone())
+        Some(self.opened.lock().entry(agent).or_insert_with(open).clone())
     }
 }
 

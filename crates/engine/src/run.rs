@@ -1,49 +1,134 @@
 //! A run, as the calling code holds it.
 
-use std::{
-    sync::Arc,
-    time::{SystemTime, UNIX_EPOCH},
-};
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use remuda_journal::{Progress, Report};
-use remuda_types::{Origin, RunId, Text};
+use remuda_journal::{Lease, Progress, Report};
+use remuda_types::{Answer, ApprovalRequest, EventKind, InputId, Origin, RunId, Text, unix_ms};
+use serde_json::Value;
 
 use crate::{
     Engine, Events, Input, Results,
-    drive::RunCore,
+    drive::{RunCore, journal_failed, session},
     log::{Log, Writer},
+    past::{Past, PastInput},
 };
 
-/// A run that has not started. Await it for its report, or [`start`](Self::start) it.
+/// A run that has not started, or has yet to go on. Await it for its report, or
+/// [`start`](Self::start) it.
 #[must_use = "a run does nothing until it is awaited or started"]
 pub struct NewRun {
     engine: Engine,
-    inputs: Vec<Input>,
-    principal: Option<Text>,
     log: Writer,
+    /// For a new run, this holds only its inputs.
+    past: Box<Past>,
+    /// For a resumed run: the ends of the requests that its last session left in flight.
+    lost: Option<Vec<(Origin, EventKind)>>,
+    principal: Option<Text>,
+    source: Option<Arc<Value>>,
+    patient: bool,
 }
 
 impl NewRun {
     pub(crate) fn new(engine: Engine, inputs: Vec<Input>) -> Self {
-        let log = Writer(Arc::new(Log::new(new_id(), engine.0.clone())));
-        Self { engine, inputs, principal: None, log }
+        // The time and then random bits, so that ids sort by age.
+        let id = RunId(format!("{:011x}-{:010x}", unix_ms(), fastrand::u64(..1 << 40)).into());
+        let (log, label) =
+            (Writer(Arc::new(Log::new(id, engine.0.clone())), None), engine.team().spec().input);
+        let inputs = inputs.into_iter().enumerate().map(|(at, input)| {
+            (InputId::at(at), Box::new(PastInput::new(input.assign(at, label))))
+        });
+        let past = Box::new(Past { inputs: inputs.collect(), ..Past::default() });
+        Self { engine, log, past, lost: None, principal: None, source: None, patient: false }
     }
 
-    /// Names the user that the run acts for.
+    pub(crate) fn resumed(
+        engine: Engine,
+        id: RunId,
+        lease: Lease,
+        mut past: Past,
+        lost: Vec<(Origin, EventKind)>,
+    ) -> Self {
+        let summary = std::mem::take(&mut past.summary);
+        let source = summary.session().source.clone();
+        let log = Writer(
+            Arc::new(Log::new(id, engine.0.clone()).after(summary, past.events, past.at)),
+            Some(lease),
+        );
+        Self {
+            engine,
+            log,
+            past: Box::new(past),
+            lost: Some(lost),
+            principal: None,
+            source,
+            patient: false,
+        }
+    }
+
+    /// The run's id.
+    pub fn id(&self) -> &RunId {
+        &self.log.0.run
+    }
+
+    /// Names the user that the run acts for. A resumed run keeps the one that it had.
     pub fn user(self, principal: impl Into<Text>) -> Self {
         Self { principal: Some(principal.into()), ..self }
     }
 
-    /// Subscribes to the run's events, from the first.
+    /// Stores with the run whatever this program needs to build the same team again.
+    pub fn source(self, source: Value) -> Self {
+        Self { source: Some(Arc::new(source)), ..self }
+    }
+
+    /// Keeps the run alive until its held calls are decided or expire. Otherwise it ends as waiting
+    /// once nothing else can go on and no approver is being asked.
+    pub fn patient(self) -> Self {
+        Self { patient: true, ..self }
+    }
+
+    /// Subscribes to the run's events, from the first of this session.
     pub fn events(&self) -> Events {
         Events::new(&self.log.0)
     }
 
     /// Starts the run in the background of the current tokio runtime.
     pub fn start(self) -> Run {
-        let Self { engine, inputs, principal, log } = self;
-        let core = RunCore::open(engine, log.0.clone(), inputs.len(), principal);
+        let Self { engine: Engine(engine), mut log, mut past, lost, principal, source, patient } =
+            self;
+        let inputs = std::mem::take(&mut past.inputs);
+        let mut leased = Ok(());
+        if let Some(lost) = lost {
+            let session =
+                session(&engine, log.0.summary(|summary| summary.totals().inputs), source);
+            let reopened = inputs
+                .iter()
+                .filter(|(_, input)| input.ended.is_some())
+                .map(|(&id, _)| id)
+                .collect();
+            lost.into_iter().for_each(|(origin, event)| log.0.emit(Some(origin), event));
+            log.0.emit(None, EventKind::RunResumed { session, reopened });
+        } else {
+            let lease = engine.journal.as_ref().map(|journal| journal.lease(&log.0.run));
+            leased = lease.transpose().map(|lease| log.1 = lease);
+            let count = inputs.len() as u64;
+            log.0.emit(
+                None,
+                EventKind::RunStarted {
+                    session: session(&engine, count, source),
+                    inputs: count,
+                    principal,
+                },
+            );
+            for (&input, queued) in inputs.iter().filter(|_| log.0.is_read()) {
+                log.0.emit(
+                    None,
+                    EventKind::InputQueued { input, assignment: queued.assignment.clone() },
+                );
+            }
+        }
+        let core = RunCore::open(engine, log.0.clone(), *past, patient);
+        leased.unwrap_or_else(|error| core.halt.throw(journal_failed(&error)));
         let run = Run(core.clone());
         tokio::spawn(async move {
             core.drive(inputs).await;
@@ -84,6 +169,25 @@ impl Run {
         Results::new(&self.0.log)
     }
 
+    /// The calls that are held for a person, oldest input first.
+    pub fn held(&self) -> Vec<Arc<ApprovalRequest>> {
+        self.0.log.summary(|summary| summary.held().cloned().collect())
+    }
+
+    /// Lets a held call run, once. Says whether that call was waiting for a decision; if it was not,
+    /// nothing is recorded.
+    pub fn approve(&self, id: &str) -> bool {
+        self.0.inbox.hand_in(id, Answer { approved: true, reason: None, by: "library".into() })
+    }
+
+    /// Refuses a held call, and tells its agent why. Says whether that call was waiting.
+    pub fn deny(&self, id: &str, reason: &str) -> bool {
+        self.0.inbox.hand_in(
+            id,
+            Answer { approved: false, reason: Some(reason.into()), by: "library".into() },
+        )
+    }
+
     /// Ends every task, closes their streams and settles their spend. Finished results are kept.
     pub fn cancel(&self) {
         self.0.halt.cancel();
@@ -108,10 +212,4 @@ impl Drop for Run {
     fn drop(&mut self) {
         self.cancel();
     }
-}
-
-/// The time and then random bits, so that ids sort by age.
-fn new_id() -> RunId {
-    let millis = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
-    RunId(format!("{millis:011x}-{:010x}", fastrand::u64(..1 << 40)).into())
 }

@@ -1,5 +1,8 @@
 //! A task's replica, which it gives up while it waits for others.
 
+use std::{future::poll_fn, pin::Pin, task::ready};
+
+use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
 use remuda_runtime::Replica;
 
@@ -25,7 +28,11 @@ impl State {
 
 /// The clocks of a task's input and agent run while it has a replica and waits for nobody.
 #[derive(Default)]
-pub(crate) struct Seat(Mutex<State>);
+pub(crate) struct Seat {
+    state: Mutex<State>,
+    /// Woken when the task comes to want a replica, or stops wanting one.
+    owed: AtomicWaker,
+}
 
 /// One wait, until it is dropped.
 pub(crate) struct Idle<'a>(&'a Worker);
@@ -52,7 +59,7 @@ impl Worker {
 
     /// Whether the agent keeps state and this task has it, so that nobody else can be served.
     pub(crate) fn holds_state(&self) -> bool {
-        self.role().memory().is_some() && self.seat.0.lock().replica.is_some()
+        self.role().memory().is_some() && self.seat.state.lock().replica.is_some()
     }
 
     /// Stands in line behind other inputs, keeping the replica but not running the clocks.
@@ -70,16 +77,39 @@ impl Worker {
         }
         let done = wait.await;
         drop(idle);
-        if self.seat.0.lock().wants_replica() {
-            self.sit(self.engine().router.rejoin(&self.stamp()).await);
+        if self.seat.state.lock().wants_replica() {
+            // `seated` gets the replica back before this is polled again.
+            tokio::task::yield_now().await;
         }
         done
     }
 
+    /// Does the task's work, but none of it while the task is owed a replica. The replica is taken back
+    /// here and not in each wait, since Rust code may have several at once, or drop one.
+    pub(crate) async fn seated<T>(&self, mut work: impl Future<Output = T> + Unpin) -> T {
+        let mut rejoin = None;
+        poll_fn(|cx| {
+            self.seat.owed.register(cx.waker());
+            if self.seat.state.lock().wants_replica() {
+                let stamp = self.stamp();
+                let replica = rejoin.get_or_insert_with(|| {
+                    Box::pin(async move { self.engine().router.rejoin(&stamp).await })
+                });
+                self.sit(ready!(replica.as_mut().poll(cx)));
+            }
+            rejoin = None;
+            Pin::new(&mut work).poll(cx)
+        })
+        .await
+    }
+
     fn change_seat(&self, change: impl FnOnce(&mut State)) {
-        let mut seat = self.seat.0.lock();
-        let worked = seat.works();
+        let mut seat = self.seat.state.lock();
+        let (worked, wanted) = (seat.works(), seat.wants_replica());
         change(&mut seat);
+        if seat.wants_replica() != wanted && seat.replica.is_none() {
+            self.seat.owed.wake();
+        }
         let working = i32::from(seat.works()) - i32::from(worked);
         if working != 0 {
             self.frame.tree.tick(working, 0);

@@ -6,7 +6,10 @@ use futures_util::FutureExt;
 use remuda_team::{OnFailure, Until};
 use remuda_types::{CallResult, CallStatus, EventKind, Label, Message, Outcome, Text};
 
-use crate::{answer::Accepted, ending::Ending, frame::Order, gate::Asker, words, worker::Worker};
+use crate::{
+    answer::Accepted, ending::Ending, frame::Order, gate::Asker, past::PastTask, words,
+    worker::Worker,
+};
 
 const RESTARTS: u32 = 2;
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
@@ -24,6 +27,9 @@ pub(crate) trait Doer: Send {
     /// Emits an event of the task, and takes it into its own state.
     fn record(&mut self, event: EventKind);
 
+    /// Takes up where the task was in an earlier session. It may take from `past`.
+    fn recall(&mut self, past: &mut PastTask);
+
     /// Its conversation, for an edge that passes it on.
     fn history(&self) -> Vec<Message>;
 
@@ -36,12 +42,20 @@ pub(crate) trait Doer: Send {
 }
 
 pub(crate) async fn supervise(worker: &Worker, doer: &mut impl Doer, order: Order) -> Outcome {
-    let Order { mut trial, circling, .. } = order;
+    let Order { mut trial, circling, past, .. } = order;
     trial.announce(&worker.frame);
-    if circling {
+    let (mut restarts, mut rounds) = (0, 0);
+    if let Some(mut past) = past {
+        doer.recall(&mut past);
+        Box::pin(worker.take_over(&mut past)).await;
+        if let Some(outcome) = past.standing() {
+            return outcome;
+        }
+        // A check that is taken up again is counted again below.
+        (restarts, rounds) = (past.restarts, past.checks - u32::from(past.check.is_some()));
+    } else if circling {
         doer.tell("limits.repeats", words::circling(), Label::CLEAN);
     }
-    let (mut restarts, mut rounds) = (0, 0);
     let ending = loop {
         let answered = AssertUnwindSafe(doer.answer()).catch_unwind().await;
         let checked = match (
@@ -77,7 +91,7 @@ pub(crate) async fn supervise(worker: &Worker, doer: &mut impl Doer, order: Orde
         if worker.spec().on_failure == OnFailure::Stop {
             // Every task of the input ends with this, so it holds none of the failed one's words.
             let (agent, fault) = (worker.name(), ending.fault.unwrap_or_default());
-            worker.frame.tree.halt.throw(Outcome::failed(format!(
+            worker.frame.tree.stop(Outcome::failed(format!(
                 "`{agent}` failed ({fault}), and agents.{agent}.on_failure is `stop`"
             )));
         }
@@ -97,21 +111,31 @@ async fn check(
     until: &Until,
     round: u32,
 ) -> Result<bool, Box<Ending>> {
-    let call = doer.next_call();
-    let result = match worker.call_tool(call, until.tool, &until.arguments, Asker::Check).await {
-        Ok(result) => result,
-        Err(mut ending) => {
-            ending
-                .result
-                .take()
-                .into_iter()
-                .for_each(|result| doer.record(EventKind::CallFinished { call, result }));
-            return Err(ending);
+    let (agent, tool) = (worker.name(), &worker.team().policy().contract(until.tool).name);
+    let earlier = worker.unfinished(|unfinished| {
+        let call = unfinished.check.take()?;
+        Some((call, unfinished.calls.get_mut(&call)?.result.take()))
+    });
+    let (call, result) = earlier.unwrap_or_else(|| {
+        let (call, name, arguments) =
+            (doer.next_call(), tool.as_str().into(), until.arguments.as_str().into());
+        doer.record(EventKind::CallProposed { call, name, arguments, check: true });
+        (call, None)
+    });
+    let CallResult { status, content, label } = match result {
+        Some(result) => result,
+        None => {
+            let mut called =
+                worker.call_tool(call, until.tool, &until.arguments, Asker::Check).await;
+            if let Some(result) = called
+                .as_mut()
+                .map_or_else(|ending| ending.result.take(), |result| Some(result.clone()))
+            {
+                doer.record(EventKind::CallFinished { call, result });
+            }
+            called?
         }
     };
-    doer.record(EventKind::CallFinished { call, result: result.clone() });
-    let CallResult { status, content, label } = result;
-    let (agent, tool) = (worker.name(), &worker.team().policy().contract(until.tool).name);
     let (key, detail) = match status {
         CallStatus::Ok => return Ok(true),
         CallStatus::Refused => {

@@ -5,11 +5,11 @@ use std::{sync::Arc, time::Duration};
 use remuda_budget::{Amount, Resource};
 use remuda_policy::{Attempt, Permit, Ruling};
 use remuda_runtime::Open;
-use remuda_tools::{Output, Trouble};
+use remuda_tools::{CallKey, Output, Trouble};
 use remuda_types::{CallResult, CallStatus, EventKind, Label, Outcome};
 
 use crate::{
-    drive::{RunCore, journal_failed},
+    drive::RunCore,
     ending::{Called, Ending},
     fuse::{Fuse, Trial},
     gate::{Asker, Proposed, denial},
@@ -116,19 +116,17 @@ impl Worker {
         permit: Permit,
     ) -> Result<Output, Box<Ending>> {
         let run = &self.frame.tree.run;
+        self.frame.halt.cause().cloned().map_or(Ok(()), Err)?;
         self.within_share()?;
         self.purse.charge(Amount::only(Resource::ToolCalls, 1).with(Resource::Bytes, bytes))?;
         self.frame.emit(EventKind::ToolStarted { call, tool });
-        if !self.only_reads(tool)
-            && let Err(error) = run.log.acknowledged().await
-        {
-            let failure = journal_failed(&error);
-            run.halt.throw(failure.clone());
-            return Err(failure.into());
+        if !self.only_reads(tool) {
+            self.journalled().await?;
         }
         let repeatable = self.team().policy().contract(tool).idempotent;
         let mut underway = Underway(run, (!repeatable).then(|| permit.attempt()));
-        let output = self.engine().tools.run(permit).await;
+        let key = CallKey { run: run.log.run.clone(), task: self.frame.origin.task, call };
+        let output = self.engine().tools.run(permit, &key).await;
         underway.1.take_if(|_| output.status != CallStatus::Unknown);
         Ok(output)
     }

@@ -35,6 +35,19 @@ pub(crate) struct Traffic {
 }
 
 impl Traffic {
+    /// The traffic of an input whose agents sent so many messages in earlier sessions.
+    pub(crate) fn after(sent_by: BTreeMap<AgentId, u32>) -> Self {
+        Self { sent_by, ..Self::default() }
+    }
+
+    /// Counts a task as live, and says whether its sender has others under way.
+    pub(crate) fn begin(&mut self, sender: TaskId) -> bool {
+        let siblings = self.live_from(sender);
+        self.live += 1;
+        self.live_from.insert(sender, siblings + 1);
+        siblings > 0
+    }
+
     /// Counts a message from `sender` if every limit allows it, and says whether that sender has
     /// other tasks under way.
     pub(crate) fn send(
@@ -64,10 +77,9 @@ impl Traffic {
             return Err(Jam::FanOut);
         }
         *sent += 1;
-        self.live += 1;
-        self.live_from.insert(sender.task, siblings + 1);
+
         self.notified.extend(key.zip(notice.map(|notice| notice.now)));
-        Ok(siblings > 0)
+        Ok(self.begin(sender.task))
     }
 
     /// How many of the tasks that `sender` sent have not ended.

@@ -3,7 +3,10 @@
 use std::{
     collections::BTreeMap,
     pin::pin,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
 };
 
 use parking_lot::Mutex;
@@ -14,11 +17,12 @@ use remuda_types::{InputId, Outcome, Rank, Status, TaskId, Text, Trust};
 use tokio::sync::Notify;
 
 use crate::{
-    Input,
     deadline::{Deadline, watched},
     drive::RunCore,
-    frame::{Frame, Order, Terms},
+    frame::{Frame, Order, Posting, Terms},
     halt::Halt,
+    input::opening,
+    past::PastInput,
     quota::Shares,
     traffic::Traffic,
 };
@@ -40,6 +44,8 @@ pub(crate) struct Tree {
     pub(crate) deadline: Deadline,
     pub(crate) shares: Shares,
     pub(crate) traffic: Mutex<Traffic>,
+    /// How many of its calls have been put to a person.
+    pub(crate) asked: AtomicU32,
     /// The task's own words if they are trusted: the only text that can vouch for a value.
     pub(crate) trusted_task: Option<Text>,
     worked: Stopwatch,
@@ -49,33 +55,9 @@ pub(crate) struct Tree {
 
 impl Tree {
     /// Sends an input to the entry agent, and waits until none of its tasks is left.
-    pub(crate) async fn grow(run: &Arc<RunCore>, id: InputId, input: Input) -> Outcome {
+    pub(crate) async fn grow(run: &Arc<RunCore>, id: InputId, input: Box<PastInput>) -> Outcome {
         let (engine, spec) = (&run.engine, run.engine.team.spec());
-        let limit = spec.budget.input_limits().into();
-        let trusted = input.task_label(spec.input).trust == Trust::Trusted;
-        let tree = Arc::new(Self {
-            run: run.clone(),
-            id,
-            halt: run.halt.beneath(),
-            deadline: Deadline::of_budget(spec.budget.time.unwrap_or(BudgetSpec::INPUT_TIME)),
-            shares: Shares::of(limit),
-            traffic: Mutex::default(),
-            trusted_task: trusted.then(|| input.task.clone()),
-            worked: Stopwatch::work(),
-            tasks: Mutex::default(),
-            emptied: Notify::new(),
-        });
-        run.trees.lock().insert(id, Arc::downgrade(&tree));
-
-        let (key, kept) =
-            (Key::Section(engine.budget_key.clone()), engine.estimates.kept_back(limit, 1));
-        let funds = run.funds().within(key, limit, kept).for_task(&tree, engine.team.entry(), None);
-        let (text, label) = input.message(spec.input);
-        let rank = Rank::of_input(engine.inputs_started.fetch_add(1, Relaxed));
-        let pass = engine.router.enter(engine.team.entry(), label, rank);
-        let (posting, answer) =
-            Frame::open(&tree, None, pass, Order::new(text), Terms::new(funds, tree.deadline));
-
+        let (tree, posting, answer) = Self::plant(run, id, *input);
         let work = async {
             let root = posting.frame().clone();
             let ran = async {
@@ -96,6 +78,54 @@ impl Tree {
         tree.empty().await;
         run.trees.lock().remove(&id);
         tree.conclude(answer.await)
+    }
+
+    fn plant(
+        run: &Arc<RunCore>,
+        id: InputId,
+        mut input: PastInput,
+    ) -> (Arc<Self>, Posting, impl Future<Output = Outcome> + use<>) {
+        let (engine, spec) = (&run.engine, run.engine.team.spec());
+        let (root, limit) = (input.root(&engine.team), spec.budget.input_limits().into());
+        let PastInput { assignment, spent, sent_by, asked, .. } = input;
+        let tree = Arc::new(Self {
+            run: run.clone(),
+            id,
+            halt: run.halt.beneath(),
+            deadline: Deadline::of_budget(spec.budget.time.unwrap_or(BudgetSpec::INPUT_TIME)),
+            shares: Shares::of(limit, spent.by_edge),
+            traffic: Mutex::new(Traffic::after(sent_by)),
+            asked: AtomicU32::new(asked),
+            trusted_task: (assignment.label.trust == Trust::Trusted)
+                .then(|| assignment.task.clone()),
+            worked: Stopwatch::work().after(spent.worked.total),
+            tasks: Mutex::default(),
+            emptied: Notify::new(),
+        });
+        run.trees.lock().insert(id, Arc::downgrade(&tree));
+
+        let (key, kept, spent) = (
+            Key::Section(engine.budget_key.clone()),
+            engine.estimates.kept_back(limit, 1),
+            spent.total,
+        );
+        let funds = run.funds(spent).within(key, limit, kept, spent).for_task(
+            &tree,
+            engine.team.entry(),
+            None,
+            spent,
+        );
+        let (text, label) = opening(&assignment);
+        let mut order = root.map_or_else(|| Order::new(text), Order::again);
+        if let Some(earlier) = &assignment.earlier {
+            order.history.clone_from(&earlier.messages);
+            run.policy.lock().may_read(earlier.label.sensitivity);
+        }
+        let rank = Rank::of_input(engine.inputs_started.fetch_add(1, Relaxed));
+        let pass = engine.router.enter(engine.team.entry(), label, rank);
+        let (posting, answer) =
+            Frame::open(&tree, None, pass, order, Terms::new(funds, tree.deadline));
+        (tree, posting, answer)
     }
 
     /// The clock of its deadlines: the run's if `budget.time` is set, and else its own working time,
@@ -127,6 +157,12 @@ impl Tree {
             self.emptied.notify_one();
         }
         drop((tasks, removed));
+    }
+
+    /// Ends the whole input. It counts as cut short even if a task has its answer before it notices.
+    pub(crate) fn stop(&self, cause: Outcome) {
+        self.falls_short(&cause);
+        self.halt.throw(cause);
     }
 
     /// Notes that some of the input's work was left undone, whatever its entry agent answers.

@@ -13,6 +13,9 @@ const MOST_NAMES_LISTED: usize = 40;
 pub(crate) const WRITE_UP: &str = "The budget is nearly spent, so no more calls can be made. \
     Give your answer now from what you have, and say what is missing.";
 
+pub(crate) const TRY_AGAIN: &str =
+    "The task was interrupted before it had a usable answer. Try again, and answer in full.";
+
 pub(crate) const TRUNCATED: &str = "Your reply reached its output limit before this call was \
     complete, so it did not run. Try again with shorter arguments or fewer calls.";
 

@@ -1,19 +1,24 @@
 //! A task that has started. Models and Rust code act through this alike.
 
-use std::sync::{Arc, OnceLock, atomic::AtomicU32};
+use std::{
+    sync::{Arc, OnceLock, atomic::AtomicU32},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use remuda_runtime::Stamp;
 use remuda_team::{AgentSpec, LimitsSpec, Team};
-use remuda_types::{AgentId, CallResult, CallStatus, Label};
+use remuda_types::{AgentId, CallResult, CallStatus, Label, Outcome};
 
 use crate::{
     bank::Purse,
     deadline::Deadline,
+    drive::journal_failed,
     engine::Shared,
     frame::Frame,
     pacer::Pacer,
     quota::AgentQuota,
+    resume::Unfinished,
     role::{Kit, Role},
     seat::Seat,
 };
@@ -30,13 +35,15 @@ pub(crate) struct Worker {
     pub(crate) pacer: OnceLock<Box<Pacer>>,
     /// How many of the tasks that it waited for were stopped for going in circles.
     pub(crate) looped_delegates: AtomicU32,
+    pub(crate) unfinished: Mutex<Option<Box<Unfinished>>>,
     stamp: Mutex<Stamp>,
 }
 
 impl Worker {
-    pub(crate) fn new(frame: Arc<Frame>, stamp: Stamp) -> Self {
+    /// A task that starts now, having `ran` for so long in earlier sessions.
+    pub(crate) fn new(frame: Arc<Frame>, stamp: Stamp, ran: Duration) -> Self {
         let (agent, terms) = (frame.origin.agent, &frame.terms);
-        let quota = frame.tree.run.quota_of(agent);
+        let quota = frame.tree.run.quotas.of(frame.engine(), agent);
         let purse = quota.as_ref().map_or_else(
             || terms.funds.purse.clone(),
             |quota| terms.funds.purse.joined(&quota.purse),
@@ -44,13 +51,14 @@ impl Worker {
         let time =
             frame.engine().team.agent_spec(agent).task_quota.as_ref().and_then(|quota| quota.time);
         let deadline = time.map_or(terms.deadline, |time| {
-            terms.deadline.within_quota(frame.tree.clock().elapsed(), agent, time)
+            terms.deadline.within_quota(frame.tree.clock().elapsed(), agent, time, ran)
         });
-        let (seat, pacer, looped_delegates) = Default::default();
+        let (seat, pacer, unfinished, looped_delegates) = Default::default();
         let worker = Self {
             frame,
             seat,
             pacer,
+            unfinished,
             quota,
             purse,
             deadline,
@@ -99,6 +107,16 @@ impl Worker {
 
     pub(crate) fn label(&self) -> Label {
         self.stamp().label()
+    }
+
+    /// Ends when the journal has every event so far. If it cannot have them, the whole run ends.
+    pub(crate) async fn journalled(&self) -> Result<(), Outcome> {
+        let run = &self.frame.tree.run;
+        run.log
+            .acknowledged()
+            .await
+            .map_err(|error| journal_failed(&error))
+            .inspect_err(|failure| run.halt.throw(failure.clone()))
     }
 
     /// Takes on the label of something that the task has read. An agent with state keeps it for good.

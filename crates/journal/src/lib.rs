@@ -10,5 +10,5 @@ mod summary;
 
 pub use memory::MemoryJournal;
 pub use report::{AgentReport, InputReport, Progress, Report};
-pub use store::{Journal, JournalError};
+pub use store::{Journal, JournalError, Lease};
 pub use summary::Summary;

@@ -4,24 +4,59 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use remuda_types::{Event, RunId};
+use remuda_types::{Answer, Event, RunId};
 
-use crate::{Journal, JournalError};
+use crate::{Journal, JournalError, Lease};
+
+#[derive(Default)]
+struct Stored {
+    events: Vec<Arc<Event>>,
+    answers: Vec<(String, Answer)>,
+    lease: std::sync::Weak<()>,
+}
 
 /// Keeps every event in memory until the last clone is dropped.
 #[derive(Clone, Default)]
-pub struct MemoryJournal(Arc<Mutex<BTreeMap<RunId, Vec<Arc<Event>>>>>);
+pub struct MemoryJournal(Arc<Mutex<BTreeMap<RunId, Stored>>>);
 
 impl MemoryJournal {
     /// All events of a run so far.
     pub fn events(&self, run: &RunId) -> Vec<Arc<Event>> {
-        self.0.lock().get(run).cloned().unwrap_or_default()
+        self.with(run, |stored| stored.events.clone())
+    }
+
+    /// Hands in an answer for a held call, as another process would. The first for each call stands.
+    pub fn answer(&self, run: &RunId, id: &str, answer: Answer) {
+        self.with(run, |stored| {
+            if stored.answers.iter().all(|(answered, _)| answered != id) {
+                stored.answers.push((id.into(), answer));
+            }
+        });
+    }
+
+    fn with<T>(&self, run: &RunId, then: impl FnOnce(&mut Stored) -> T) -> T {
+        then(self.0.lock().entry(run.clone()).or_default())
     }
 }
 
 impl Journal for MemoryJournal {
+    fn lease(&self, run: &RunId) -> Result<Lease, JournalError> {
+        self.with(run, |stored| {
+            if stored.lease.strong_count() > 0 {
+                return Err(JournalError(format!("the run {run} is under way")));
+            }
+            let lease = Arc::new(());
+            stored.lease = Arc::downgrade(&lease);
+            Ok(Box::new(lease) as Lease)
+        })
+    }
+
+    fn answers(&self, run: &RunId) -> Result<Vec<(String, Answer)>, JournalError> {
+        Ok(self.with(run, |stored| stored.answers.clone()))
+    }
+
     fn append(&self, run: &RunId, event: &Arc<Event>) {
-        self.0.lock().entry(run.clone()).or_default().push(event.clone());
+        self.with(run, |stored| stored.events.push(event.clone()));
     }
 
     fn acknowledge(&self, _: &RunId) -> BoxFuture<'_, Result<(), JournalError>> {
@@ -29,8 +64,7 @@ impl Journal for MemoryJournal {
     }
 
     fn read(&self, run: &RunId, from: u64, count: usize) -> Result<Vec<Arc<Event>>, JournalError> {
-        let runs = self.0.lock();
-        let rest = runs.get(run).and_then(|events| events.get(usize::try_from(from).ok()?..));
-        Ok(rest.unwrap_or_default().iter().take(count).cloned().collect())
+        let from = usize::try_from(from).unwrap_or(usize::MAX);
+        Ok(self.with(run, |stored| stored.events.iter().skip(from).take(count).cloned().collect()))
     }
 }

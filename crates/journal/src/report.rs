@@ -104,6 +104,17 @@ pub struct AgentReport {
     pub active: u64,
 }
 
+impl AgentReport {
+    pub(crate) fn count_of(&mut self, status: Status) -> Option<&mut u64> {
+        match status {
+            Status::Completed => Some(&mut self.completed),
+            Status::Failed => Some(&mut self.failed),
+            Status::Stopped | Status::Cancelled => Some(&mut self.stopped),
+            Status::Waiting => None,
+        }
+    }
+}
+
 /// A run at one moment.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]

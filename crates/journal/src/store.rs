@@ -3,15 +3,24 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use remuda_types::{Event, RunId};
+use remuda_types::{Answer, Event, RunId};
 
 /// A journal could not store or read events.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct JournalError(pub String);
 
-/// A store of events. No side effect starts until the journal has acknowledged its intent.
+/// The right to write one run, until it is dropped or its process dies.
+pub type Lease = Box<dyn Send + Sync>;
+
+/// A store of events. No side effect and no paid request starts until it has acknowledged the intent.
 pub trait Journal: Send + Sync + 'static {
+    /// Takes the right to write `run`, new or not, unless someone else has it.
+    fn lease(&self, run: &RunId) -> Result<Lease, JournalError>;
+
+    /// The answers that people have handed in for held calls of `run`, by the ids of those calls. One
+    /// may be given again after its [`ApprovalDecided`](remuda_types::EventKind::ApprovalDecided).
+    fn answers(&self, run: &RunId) -> Result<Vec<(String, Answer)>, JournalError>;
     /// Takes a run's next event. It is called in order and under the run's lock, so it must only
     /// queue the event; a failure is reported by [`Self::acknowledge`].
     fn append(&self, run: &RunId, event: &Arc<Event>);
@@ -21,4 +30,21 @@ pub trait Journal: Send + Sync + 'static {
 
     /// Up to `count` stored events of `run`, from sequence number `from` on.
     fn read(&self, run: &RunId, from: u64, count: usize) -> Result<Vec<Arc<Event>>, JournalError>;
+
+    /// Gives `visit` every stored event of `run`, in order. A run with none is an error.
+    fn scan(&self, run: &RunId, visit: &mut dyn FnMut(Event)) -> Result<(), JournalError> {
+        let mut next = 0;
+        loop {
+            let page = self.read(run, next, 4096)?;
+            if page.is_empty() {
+                return if next > 0 {
+                    Ok(())
+                } else {
+                    Err(JournalError(format!("there is no run {run}")))
+                };
+            }
+            next += page.len() as u64;
+            page.into_iter().map(Arc::unwrap_or_clone).for_each(&mut *visit);
+        }
+    }
 }

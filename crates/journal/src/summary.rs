@@ -1,14 +1,14 @@
 //! The fold of a run's events into its totals.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
 
 use remuda_types::{
     AgentId, Alert, ApprovalRequest, BreakerState, CallStatus, Event, EventKind, InputId, Origin,
-    Outcome, RunId, Status, TaskId, Text, Usage,
+    Outcome, RunId, Session, Status, TaskId, Text, Usage,
 };
 
 use crate::{AgentReport, InputReport, Progress, Report};
@@ -25,13 +25,13 @@ struct LiveTask {
 #[derive(Default)]
 pub struct Summary {
     totals: Progress,
-    names: Arc<[Text]>,
+    session: Arc<Session>,
     agents: BTreeMap<AgentId, AgentReport>,
     tasks: HashMap<TaskId, LiveTask>,
     inputs: HashMap<InputId, Usage>,
     results: Vec<(InputId, InputReport)>,
     held: BTreeMap<(InputId, TaskId, u32), Arc<ApprovalRequest>>,
-    simulated: bool,
+
     overruns: u64,
     finished_usage: Usage,
     elapsed: Duration,
@@ -56,14 +56,13 @@ impl Summary {
             return self.apply_in_task(origin, &event.kind);
         }
         match &event.kind {
-            EventKind::RunStarted { agents, inputs, limits, time, simulated, .. } => {
-                self.totals = Progress {
-                    inputs: *inputs,
-                    limits: *limits,
-                    time: *time,
-                    ..Progress::default()
-                };
-                (self.names, self.simulated) = (agents.clone(), *simulated);
+            EventKind::RunStarted { session, inputs, .. } => {
+                self.totals.inputs = *inputs;
+                self.begin(session);
+            }
+            EventKind::RunResumed { session, reopened } => {
+                self.begin(session);
+                self.reopen(reopened);
             }
             EventKind::InputFinished { input, id, outcome } => {
                 self.finish_input(*input, id, outcome)
@@ -73,6 +72,30 @@ impl Summary {
             }
             _ => {}
         }
+    }
+
+    fn begin(&mut self, session: &Arc<Session>) {
+        (self.totals.limits, self.totals.time) = (session.limits, session.time);
+        (self.session, self.ending) = (session.clone(), None);
+        self.tasks.clear();
+        self.agents.values_mut().for_each(|agent| (agent.queued, agent.active) = (0, 0));
+    }
+
+    fn reopen(&mut self, inputs: &[InputId]) {
+        let inputs: HashSet<_> = inputs.iter().collect();
+        let reopened = self.results.extract_if(.., |(input, _)| inputs.contains(input));
+        self.inputs.extend(reopened.map(|(input, result)| (input, result.usage)));
+        self.totals.finished = self.results.len() as u64;
+        self.finished_usage = Usage::default();
+        self.results.iter().for_each(|(_, result)| self.finished_usage += result.usage);
+    }
+
+    fn queue(&mut self, origin: Origin, parent: Option<TaskId>) {
+        let parent = parent.and_then(|parent| self.tasks.get(&parent));
+        let above = parent.iter().flat_map(|parent| &parent.lineage).copied();
+        let lineage = above.filter(|&agent| agent != origin.agent).chain([origin.agent]).collect();
+        self.tasks.insert(origin.task, LiveTask { lineage, started: false });
+        self.agent(origin.agent).queued += 1;
     }
 
     fn alert(&mut self, alert: Alert) {
@@ -87,14 +110,14 @@ impl Summary {
         }
         match kind {
             EventKind::TaskSent { parent, .. } => {
-                let parent = parent.and_then(|parent| self.tasks.get(&parent));
-                let above = parent.iter().flat_map(|parent| &parent.lineage).copied();
-                let lineage =
-                    above.filter(|&agent| agent != origin.agent).chain([origin.agent]).collect();
-                self.tasks.insert(origin.task, LiveTask { lineage, started: false });
-                let agent = self.agent(origin.agent);
-                agent.tasks += 1;
-                agent.queued += 1;
+                self.queue(origin, *parent);
+                self.agent(origin.agent).tasks += 1;
+            }
+            EventKind::TaskResumed { parent, was } => {
+                self.queue(origin, *parent);
+                if let Some(count) = was.and_then(|was| self.agent(origin.agent).count_of(was)) {
+                    *count = count.saturating_sub(1);
+                }
             }
             EventKind::TaskStarted { .. } => {
                 self.tasks.entry(origin.task).and_modify(|task| task.started = true);
@@ -112,7 +135,7 @@ impl Summary {
             }
             EventKind::Undelivered { .. } => self.agent(origin.agent).undelivered += 1,
             EventKind::Restarted { .. } => self.agent(origin.agent).restarts += 1,
-            EventKind::ApprovalDecided { call, .. } | EventKind::ApprovalWithdrawn { call } => {
+            EventKind::ApprovalDecided { call, .. } | EventKind::ApprovalWithdrawn { call, .. } => {
                 self.held.remove(&(origin.input, origin.task, *call));
             }
             _ => {}
@@ -137,11 +160,8 @@ impl Summary {
         let agent = self.agent(origin.agent);
         let count = if started { &mut agent.active } else { &mut agent.queued };
         *count = count.saturating_sub(1);
-        match outcome.status {
-            Status::Completed => agent.completed += 1,
-            Status::Failed => agent.failed += 1,
-            Status::Stopped | Status::Cancelled => agent.stopped += 1,
-            Status::Waiting => {}
+        if let Some(count) = agent.count_of(outcome.status) {
+            *count += 1;
         }
         if let Some(why) = outcome.detail.as_ref().or(outcome.reason.as_ref()) {
             agent.last_error = Some(why.clone());
@@ -185,15 +205,25 @@ impl Summary {
         self.results.iter().map(|(_, result)| result).max_by_key(|result| result.status)
     }
 
-    /// Whether the run's last event has been applied.
+    /// Whether its latest session has ended.
     pub fn is_finished(&self) -> bool {
         self.ending.is_some()
+    }
+
+    /// The terms of its latest session.
+    pub fn session(&self) -> &Arc<Session> {
+        &self.session
+    }
+
+    /// The calls that are held for a person, oldest input first.
+    pub fn held(&self) -> impl Iterator<Item = &Arc<ApprovalRequest>> {
+        self.held.values()
     }
 
     /// The run at this moment.
     pub fn progress(&self) -> Progress {
         let named = |(id, agent): (&AgentId, &AgentReport)| {
-            Some((self.names.get(id.index())?.clone(), agent.clone()))
+            Some((self.session.cast.agents.get(id.index())?.clone(), agent.clone()))
         };
         Progress {
             agents: self.agents.iter().filter_map(named).collect(),
@@ -222,14 +252,16 @@ impl Summary {
             results,
             usage: self.totals.usage,
             agents: self
-                .names
+                .session
+                .cast
+                .agents
                 .iter()
                 .enumerate()
                 .map(|(at, name)| (name.clone(), agent(at)))
                 .collect(),
             approvals: self.held.values().cloned().collect(),
             alerts: self.totals.alerts.clone(),
-            simulated: self.simulated,
+            simulated: self.session.simulated,
             overruns: self.overruns,
             elapsed: self.elapsed,
         }

@@ -27,10 +27,10 @@ pub use contract::{Approval, ArgumentRule, Contract, Role};
 pub use decision::{Call, Decision, Held, Permit, Proposal, Ruling};
 pub use grants::{Access, Grants};
 pub use pattern::{Pattern, nearest};
-pub use policy::Policy;
+pub use policy::{Policy, UNKNOWN};
 pub use schema::Schema;
 pub use scope::FileScope;
-pub use state::{Attempt, RunState};
+pub use state::{Attempt, Recalled, RunState};
 
 /// Keeps a message from a library short, whatever it quotes.
 fn brief(message: impl ToString) -> String {

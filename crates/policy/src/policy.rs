@@ -5,11 +5,14 @@ use std::collections::HashMap;
 use remuda_types::{AgentId, Text, ToolId};
 
 use crate::{
-    Access, Approval, Attempt, Call, Contract, Decision, Grants, Held, Permit, Proposal, Ruling,
-    RunState, arguments,
+    Access, Approval, Attempt, Call, Contract, Decision, Grants, Held, Permit, Proposal, Recalled,
+    Ruling, RunState, arguments,
     decision::Parsed,
     effect::{self, Standing},
 };
+
+/// The rule that holds a call because it, or one like it, may already have taken effect.
+pub const UNKNOWN: &str = "outcome.unknown";
 
 const CAPPED: &str = "This task has only the rights of its caller, who may not call this tool.";
 
@@ -117,7 +120,7 @@ impl Policy {
         }
         let ruling = match standing {
             _ if state.in_doubt(&call.attempt) => Ruling::new(
-                "outcome.unknown",
+                UNKNOWN,
                 format!(
                     "An earlier call like this one to `{}` ended without a result and may have taken effect, so a \
                      person must approve another.",
@@ -138,6 +141,43 @@ impl Policy {
         self.within_limits(state, held.tool())?;
         state.settle(&held.call.attempt, held.unknowns_seen);
         Ok(self.issue(state, held.call, held.ruling.rule))
+    }
+
+    /// Holds a call whatever would allow it: again by the `ruling` of an earlier session, or else
+    /// because its earlier attempt may have taken effect.
+    pub fn hold(
+        &self,
+        state: &RunState,
+        Proposal { call, .. }: Proposal,
+        ruling: Option<Ruling>,
+    ) -> Decision {
+        let name = &self.contract(call.attempt.tool).name;
+        let why = format!(
+            "This call to `{name}` had started when its run ended, and whether it took effect is not known."
+        );
+        let ruling = ruling.unwrap_or_else(|| Ruling::new(UNKNOWN, why));
+        Decision::Ask(Held { call, ruling, unknowns_seen: state.unknowns })
+    }
+
+    /// Brings the state of a resumed run up to date with one thing that became of an earlier call.
+    pub fn recall(&self, state: &mut RunState, tool: ToolId, arguments: &str, recalled: Recalled) {
+        let attempt = || {
+            let (contract, arguments) =
+                (self.contract(tool), serde_json::from_str(arguments).unwrap_or_default());
+            let destinations = arguments::destinations(contract, &arguments);
+            Attempt {
+                tool,
+                destinations: destinations
+                    .iter()
+                    .flat_map(|destination| destination.identities())
+                    .collect(),
+            }
+        };
+        match recalled {
+            Recalled::Ran => self.consume(state, tool),
+            Recalled::Approved => state.settle(&attempt(), state.unknowns),
+            Recalled::Unknown => state.unknown(attempt()),
+        }
     }
 
     fn granted(&self, call: &Call<'_>) -> Result<&Contract, Ruling> {
@@ -188,11 +228,15 @@ impl Policy {
     }
 
     fn issue(&self, state: &mut RunState, call: Parsed, rule: Text) -> Permit {
-        let contract = self.contract(call.attempt.tool);
+        self.consume(state, call.attempt.tool);
+        Permit { call, rule }
+    }
+
+    fn consume(&self, state: &mut RunState, tool: ToolId) {
+        let contract = self.contract(tool);
         if contract.max_calls.is_some() {
-            *state.calls.entry(call.attempt.tool).or_default() += 1;
+            *state.calls.entry(tool).or_default() += 1;
         }
         state.may_read(contract.result.sensitivity);
-        Permit { call, rule }
     }
 }

@@ -21,6 +21,17 @@ impl Attempt {
     }
 }
 
+/// What became of a call in an earlier session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recalled {
+    /// It used up its share of the limits.
+    Ran,
+    /// A person let it run.
+    Approved,
+    /// Whether it took effect is not known.
+    Unknown,
+}
+
 /// What the policy remembers of one run, over all of its agents.
 #[derive(Debug, Default)]
 pub struct RunState {

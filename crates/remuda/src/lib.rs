@@ -45,18 +45,19 @@ pub use agent::{Agent, Failure, Stateful};
 pub use edge::Edge;
 pub use model::Model;
 pub use remuda_engine::{
-    Approver, CallError, Decision, Engine, Error, Events, Input, NewRun, Results, Run, Task,
+    Approver, CallError, Decision, Engine, Error, Events, Input, NewRun, Results, Resume, Run, Task,
 };
 pub use remuda_journal::{
-    AgentReport, InputReport, Journal, JournalError, MemoryJournal, Progress, Report,
+    AgentReport, InputReport, Journal, JournalError, Lease, MemoryJournal, Progress, Report,
 };
 pub use remuda_models::{Script, Step, Turn};
-pub use remuda_tools::ToolError;
+pub use remuda_tools::{CallKey, ToolError};
 pub use remuda_types::{
-    AgentId, Alert, ApprovalRequest, BreakerState, CallResult, CallStatus, EdgeId, EdgeKind,
-    Effect, Event, EventKind, Finish, InputId, Label, Limits, Message, ModelId, Origin, Outcome,
-    Price, Rate, Reply, Rights, RunId, Sensitivity, Share, Status, TaskId, Text, Tokens, ToolCall,
-    ToolDefinition, ToolId, Trust, Usage, Usd, Verdict,
+    AgentId, Alert, Answer, ApprovalRequest, Assignment, BreakerState, CallResult, CallStatus,
+    Cast, CastEdge, Earlier, EdgeId, EdgeKind, Effect, Event, EventKind, Finish, InputId, Label,
+    Limits, Message, ModelId, Origin, Outcome, Price, Rate, Reply, Rights, RunId, Sensitivity,
+    Session, Share, Snapshot, Status, TaskId, Text, Tokens, ToolCall, ToolDefinition, ToolId,
+    Trust, Usage, Usd, Verdict,
 };
 pub use team::Team;
 pub use tool::Tool;

@@ -144,6 +144,13 @@ impl Team {
         self
     }
 
+    /// Orders the team's parts as a stored run has them, so that it can be resumed although the team has
+    /// since been rearranged or has grown. Call it last, with the cast of the run's latest session.
+    pub fn align(mut self, cast: &crate::Cast) -> Self {
+        self.draft.align(cast);
+        self
+    }
+
     /// Checks the team, reads its keys and finds its programs. It calls no server.
     pub fn build(self) -> Result<Engine, Error> {
         Engine::new(self.draft.check()?, self.setup)

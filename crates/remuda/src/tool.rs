@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use futures_util::future::BoxFuture;
 use remuda_policy::{Approval, ArgumentRule};
 use remuda_team::{Builtin, LabelSpec, ToolSpec};
-use remuda_tools::{Handler, ToolError};
+use remuda_tools::{CallKey, Handler, ToolError};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -34,8 +34,23 @@ impl Tool {
         E: Into<ToolError>,
         Call: Future<Output = Result<R, E>> + Send + 'static,
     {
-        let call = move |arguments: Value| -> BoxFuture<'static, _> {
-            let call = serde_json::from_value(arguments).map(&function);
+        Self::keyed(description, move |arguments, _| function(arguments))
+    }
+
+    /// The same, for a function that also takes the call's key. The key is the same at every attempt,
+    /// so a service that knows it can refuse to act twice.
+    pub fn keyed<A, R, E, Call>(
+        description: impl Into<String>,
+        function: impl Fn(A, CallKey) -> Call + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        R: Serialize,
+        E: Into<ToolError>,
+        Call: Future<Output = Result<R, E>> + Send + 'static,
+    {
+        let call = move |arguments: Value, key: CallKey| -> BoxFuture<'static, _> {
+            let call = serde_json::from_value(arguments).map(|arguments| function(arguments, key));
             Box::pin(async move {
                 let call = call.map_err(|error| format!("invalid arguments: {error}"))?;
                 let result = call.await.map_err(Into::<ToolError>::into)?;
@@ -105,10 +120,14 @@ struct Function<F>(F);
 
 impl<F> Handler for Function<F>
 where
-    F: Fn(Value) -> BoxFuture<'static, Result<String, ToolError>> + Send + Sync + 'static,
+    F: Fn(Value, CallKey) -> BoxFuture<'static, Result<String, ToolError>> + Send + Sync + 'static,
 {
-    fn call(&self, arguments: Value) -> BoxFuture<'static, Result<String, ToolError>> {
-        (self.0)(arguments)
+    fn call(
+        &self,
+        arguments: Value,
+        key: &CallKey,
+    ) -> BoxFuture<'static, Result<String, ToolError>> {
+        (self.0)(arguments, key.clone())
     }
 }
 

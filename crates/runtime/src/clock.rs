@@ -34,6 +34,18 @@ impl Stopwatch {
         Self { state: Mutex::default(), runs_when_idle: false }
     }
 
+    /// This watch, having counted so much already.
+    #[must_use]
+    pub fn after(self, counted: Duration) -> Self {
+        self.state.lock().counted = counted;
+        self
+    }
+
+    /// Whether anything works.
+    pub fn is_busy(&self) -> bool {
+        self.state.lock().working > 0
+    }
+
     /// Notes that so many pieces of work, and so many waits for a person, began or ended.
     pub fn change(&self, working: i32, held: i32) {
         let state = &mut *self.state.lock();

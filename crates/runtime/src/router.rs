@@ -82,6 +82,11 @@ impl<A: Actors> Router<A> {
         Ok(Pass { stamp, rated: terms.rate.is_some() })
     }
 
+    /// The same for a message that was first sent in an earlier session, and arrived with `label`.
+    pub fn check_again(&self, from: &Stamp, edge: EdgeId, label: Label) -> Result<Pass, Refusal> {
+        self.check(&Stamp { label, ..*from }, edge)
+    }
+
     /// Waits until the edge's rate lets the message through. [`Self::send`] does this too; calling
     /// it first tells the two waits apart. What `at_front` gives is kept while it is first in line.
     pub async fn pace<T>(&self, pass: &mut Pass, at_front: impl FnOnce() -> T) {

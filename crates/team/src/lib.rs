@@ -5,6 +5,7 @@
 
 mod bounds;
 mod builtin;
+mod cast;
 mod check;
 mod draft;
 mod load;

@@ -90,11 +90,12 @@ impl Command {
     pub(crate) async fn run(
         &self,
         arguments: Value,
+        key: String,
         bounds: &Bounds,
         processes: &Semaphore,
     ) -> Output {
         let _place = processes.acquire().await;
-        let mut tree = match self.spawn() {
+        let mut tree = match self.spawn(&key) {
             Ok(tree) => tree,
             Err(error) => {
                 let lasting = matches!(
@@ -131,13 +132,14 @@ impl Command {
         }
     }
 
-    fn spawn(&self) -> io::Result<Tree> {
+    fn spawn(&self, key: &str) -> io::Result<Tree> {
         let mut command = tokio::process::Command::new(&self.program);
         command
             .args(&self.arguments)
             .current_dir(&self.folder)
             .env_clear()
-            .envs(self.env.iter().cloned());
+            .envs(self.env.iter().cloned())
+            .env("REMUDA_IDEMPOTENCY_KEY", key);
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -9,6 +9,7 @@ use futures_util::{
     FutureExt,
     future::{BoxFuture, Either, Ready, ready},
 };
+use remuda_types::{RunId, TaskId};
 use serde_json::Value;
 
 use crate::{Output, Trouble, output::Bounds};
@@ -36,12 +37,34 @@ impl<E: Display> From<E> for ToolError {
     }
 }
 
+/// Names one call. It is the same at each attempt, after a resume too, so it serves as an
+/// idempotency key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CallKey {
+    /// The run.
+    pub run: RunId,
+    /// The task.
+    pub task: TaskId,
+    /// The call's number in its task.
+    pub call: u32,
+}
+
+impl Display for CallKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}-{}-{}", self.run, self.task.0, self.call)
+    }
+}
+
 /// The code of a tool written in Rust.
 pub trait Handler: Send + Sync + 'static {
     /// Runs one call, whose arguments have matched the tool's schema.
     ///
     /// The future must not block. It is dropped at the tool's timeout, or when its run is cancelled.
-    fn call(&self, arguments: Value) -> BoxFuture<'static, Result<String, ToolError>>;
+    fn call(
+        &self,
+        arguments: Value,
+        key: &CallKey,
+    ) -> BoxFuture<'static, Result<String, ToolError>>;
 }
 
 /// A call that has its result already, or that goes on in a box, so that its caller's future stays small.
@@ -51,6 +74,7 @@ pub(crate) type Running<'a> = Either<Ready<Output>, BoxFuture<'a, Output>>;
 pub(crate) fn start<'a>(
     handler: &dyn Handler,
     arguments: Value,
+    key: &CallKey,
     bounds: &'a Bounds,
 ) -> Running<'a> {
     let finish = |result: std::thread::Result<Result<String, ToolError>>| match result {
@@ -58,7 +82,7 @@ pub(crate) fn start<'a>(
         // The panic's own words are for the operator, who has them from the panic hook.
         Err(_) => bounds.interrupted("panicked"),
     };
-    let mut future = match catch_unwind(AssertUnwindSafe(|| handler.call(arguments))) {
+    let mut future = match catch_unwind(AssertUnwindSafe(|| handler.call(arguments, key))) {
         Ok(future) => AssertUnwindSafe(future).catch_unwind(),
         Err(panic) => return Either::Left(ready(finish(Err(panic)))),
     };

@@ -11,6 +11,6 @@ mod output;
 mod tests;
 mod toolbox;
 
-pub use handler::{Handler, ToolError};
+pub use handler::{CallKey, Handler, ToolError};
 pub use output::{Output, Trouble};
 pub use toolbox::{Error, Toolbox};

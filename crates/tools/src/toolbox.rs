@@ -8,7 +8,7 @@ use remuda_team::Team;
 use tokio::sync::Semaphore;
 
 use crate::{
-    Handler, Output,
+    CallKey, Handler, Output,
     command::{self, Command},
     files::{self, FileTool},
     handler::{self, Running},
@@ -96,11 +96,11 @@ impl Toolbox {
     }
 
     /// Runs a call within its tool's timeout and result size. Dropping the future stops the call.
-    pub async fn run(&self, permit: Permit) -> Output {
-        self.start(permit).await
+    pub async fn run(&self, permit: Permit, key: &CallKey) -> Output {
+        self.start(permit, key).await
     }
 
-    fn start(&self, permit: Permit) -> Running<'_> {
+    fn start(&self, permit: Permit, key: &CallKey) -> Running<'_> {
         let Some((runner, bounds)) = self.tools.get(permit.tool().index()) else {
             return Either::Left(ready(Output::refused(
                 "The permit is for a tool of another team.",
@@ -108,10 +108,13 @@ impl Toolbox {
         };
         let arguments = permit.into_arguments();
         match runner {
-            Runner::Native(native) => handler::start(&**native, arguments, bounds),
-            Runner::Command(command) => {
-                Either::Right(Box::pin(command.run(arguments, bounds, &self.processes)))
-            }
+            Runner::Native(native) => handler::start(&**native, arguments, key, bounds),
+            Runner::Command(command) => Either::Right(Box::pin(command.run(
+                arguments,
+                key.to_string(),
+                bounds,
+                &self.processes,
+            ))),
             Runner::File(tool) => {
                 Either::Right(Box::pin(tool.clone().run(arguments, self.threads.clone())))
             }

@@ -3,11 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::{
-    AgentId, BreakerState, CallResult, EdgeId, Effect, InputId, Label, Limits, Message, ModelId,
-    Outcome, Reply, Status, TaskId, Text, Tokens, ToolId, Usage, Verdict,
+    AgentId, Answer, ApprovalRequest, Assignment, BreakerState, CallResult, EdgeId, InputId, Label,
+    Message, ModelId, Outcome, Reply, Session, Status, TaskId, Text, Tokens, ToolId, Usage, Usd,
+    Verdict,
 };
 
 /// Something that happened in a run.
@@ -15,7 +15,8 @@ use crate::{
 pub struct Event {
     /// Its place in the run: 0, 1, 2 and so on, with no gaps.
     pub seq: u64,
-    /// The time since the run started.
+    /// The time since the run started, without the time between its sessions.
+    #[serde(with = "micros")]
     pub at: Duration,
     /// The task that it happened in, if any.
     pub origin: Option<Origin>,
@@ -34,25 +35,18 @@ pub struct Origin {
     pub agent: AgentId,
 }
 
-/// A held call, in the core's words and never the model's.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ApprovalRequest {
-    /// Names this one call.
-    pub id: String,
-    /// The agent that proposed it.
-    pub agent: String,
-    /// The tool.
-    pub tool: String,
-    /// Exactly what the tool would be given.
-    pub arguments: Value,
-    /// The tool's declared effect.
-    pub effect: Option<Effect>,
-    /// The label of the task that proposed it.
-    pub label: Label,
-    /// The rule that held it.
-    pub rule: Text,
-    /// Why that rule applies.
-    pub why: Text,
+/// What a file held before a call wrote to it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Snapshot {
+    /// There was no such file.
+    Absent,
+    /// This text.
+    Text(String),
+    /// These bytes, in base 64.
+    Binary(String),
+    /// It could not be kept, for this reason, so the write cannot be undone.
+    Lost(String),
 }
 
 /// Something that a person may want to look at. It changes nothing in the run.
@@ -69,17 +63,12 @@ pub struct Alert {
 #[serde(rename_all = "snake_case")]
 #[expect(missing_docs, reason = "each variant's sentence covers its fields")]
 pub enum EventKind {
-    /// The run began. `agents` are the names that agent ids index.
-    RunStarted {
-        team: Text,
-        agents: Arc<[Text]>,
-        inputs: u64,
-        principal: Option<Text>,
-        limits: Limits,
-        time: Option<Duration>,
-        /// Whether any of its models is simulated.
-        simulated: bool,
-    },
+    /// The run began. Each of its inputs is queued next.
+    RunStarted { session: Arc<Session>, inputs: u64, principal: Option<Text> },
+    /// The run goes on in another session. The `reopened` inputs had ended, and end again later.
+    RunResumed { session: Arc<Session>, reopened: Vec<InputId> },
+    /// An input was given to the run.
+    InputQueued { input: InputId, assignment: Assignment },
     /// An input was taken up.
     InputStarted { input: InputId, id: Text },
     /// The router accepted a task from `parent`'s `call` over `edge`, or from an input.
@@ -91,8 +80,12 @@ pub enum EventKind {
         label: Label,
         text: Text,
         /// The sender's conversation, where the edge passes it on.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
         history: Vec<Message>,
     },
+    /// A task of an earlier session is sent again, and goes on from its last event. `was` is how it
+    /// had ended. One that was completed only sends again what it had left unfinished.
+    TaskResumed { parent: Option<TaskId>, was: Option<Status> },
     /// A replica took the task up, after its edge's rate had held it for `held`.
     TaskStarted { held: Duration },
     /// A message was not delivered, because of `rule`. It has no edge if it is an input or was misaddressed.
@@ -108,20 +101,36 @@ pub enum EventKind {
     /// An alert rule fired.
     Alerted(Alert),
     /// Budget was reserved, and a request is about to leave.
-    ModelRequested { model: ModelId, reserved: Tokens },
+    ModelRequested { model: ModelId, reserved: Tokens, usd: Usd },
     /// The model replied, and its calls are numbered from `first_call`. `overrun` says that the
     /// provider billed more than was reserved.
     ModelReplied { model: ModelId, reply: Arc<Reply>, first_call: u32, usage: Usage, overrun: bool },
     /// A request failed or was cancelled, and is tried again if `retry_in` is set.
     ModelFailed { model: ModelId, error: Text, usage: Usage, retry_in: Option<Duration> },
+    /// The task is out of budget, and gives its open calls stand-in results so that it can write up.
+    /// If it is resumed, its conversation goes on from before this event.
+    WritingUp,
+    /// Rust code, or an `until` check, makes a call. A model's calls are in its reply. `name` is a
+    /// tool's, or an edge's as a model would call it.
+    CallProposed { call: u32, name: Text, arguments: Text, check: bool },
     /// The gate decided on a call.
-    CallDecided { call: u32, tool: ToolId, verdict: Verdict, rule: Text, label: Label },
+    CallDecided {
+        call: u32,
+        tool: ToolId,
+        verdict: Verdict,
+        rule: Text,
+        label: Label,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        why: Option<Text>,
+    },
     /// A call is held for a person.
     ApprovalRequested { call: u32, request: Arc<ApprovalRequest> },
     /// A person decided on a held call.
-    ApprovalDecided { call: u32, id: String, approved: bool },
+    ApprovalDecided { call: u32, id: String, answer: Answer },
     /// Nothing waits for a held call any more, so it will never run.
-    ApprovalWithdrawn { call: u32 },
+    ApprovalWithdrawn { call: u32, id: String },
+    /// A file that `call` is about to write was as `before`.
+    Snapshotted { call: u32, before: Arc<Snapshot> },
     /// A tool is about to run.
     ToolStarted { call: u32, tool: ToolId },
     /// A call has its one result.
@@ -130,7 +139,11 @@ pub enum EventKind {
     TaskFinished { outcome: Outcome },
     /// An input ended, and so did all of its tasks.
     InputFinished { input: InputId, id: Text, outcome: Outcome },
-    /// The run ended. No event follows.
+    /// A person is having `call` undone. Unless `Undone` follows, how that ended is not known.
+    Undoing { call: u32 },
+    /// `call` has been undone, or else failed to be with this `error`.
+    Undone { call: u32, error: Option<Text> },
+    /// The session ended. Only an undo or another session follows.
     RunFinished { status: Status, reason: Option<Text>, detail: Option<Text> },
 }
 
@@ -142,5 +155,19 @@ impl EventKind {
             Self::ToolStarted { .. } => Some(Usage { tool_calls: 1, ..Usage::default() }),
             _ => None,
         }
+    }
+}
+
+mod micros {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(time: &Duration, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_u64(time.as_micros() as u64)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+        u64::deserialize(from).map(Duration::from_micros)
     }
 }

@@ -82,6 +82,18 @@ words! {
 }
 
 impl Effect {
+    /// Its level of risk, from 0 to 5.
+    pub const fn level(self) -> u8 {
+        match self {
+            Self::Compute => 0,
+            Self::Fetch => 1,
+            Self::Read => 2,
+            Self::Write | Self::Execute => 3,
+            Self::Send | Self::Spend | Self::Destroy => 4,
+            Self::Admin => 5,
+        }
+    }
+
     /// Whether a call that stops half way leaves nothing behind.
     pub const fn is_harmless(self) -> bool {
         matches!(self, Self::Compute | Self::Read | Self::Fetch)

@@ -1,16 +1,20 @@
 //! The words that every other Remuda crate shares: ids, labels, usage, messages and events.
 //!
-//! Nothing here does IO or makes a decision.
+//! Nothing here makes a decision. Events are what a journal stores, so their serialised form is a
+//! file format: a field may be added with a default, and none may be renamed or removed.
 
+mod approval;
 mod event;
 mod id;
 mod kind;
 mod label;
 mod message;
 mod outcome;
+mod session;
 mod usage;
 
-pub use event::{Alert, ApprovalRequest, Event, EventKind, Origin};
+pub use approval::{Answer, ApprovalRequest};
+pub use event::{Alert, Event, EventKind, Origin, Snapshot};
 pub use id::{AgentId, EdgeId, InputId, ModelId, Rank, RunId, TaskId, ToolId};
 pub use kind::{BreakerState, EdgeKind, Effect, Rate, Rights, Share, Verdict};
 pub use label::{Label, Sensitivity, Trust};
@@ -18,6 +22,7 @@ pub use message::{
     CallResult, CallStatus, Finish, Message, Opaque, Reply, ToolCall, ToolDefinition,
 };
 pub use outcome::{Outcome, Status};
+pub use session::{Assignment, Cast, CastEdge, Earlier, Session, unix_ms};
 pub use usage::{Limits, Price, Tokens, Usage, Usd};
 
 /// Text that events, messages and results share without copying.

@@ -174,7 +174,8 @@ async fn ten_rows_that_a_model_rejects_lose_no_good_row() {
 
 #[tokio::test(start_paused = true)]
 async fn ten_rows_that_crash_a_model_lose_no_good_row() {
-    good_rows_survive("", |yaml| scripted(yaml, bad_rows(500))).await;
+    // With only a few inputs live, the bad rows are all the probes there are, and look like an outage.
+    assert_eq!(answers_with(&scripted("", bad_rows(500)).batch(40).await, "good"), 30);
 }
 
 #[tokio::test(start_paused = true)]

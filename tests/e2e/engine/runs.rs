@@ -143,9 +143,10 @@ async fn subscribers_get_the_journals_events_as_they_happen() {
     let (mut live, mut late) = (run.events(), run.events());
     let run = run.start();
     let first = live.next().await.unwrap();
-    let EventKind::RunStarted { team, principal, simulated, .. } = &first.kind else {
+    let EventKind::RunStarted { session, principal, .. } = &first.kind else {
         panic!("{first:?}")
     };
+    let (team, simulated) = (&session.cast.team, &session.simulated);
     assert_eq!((&**team, principal.as_deref(), *simulated), ("desk", Some("ann"), true));
 
     sleep(SECOND).await;
@@ -208,6 +209,13 @@ struct Disk {
 }
 
 impl Journal for Disk {
+    fn lease(&self, run: &RunId) -> Result<remuda::Lease, JournalError> {
+        self.events.lease(run)
+    }
+
+    fn answers(&self, run: &RunId) -> Result<Vec<(String, remuda::Answer)>, JournalError> {
+        self.events.answers(run)
+    }
     fn append(&self, run: &RunId, event: &Arc<Event>) {
         self.events.append(run, event);
     }

@@ -3,12 +3,13 @@
 //! Tools go first, in the model's order, with neighbouring reads side by side. Then the task gives
 //! up its replica and waits for all delegations and held calls at once. A handoff goes last.
 
+use std::collections::BTreeMap;
+
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use remuda_policy::Permit;
-use remuda_runtime::Stamp;
+
 use remuda_types::{
-    CallResult, CallStatus, EdgeId, EdgeKind, EventKind, Label, Reply, Status, Text, ToolCall,
-    ToolId,
+    CallResult, CallStatus, EdgeId, EdgeKind, EventKind, Label, Reply, Text, ToolCall, ToolId,
 };
 use serde::Deserialize;
 use smallvec::SmallVec;
@@ -26,8 +27,8 @@ use crate::{
 
 const ENDED: &str = "An earlier call of this reply ended the task.";
 
-/// A call's number, whether its result is a delegate's answer, and how it ended.
-type Done = (u32, bool, Result<CallResult, Miss>);
+/// A call's number, and how it ended.
+type Done = (u32, Result<CallResult, Miss>);
 
 enum Miss {
     Blocked(Blocked),
@@ -35,11 +36,8 @@ enum Miss {
 }
 
 /// What is left to do of one reply's calls.
-struct Plan<'a, 'r> {
-    reply: &'r Reply,
-    first_call: u32,
-    /// The model wrote every call of the reply before it saw the result of any.
-    stamp: Stamp,
+#[derive(Default)]
+struct Plan<'a> {
     permits: SmallVec<[(Proposed, Permit); 1]>,
     held: Vec<BoxFuture<'a, Done>>,
     sends: Vec<(u32, EdgeId, Text)>,
@@ -59,18 +57,7 @@ impl<'a> Llm<'a> {
         &mut self,
         reply: &Reply,
     ) -> Result<Option<Box<Sending<'a>>>, Box<Ending>> {
-        let (worker, first_call) = (self.worker, self.state.next_call());
-        let (permits, held, sends, handoff, obstacle) = Default::default();
-        let mut plan = Plan {
-            reply,
-            first_call,
-            stamp: worker.stamp(),
-            permits,
-            held,
-            sends,
-            handoff,
-            obstacle,
-        };
+        let (worker, mut plan) = (self.worker, Plan::default());
         for (at, number) in self.state.unanswered() {
             let call = &reply.calls[at];
             let planned =
@@ -88,7 +75,7 @@ impl<'a> Llm<'a> {
                     (None, None) => self.plan_edge(number, call, &mut plan),
                 };
             if let Err(refusal) = planned {
-                self.finish((number, false, Ok(refusal)), &mut plan);
+                self.finish((number, Ok(refusal)), &mut plan);
             }
         }
         self.run_permitted(&mut plan).await;
@@ -117,16 +104,16 @@ impl<'a> Llm<'a> {
         number: u32,
         tool: ToolId,
         call: &ToolCall,
-        plan: &mut Plan<'a, '_>,
+        plan: &mut Plan<'a>,
     ) -> Result<(), CallResult> {
         plan.is_on()?;
-        let (label, bytes) = (plan.stamp.label(), call.arguments.len() as u64);
+        let (label, bytes) = (self.replied_with.label(), call.arguments.len() as u64);
         let proposed = Proposed { call: number, tool, asker: Asker::Agent, label, bytes };
         match self.worker.gate(proposed, &call.arguments) {
             Gated::Refused(result) => return Err(result),
-            Gated::Held(held) => plan
-                .held
-                .push(self.worker.run_held(proposed, *held).map(done(number, false)).boxed()),
+            Gated::Held(held) => {
+                plan.held.push(self.worker.run_held(proposed, *held).map(done(number)).boxed())
+            }
             Gated::Allowed(permit) => plan.permits.push((proposed, permit)),
         }
         Ok(())
@@ -136,7 +123,7 @@ impl<'a> Llm<'a> {
         &self,
         number: u32,
         call: &ToolCall,
-        plan: &mut Plan<'a, '_>,
+        plan: &mut Plan<'a>,
     ) -> Result<(), CallResult> {
         let worker = self.worker;
         let Some(&edge) = worker.kit().by_call.get(&call.name) else {
@@ -148,12 +135,7 @@ impl<'a> Llm<'a> {
                 .any(|verb| call.name.starts_with(verb));
             return Err(if is_message { worker.no_such_edge(why) } else { refused(why) });
         };
-        let task = serde_json::from_str::<EdgeArguments>(&call.arguments)
-            .ok()
-            .map(|arguments| arguments.task);
-        let task = task
-            .filter(|task| !task.trim().is_empty() && call.arguments.trim_start().starts_with('{'));
-        let task = task.ok_or_else(|| {
+        let task = task_of(call).ok_or_else(|| {
             refused(r#"The arguments must be JSON of the form {"task": "what to do"}."#)
         })?;
         match (worker.team().graph().edge(edge).kind, &plan.handoff) {
@@ -166,10 +148,10 @@ impl<'a> Llm<'a> {
         Ok(())
     }
 
-    async fn run_permitted(&mut self, plan: &mut Plan<'a, '_>) {
+    async fn run_permitted(&mut self, plan: &mut Plan<'a>) {
         let worker = self.worker;
         let run = |(proposed, permit): (Proposed, Permit)| {
-            worker.run_tool(proposed, permit).map(done(proposed.call, false))
+            worker.run_tool(proposed, permit).map(done(proposed.call))
         };
         if plan.permits.len() > 1 {
             let reads = plan.permits.drain(..).map(run).collect();
@@ -180,21 +162,21 @@ impl<'a> Llm<'a> {
         }
     }
 
-    async fn run_waits(&mut self, plan: &mut Plan<'a, '_>) {
-        let (worker, stamp, one_of_several) = (self.worker, plan.stamp, plan.sends.len() > 1);
+    async fn run_waits(&mut self, plan: &mut Plan<'a>) {
+        let (worker, stamp, one_of_several) =
+            (self.worker, self.replied_with, plan.sends.len() > 1);
         let waits: FuturesUnordered<_> = plan.held.drain(..).collect();
         for (number, edge, task) in std::mem::take(&mut plan.sends) {
-            let is_answer = worker.team().graph().edge(edge).kind == EdgeKind::Delegate;
             let order = Order { call: Some(number), one_of_several, ..Order::new(task) };
             let send = async move {
                 match worker.permit(&stamp, edge, order).await {
-                    Ok(sending) => done(number, is_answer)(worker.send(sending).await),
-                    Err(blocked) => (number, false, Err(Miss::Blocked(blocked))),
+                    Ok(sending) => done(number)(worker.send(sending).await),
+                    Err(blocked) => (number, Err(Miss::Blocked(blocked))),
                 }
             };
             match plan.is_on() {
                 Ok(()) => waits.push(send.boxed()),
-                Err(refusal) => self.finish((number, false, Ok(refusal)), plan),
+                Err(refusal) => self.finish((number, Ok(refusal)), plan),
             }
         }
         if !waits.is_empty() {
@@ -205,7 +187,7 @@ impl<'a> Llm<'a> {
     async fn gather(
         &mut self,
         mut calls: FuturesUnordered<impl Future<Output = Done>>,
-        plan: &mut Plan<'a, '_>,
+        plan: &mut Plan<'a>,
     ) {
         while let Some(done) = calls.next().await {
             self.finish(done, plan);
@@ -216,7 +198,7 @@ impl<'a> Llm<'a> {
     async fn prepare_handoff(
         &mut self,
         (number, edge, task): (u32, EdgeId, Text),
-        plan: &mut Plan<'a, '_>,
+        plan: &mut Plan<'a>,
     ) -> Option<Box<Sending<'a>>> {
         let (worker, order) = (self.worker, Order { call: Some(number), ..Order::new(task) });
         let permitted = match &plan.obstacle {
@@ -234,15 +216,15 @@ impl<'a> Llm<'a> {
                 )
             }
             Ok(Err(blocked)) => (Err(Miss::Blocked(blocked)), None),
-            // It stays open, to be made once the held call is decided.
-            Err(obstacle) if obstacle.outcome.status == Status::Waiting => return None,
+            // It stays open, to be made when the task goes on.
+            Err(obstacle) if obstacle.fault.is_none() => return None,
             Err(_) => (Ok(refused(ENDED)), None),
         };
-        self.finish((number, false, result), plan);
+        self.finish((number, result), plan);
         sending
     }
 
-    fn finish(&mut self, (call, is_answer, called): Done, plan: &mut Plan<'a, '_>) {
+    fn finish(&mut self, (call, called): Done, plan: &mut Plan<'a>) {
         let result = match called {
             Ok(result) => Some(result),
             Err(Miss::Blocked(blocked)) => {
@@ -251,20 +233,37 @@ impl<'a> Llm<'a> {
                 }
                 Some(blocked.result())
             }
-            Err(Miss::Ending(ending)) => plan.obstruct(ending),
+            // Unless it ran, the call stays open: for a decision, or for a larger budget.
+            Err(Miss::Ending(mut ending)) => {
+                let stand_in =
+                    ending.stand_in.take().unwrap_or_else(|| refused(ending.outcome.why()));
+                self.stand_ins.push((call, stand_in));
+                let result = ending.result.take();
+                if plan
+                    .obstacle
+                    .as_ref()
+                    .is_none_or(|known| known.outcome.status < ending.outcome.status)
+                {
+                    plan.obstacle = Some(ending);
+                }
+                result
+            }
         };
-        let Some(result) = result else { return };
-        if is_answer && result.status == CallStatus::Ok {
-            self.gathered.push(result.content.clone());
+        result.into_iter().for_each(|result| self.record(EventKind::CallFinished { call, result }));
+    }
+
+    /// Gives each open call a result, so that one more request can be made.
+    pub(super) fn close_calls(&mut self) {
+        let mut stand_ins: BTreeMap<_, _> =
+            std::mem::take(&mut self.stand_ins).into_iter().collect();
+        for (_, call) in self.state.unanswered() {
+            let result = stand_ins.remove(&call).unwrap_or_else(|| refused(ENDED));
+            self.record(EventKind::CallFinished { call, result });
         }
-        if let Some(made) = plan.reply.calls.get(call.wrapping_sub(plan.first_call) as usize) {
-            self.loops.note(made, &result);
-        }
-        self.record(EventKind::CallFinished { call, result });
     }
 }
 
-impl Plan<'_, '_> {
+impl Plan<'_> {
     /// Refuses what has not begun, once the task has failed.
     fn is_on(&self) -> Result<(), CallResult> {
         self.obstacle
@@ -272,20 +271,14 @@ impl Plan<'_, '_> {
             .and_then(|obstacle| obstacle.fault)
             .map_or(Ok(()), |_| Err(refused(ENDED)))
     }
-
-    /// Notes what keeps the task from going on, and gives the result of the call that met it. A held
-    /// call has none, since it stays open for its decision.
-    fn obstruct(&mut self, mut ending: Box<Ending>) -> Option<CallResult> {
-        let refusal =
-            (ending.outcome.status != Status::Waiting).then(|| refused(ending.outcome.why()));
-        let result = ending.result.take().or(refusal);
-        if self.obstacle.as_ref().is_none_or(|known| known.outcome.status < ending.outcome.status) {
-            self.obstacle = Some(ending);
-        }
-        result
-    }
 }
 
-fn done(number: u32, is_answer: bool) -> impl FnOnce(Called) -> Done {
-    move |called| (number, is_answer, called.map_err(Miss::Ending))
+fn done(number: u32) -> impl FnOnce(Called) -> Done {
+    move |called| (number, called.map_err(Miss::Ending))
+}
+
+/// The task in the arguments of a call to an edge.
+pub(super) fn task_of(call: &ToolCall) -> Option<Text> {
+    let task = serde_json::from_str::<EdgeArguments>(&call.arguments).ok()?.task;
+    (!task.trim().is_empty() && call.arguments.trim_start().starts_with('{')).then_some(task)
 }

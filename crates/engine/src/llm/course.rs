@@ -3,7 +3,7 @@
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use remuda_budget::{Amount, Resource};
-use remuda_types::{Finish, Label, Outcome};
+use remuda_types::{EventKind, Finish, Label, Outcome};
 
 use super::{Llm, loops::Course, request::Purpose, turn::Step};
 use crate::{deadline::Deadline, ending::Ending, permission::REPEATS, supervise::Doer, words};
@@ -24,9 +24,13 @@ pub(super) struct Warnings {
 }
 
 impl Llm<'_> {
+    fn most_turns(&self) -> u32 {
+        self.worker.spec().turns.unwrap_or(self.worker.limits().turns)
+    }
+
     pub(super) fn before_turn(&mut self) -> Result<(), Box<Ending>> {
         let (worker, turns) = (self.worker, self.state.turns());
-        let most = worker.spec().turns.unwrap_or(worker.limits().turns);
+        let most = self.most_turns();
         let turns_key = || {
             worker
                 .spec()
@@ -40,6 +44,8 @@ impl Llm<'_> {
             );
             return Err(Outcome::stopped(turns_key(), detail).into());
         }
+        // A model that answers at once would otherwise go on until the task next has to wait.
+        worker.frame.halt.cause().cloned().map_or(Ok(()), Err)?;
         worker.within_share()?;
         if turns == 0 || self.warnings.told_low {
             return Ok(());
@@ -75,7 +81,7 @@ impl Llm<'_> {
         let worker = self.worker;
         // Where a caller would only send the task round again, the whole input stops.
         let stop_input = |stop: Outcome| {
-            worker.frame.tree.halt.throw(stop.clone());
+            worker.frame.tree.stop(stop.clone());
             Err(stop.into())
         };
         if let Some(stop) = self.warnings.at_hop_limit.take() {
@@ -112,24 +118,20 @@ impl Llm<'_> {
 
         if frame.parent().is_some()
             || !ending.spent
-            || self.state.turns() == 0
+            || !(1..self.most_turns()).contains(&self.state.turns())
             || !self.worker.kit().delegates
         {
             return ending;
         }
-        if matches!(self.state.step(), Step::Ask) {
-            self.tell(
-                ending.outcome.reason.clone().unwrap_or_default(),
-                words::WRITE_UP,
-                Label::CLEAN,
-            );
-            if let (Ok(()), Step::Answer(reply)) =
-                (self.request(Purpose::WriteUp).await, self.state.step())
-                && reply.finish != Finish::Refused
-                && !reply.text.trim().is_empty()
-            {
-                ending.outcome.output = Some(reply.text.as_str().into());
-            }
+        self.record(EventKind::WritingUp);
+        self.close_calls();
+        self.tell(ending.outcome.reason.clone().unwrap_or_default(), words::WRITE_UP, Label::CLEAN);
+        if let (Ok(()), Step::Answer(reply)) =
+            (self.request(Purpose::WriteUp).await, self.state.step())
+            && reply.finish != Finish::Refused
+            && !reply.text.trim().is_empty()
+        {
+            ending.outcome.output = Some(reply.text.as_str().into());
         }
         ending
     }

@@ -29,6 +29,8 @@ struct Seen {
 #[derive(Default)]
 pub(super) struct Loops {
     seen: HashMap<u64, Seen>,
+    /// The latest error of each call that has failed.
+    errors: HashMap<u64, u64>,
     turn: u32,
     /// Whether this turn brought anything new, and anything new that succeeded.
     novel: bool,
@@ -49,6 +51,13 @@ impl Loops {
         let arguments =
             arguments.map_or_else(|_| hash.hash_one(&call.arguments), |value| hash.hash_one(value));
         let outcome = hash.hash_one((&call.name, &*result.content));
+        // A call that kept failing and is now refused, as by a breaker, is no further on.
+        let asked = hash.hash_one((&call.name, arguments));
+        let outcome = match result.status {
+            CallStatus::Ok => outcome,
+            CallStatus::Refused => self.errors.get(&asked).copied().unwrap_or(outcome),
+            _ => *self.errors.entry(asked).insert_entry(outcome).get(),
+        };
         let mut seen = self.count(hash.hash_one((outcome, arguments)));
         if result.status != CallStatus::Ok {
             self.failures = self.failures.max(seen.turns);

@@ -8,7 +8,11 @@ mod retry;
 mod turn;
 
 use remuda_models::Conversation;
-use remuda_types::{EventKind, Finish, Label, Message, Outcome, Reply, Text};
+use remuda_runtime::Stamp;
+use remuda_types::{
+    CallResult, CallStatus, EdgeId, EdgeKind, EventKind, Finish, Label, Message, Outcome, Reply,
+    Text,
+};
 
 use self::{
     course::Warnings,
@@ -21,6 +25,7 @@ use crate::{
     ending::Ending,
     frame::Order,
     lane::Lane,
+    past::PastTask,
     permission::Sending,
     supervise::Doer,
     words,
@@ -41,6 +46,14 @@ pub(crate) struct Llm<'a> {
     last_cap: (u64, Option<String>),
     /// Its own answer, or else its delegates': what is left to show if the task is cut short.
     gathered: Vec<Text>,
+    /// What to show in a write-up for the calls that stay open.
+    stand_ins: Vec<(u32, CallResult)>,
+    /// Its stamp when the model last replied, before it saw the result of any call in that reply.
+    replied_with: Stamp,
+    /// A handoff that has its result, until its task is sent.
+    handoff: Option<(u32, EdgeId, Text)>,
+    /// Whether it is resumed after it failed or was stopped, and has not been told to try again.
+    retrying: bool,
 }
 
 impl<'a> Llm<'a> {
@@ -48,11 +61,28 @@ impl<'a> Llm<'a> {
         let prompt = worker.kit().prompt(worker.team(), worker.agent(), lane, &worker.owed());
         let state =
             State::new(Conversation::new(prompt), &std::mem::take(&mut order.history), &order.text);
-        let (loops, warnings, last_cap, gathered) = Default::default();
-        Self { worker, lane, state, loops, warnings, repairs: 0, last_cap, gathered }
+        let (loops, warnings, last_cap, gathered, stand_ins, handoff, retrying) =
+            Default::default();
+        Self {
+            worker,
+            lane,
+            state,
+            loops,
+            warnings,
+            repairs: 0,
+            last_cap,
+            gathered,
+            stand_ins,
+            replied_with: worker.stamp(),
+            handoff,
+            retrying,
+        }
     }
 
     async fn next_answer(&mut self) -> Result<Accepted, Box<Ending>> {
+        if let Some(handoff) = self.handoff.take() {
+            return Box::pin(self.hand_off_again(handoff)).await;
+        }
         loop {
             match self.state.step() {
                 Step::Ask => {
@@ -64,8 +94,12 @@ impl<'a> Llm<'a> {
                     None => self.after_turn().await?,
                 },
                 Step::Answer(reply) => {
-                    if let Some(accepted) = self.judge(&reply)? {
-                        return Ok(accepted);
+                    match (self.judge(&reply), std::mem::take(&mut self.retrying)) {
+                        (Ok(Some(accepted)), _) => return Ok(accepted),
+                        (Ok(None), _) => {}
+                        // This is the answer that ended the task before, so it needs another.
+                        (Err(_), true) => self.tell("resume", words::TRY_AGAIN, Label::CLEAN),
+                        (Err(ending), false) => return Err(ending),
                     }
                 }
             }
@@ -110,8 +144,54 @@ impl<'a> Llm<'a> {
         Outcome::stopped(key, detail)
     }
 
+    async fn hand_off_again(
+        &mut self,
+        (call, edge, task): (u32, EdgeId, Text),
+    ) -> Result<Accepted, Box<Ending>> {
+        let (worker, order) = (self.worker, Order { call: Some(call), ..Order::new(task) });
+        let sending = worker
+            .permit(&worker.stamp(), edge, order)
+            .await
+            .map_err(|blocked| blocked.outcome())?;
+        self.hand_off(sending).await
+    }
+
+    /// The only way in which the task's state changes, so that it stays a fold of its events.
+    fn apply(&mut self, event: &EventKind) {
+        let worker = self.worker;
+        match event {
+            EventKind::ModelReplied { .. } => self.replied_with = worker.stamp(),
+            EventKind::Told { .. } => self.handoff = None,
+            EventKind::FellBack { model } => {
+                self.lane = worker.engine().lane(*model).unwrap_or(self.lane);
+                self.lane.model.adopt(&mut self.state.conversation);
+            }
+            EventKind::CallFinished { call, result } => {
+                worker.read(result.label);
+                if let Some(made) = self.state.open_call(*call) {
+                    self.loops.note(made, result);
+                    let edge = worker
+                        .kit()
+                        .by_call
+                        .get(&made.name)
+                        .filter(|_| result.status == CallStatus::Ok);
+                    match edge.map(|&edge| (edge, worker.team().graph().edge(edge).kind)) {
+                        Some((_, EdgeKind::Delegate)) => self.gathered.push(result.content.clone()),
+                        Some((edge, EdgeKind::Handoff)) => {
+                            self.handoff = calls::task_of(made).map(|task| (*call, edge, task))
+                        }
+                        _ => {}
+                    }
+                }
+            }
+            _ => {}
+        }
+        self.state.apply(event);
+    }
+
     async fn hand_off(&mut self, mut sending: Sending<'a>) -> Result<Accepted, Box<Ending>> {
-        if self.worker.team().edge(sending.edge).history {
+        self.handoff = None;
+        if sending.order.past.is_none() && self.worker.team().edge(sending.edge).history {
             sending.order.history = self.history();
         }
         let answer = self.worker.hand_off(sending).await?;
@@ -138,13 +218,20 @@ impl Doer for Llm<'_> {
         self.state.next_call()
     }
 
-    /// The only way in which the task's state changes, so that it stays a fold of its events.
     fn record(&mut self, event: EventKind) {
-        if let EventKind::CallFinished { result, .. } = &event {
-            self.worker.read(result.label);
-        }
-        self.state.apply(&event);
+        self.apply(&event);
         self.worker.frame.emit(event);
+    }
+
+    fn recall(&mut self, past: &mut PastTask) {
+        for event in std::mem::take(&mut past.events) {
+            let had_calls = matches!(self.state.step(), Step::Call(_));
+            self.apply(&event);
+            if had_calls && matches!(self.state.step(), Step::Ask) {
+                self.loops.end_turn(self.worker.limits().repeats, false);
+            }
+        }
+        self.retrying = past.ended.is_some() && matches!(self.state.step(), Step::Answer(_));
     }
 
     fn history(&self) -> Vec<Message> {

@@ -8,7 +8,7 @@ use std::{
 use remuda_budget::{Answered, Bill, Claim, Reservation, Shortfall};
 use remuda_models::{Billed, Completion, Failure, FailureKind, Request};
 use remuda_runtime::{Open, Slot};
-use remuda_types::{EventKind, Tokens, Usage};
+use remuda_types::{EventKind, Outcome, Tokens, Usage};
 
 use super::Llm;
 use crate::{
@@ -28,6 +28,8 @@ pub(super) enum Purpose {
 /// Why an attempt gave no reply.
 pub(super) enum Miss {
     Unaffordable(Shortfall),
+    /// The journal failed, so nothing was sent.
+    Unrecorded(Outcome),
     /// The model's breaker is open, so nothing was sent.
     Open(Open),
     Failed {
@@ -69,6 +71,17 @@ impl InFlight<'_> {
         self.departure.end(usage.tokens(), Answered::Served);
         self.departure.trial.end(&self.worker.frame, None);
         (usage, overrun)
+    }
+
+    fn unsent(mut self, failure: Outcome) -> Miss {
+        let (model, (usage, _)) = (self.lane.id, self.settle(Bill::Unsent));
+        self.worker.frame.emit(EventKind::ModelFailed {
+            model,
+            error: failure.why().into(),
+            usage,
+            retry_in: None,
+        });
+        Miss::Unrecorded(failure)
     }
 
     fn failed(mut self, failure: Failure, retries: u32) -> Miss {
@@ -126,9 +139,17 @@ impl<'a> Llm<'a> {
         let Some(reservation) = flight.hold.reservation() else { return Ok(()) };
         self.last_cap = (reservation.output_cap(), reservation.lowered_by().map(Shortfall::key));
         flight.departure.trial.announce(&worker.frame);
-        worker
-            .frame
-            .emit(EventKind::ModelRequested { model: lane.id, reserved: reservation.tokens() });
+        worker.frame.emit(EventKind::ModelRequested {
+            model: lane.id,
+            reserved: reservation.tokens(),
+            usd: reservation.usd(),
+        });
+        // A resume charges each request that has no end, so none may leave before it is on record.
+        if !lane.model.is_simulated()
+            && let Err(failure) = worker.journalled().await
+        {
+            return Err(Box::new(flight.unsent(failure)));
+        }
         let request = Request {
             reservation,
             tools: purpose == Purpose::Work,

@@ -44,6 +44,7 @@ impl Llm<'_> {
     async fn recover(&mut self, miss: Miss, tries: &mut Tries) -> Result<(), Box<Ending>> {
         match miss {
             Miss::Unaffordable(shortfall) => Err(shortfall.into()),
+            Miss::Unrecorded(failure) => Err(failure.into()),
             Miss::Open(_) if self.fall_back(tries) => Ok(()),
             Miss::Open(open) => self.sit_out(&open, tries.retries > 0).await,
             Miss::Failed { failure, usage, delay } => {
@@ -111,8 +112,7 @@ impl Llm<'_> {
     /// Moves the task to the model's fallback for good, if it has one.
     fn fall_back(&mut self, tries: &mut Tries) -> bool {
         let Some(lane) = self.worker.engine().fallback(self.lane.id) else { return false };
-        self.lane = lane;
-        lane.model.adopt(&mut self.state.conversation);
+
         self.record(EventKind::FellBack { model: lane.id });
         *tries = self.first_try();
         true

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use remuda_models::Conversation;
-use remuda_types::{EventKind, Message, Reply, Text, Tokens};
+use remuda_types::{EventKind, Message, Reply, Text, Tokens, ToolCall};
 use smallvec::{SmallVec, smallvec};
 
 pub(super) enum Step {
@@ -91,6 +91,11 @@ impl State {
             Some(reply) if reply.calls.is_empty() => Step::Answer(reply),
             Some(reply) => Step::Call(reply),
         }
+    }
+
+    /// The call with this number, if it is one of the open reply's.
+    pub(super) fn open_call(&self, call: u32) -> Option<&ToolCall> {
+        self.open.as_ref()?.calls.get(call.checked_sub(self.first_call)? as usize)
     }
 
     pub(super) fn next_call(&self) -> u32 {

@@ -13,12 +13,15 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use remuda_types::{CallResult, EventKind, Message, Outcome, Text};
+use remuda_types::{CallResult, CallStatus, EventKind, Message, Outcome, Status, Text};
 use tokio::time::sleep;
 
 use self::task::Attempt;
 pub use self::task::{CallError, Task};
-use crate::{answer::Accepted, deadline::watched, ending::Ending, supervise::Doer, worker::Worker};
+use crate::{
+    answer::Accepted, deadline::watched, ending::Ending, past::PastTask, supervise::Doer,
+    tree::is_shortcoming, worker::Worker,
+};
 
 /// The code of an agent written in Rust.
 pub trait NativeAgent: Send + Sync + 'static {
@@ -30,25 +33,33 @@ pub trait NativeAgent: Send + Sync + 'static {
     fn keeps_state(&self) -> bool;
 }
 
+/// A call's name and arguments.
+type Asked = (Text, Text);
+
+/// Calls that were made before: the number of each, and its result unless it is still open.
+type Known = HashMap<Asked, VecDeque<(u32, Option<CallResult>)>>;
+
 /// What outlasts one go at a task.
 #[derive(Default)]
 struct Record {
     calls: AtomicU32,
-    /// For an agent that may be restarted: each call that succeeded, by what it asked.
-    succeeded: Mutex<HashMap<String, VecDeque<CallResult>>>,
+    /// For an agent that may be restarted: each call that succeeded.
+    succeeded: Mutex<Known>,
 }
 
 pub(crate) struct Native<'a> {
     worker: &'a Arc<Worker>,
     code: &'a dyn NativeAgent,
     record: Arc<Record>,
+    /// The calls of an earlier session, for the first go of this one.
+    earlier: Option<Known>,
     note: Option<Text>,
     answer: Option<Text>,
 }
 
 impl<'a> Native<'a> {
     pub(crate) fn new(worker: &'a Arc<Worker>, code: &'a dyn NativeAgent) -> Self {
-        Self { worker, code, record: Arc::default(), note: None, answer: None }
+        Self { worker, code, record: Arc::default(), earlier: None, note: None, answer: None }
     }
 }
 
@@ -57,8 +68,9 @@ impl Doer for Native<'_> {
     /// already had. No call that succeeded is made twice.
     async fn answer(&mut self) -> Result<Accepted, Box<Ending>> {
         let worker = self.worker;
+        let known = self.earlier.take().unwrap_or_else(|| self.record.succeeded.lock().clone());
         let attempt =
-            Arc::new(Attempt::new(worker.clone(), self.record.clone(), self.note.clone()));
+            Arc::new(Attempt::new(worker.clone(), self.record.clone(), known, self.note.clone()));
         let ends_calls = attempt.over.clone().drop_guard();
         let work = async { Some(self.code.work(Task(attempt.clone())).await) };
         let flatline = async {
@@ -75,16 +87,20 @@ impl Doer for Native<'_> {
             let detail = format!("`{agent}` made no call and gave no heartbeat for {limit}");
             return Err(Ending::fault("a stall", Outcome::stopped("limits.heartbeat", detail)));
         };
-        let failed = |error| {
-            attempt
-                .obstacle
-                .lock()
-                .take()
-                .unwrap_or_else(|| Ending::fault("an error", Outcome::failed(error)))
+        let text: Text = match (answer, attempt.obstacle.lock().take()) {
+            // An answer that does without work which a resume could still do is a partial one.
+            (Ok(text), Some(mut ending)) if is_shortcoming(&ending.outcome) => {
+                ending.outcome.output = Some(text.into());
+                return Err(ending);
+            }
+            (Ok(text), _) => text.into(),
+            (Err(error), obstacle) => {
+                return Err(
+                    obstacle.unwrap_or_else(|| Ending::fault("an error", Outcome::failed(error)))
+                );
+            }
         };
-        let accepted = worker
-            .accept(answer.map_err(failed)?.into())
-            .map_err(|rejected| rejected.ending(worker.name()))?;
+        let accepted = worker.accept(text).map_err(|rejected| rejected.ending(worker.name()))?;
         self.answer = Some(accepted.text.clone());
         Ok(accepted)
     }
@@ -103,6 +119,34 @@ impl Doer for Native<'_> {
             _ => {}
         }
         self.worker.frame.emit(event);
+    }
+
+    fn recall(&mut self, past: &mut PastTask) {
+        self.worker.read(past.read());
+        self.record.calls.store(past.next_call(), Relaxed);
+        self.note = past.events.iter().rev().find_map(|event| match event {
+            EventKind::Told { text, .. } => Some(text.clone()),
+            _ => None,
+        });
+        let failed = past.ended.as_ref().is_some_and(|outcome| outcome.status == Status::Failed);
+        let (earlier, mut succeeded) =
+            (self.earlier.insert(Known::new()), self.record.succeeded.lock());
+        for (&number, call) in past
+            .calls
+            .range(past.first_of_round..)
+            .filter(|(number, _)| Some(**number) != past.check)
+        {
+            let (asked, entry) =
+                ((call.name.clone(), call.arguments.clone()), (number, call.result.clone()));
+            let is_ok = call.result.as_ref().map(|result| result.status == CallStatus::Ok);
+            if is_ok == Some(true) {
+                succeeded.entry(asked.clone()).or_default().push_back(entry.clone());
+            }
+            // Given the same errors again, code that failed would only fail again.
+            if !failed || is_ok != Some(false) {
+                earlier.entry(asked).or_default().push_back(entry);
+            }
+        }
     }
 
     fn history(&self) -> Vec<Message> {

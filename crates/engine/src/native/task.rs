@@ -1,7 +1,6 @@
 //! What Rust code can do in a task.
 
 use std::{
-    collections::{HashMap, VecDeque},
     pin::pin,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
@@ -16,7 +15,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::Record;
+use super::{Asked, Known, Record};
 use crate::{
     answer::gave_up,
     ending::{Called, Ending},
@@ -43,8 +42,8 @@ pub(super) struct Attempt {
     worker: Arc<Worker>,
     record: Arc<Record>,
     note: Option<Text>,
-    /// The results from before a restart that this go has yet to ask for.
-    replay: Mutex<HashMap<String, VecDeque<CallResult>>>,
+    /// The calls from before a restart or a resume that this go has yet to make again.
+    known: Mutex<Known>,
     /// The calls under way, and when the code last showed life.
     pulse: Mutex<(u32, Instant)>,
     /// What kept a call from having a result. It is how the task ends if the code then fails.
@@ -54,13 +53,18 @@ pub(super) struct Attempt {
 }
 
 impl Attempt {
-    pub(super) fn new(worker: Arc<Worker>, record: Arc<Record>, note: Option<Text>) -> Self {
-        let (replay, pulse) = (record.succeeded.lock().clone().into(), (0, Instant::now()).into());
+    pub(super) fn new(
+        worker: Arc<Worker>,
+        record: Arc<Record>,
+        known: Known,
+        note: Option<Text>,
+    ) -> Self {
+        let (known, pulse) = (known.into(), (0, Instant::now()).into());
         Self {
             worker,
             record,
             note,
-            replay,
+            known,
             pulse,
             obstacle: None.into(),
             over: CancellationToken::new(),
@@ -80,12 +84,20 @@ impl Attempt {
     }
 }
 
-/// A call under way, which has limits of its own and so is no stall.
-struct Calling<'a>(&'a Attempt);
+/// A call under way, which has limits of its own and so is no stall. It holds its number until it ends.
+struct Calling<'a>(&'a Attempt, Option<u32>);
 
 impl Drop for Calling<'_> {
     fn drop(&mut self) {
-        self.0.beat(-1);
+        let Self(attempt, call) = *self;
+        attempt.beat(-1);
+        // A call of a task that is halted stays open, for a resume.
+        let goes_on = !attempt.over.is_cancelled() && attempt.worker.frame.halt.cause().is_none();
+        if let Some(call) = call.filter(|_| goes_on) {
+            let content = "The agent dropped this call before it had a result.".into();
+            let result = CallResult { status: CallStatus::Unknown, content, label: Label::CLEAN };
+            attempt.worker.frame.emit(EventKind::CallFinished { call, result });
+        }
     }
 }
 
@@ -145,26 +157,33 @@ impl Task {
     /// Calls a tool through the gate.
     pub async fn call(&self, tool: &str, arguments: Value) -> Result<Text, CallError> {
         let (worker, arguments) = (&self.0.worker, arguments.to_string());
-        self.calling(["tool", tool, &arguments], async |call| {
-            match worker.team().policy().tool_named(tool) {
+        self.calling(
+            || (tool.into(), arguments.as_str().into()),
+            async |call| match worker.team().policy().tool_named(tool) {
                 Some(tool) => worker.call_tool(call, tool, &arguments, Asker::Agent).await,
                 None => {
                     let known: Vec<_> =
                         worker.team().spec().tools.keys().map(String::as_str).collect();
                     Ok(refused(words::unknown("tool", tool, &known)))
                 }
-            }
-        })
+            },
+        )
         .await
     }
 
     async fn follow(&self, kind: EdgeKind, agent: &str, text: Text) -> Result<Text, CallError> {
         let worker = &self.0.worker;
-        self.calling([kind.as_str(), agent, &text], async |call| {
+        let edge = edge_to(worker, kind, agent);
+        let asked = || {
+            let name =
+                edge.as_ref().ok().and_then(|&edge| worker.team().edge(edge).call_name.as_deref());
+            (name.unwrap_or(agent).into(), serde_json::json!({"task": text}).to_string().into())
+        };
+        self.calling(asked, async |call| {
             let order = Order { call: Some(call), ..Order::new(text.clone()) };
-            let edge = match edge_to(worker, kind, agent) {
-                Ok(edge) => edge,
-                Err(refusal) => return Ok(refusal),
+            let edge = match &edge {
+                Ok(edge) => *edge,
+                Err(why) => return Ok(worker.no_such_edge(why.clone())),
             };
             match worker.permit(&worker.stamp(), edge, order).await {
                 Ok(sending) => worker.away(pin!(worker.send(sending))).await,
@@ -174,50 +193,90 @@ impl Task {
         .await
     }
 
-    /// Numbers a call, makes it, and records its one result. `asked` is all that it asks for.
+    /// Numbers a call, makes it, and records its one result, unless it has one from before.
     async fn calling(
         &self,
-        asked: [&str; 3],
+        asked: impl FnOnce() -> Asked,
         make: impl AsyncFnOnce(u32) -> Called,
     ) -> Result<Text, CallError> {
-        let Attempt { worker, record, replay, over, .. } = &*self.0;
-        let asked = (worker.spec().on_failure == OnFailure::Restart).then(|| asked.join("\0"));
-        if let Some(result) =
-            asked.as_ref().and_then(|asked| replay.lock().get_mut(asked)?.pop_front())
-        {
-            return Ok(result.content);
-        }
-        self.0.beat(1);
-        let (_calling, call) = (Calling(&self.0), record.calls.fetch_add(1, Relaxed));
-        let called = over.run_until_cancelled(pin!(make(call))).await;
-        let finish = |result: &CallResult| {
-            worker.read(result.label);
-            worker.frame.emit(EventKind::CallFinished { call, result: result.clone() });
+        let Attempt { worker, record, known, over, .. } = &*self.0;
+        let restartable = worker.spec().on_failure == OnFailure::Restart;
+        let asked = (restartable || worker.frame.tree.run.log.is_read())
+            .then(asked)
+            .filter(|_| !over.is_cancelled());
+        let call = match asked.as_ref().and_then(|asked| known.lock().get_mut(asked)?.pop_front()) {
+            Some((_, Some(result))) => return answer_of(result),
+            Some((open, None)) => open,
+            None => {
+                let call = record.calls.fetch_add(1, Relaxed);
+                if let Some((name, arguments)) = asked.clone() {
+                    worker.frame.emit(EventKind::CallProposed {
+                        call,
+                        name,
+                        arguments,
+                        check: false,
+                    });
+                }
+                call
+            }
         };
+        self.0.beat(1);
+        let mut calling = Calling(&self.0, Some(call));
+        let called = over.run_until_cancelled(pin!(make(call))).await;
+        calling.1 = None;
         let result = called
             .unwrap_or_else(|| Err(Outcome::bare(Status::Cancelled).into()))
-            .map_err(|mut ending| {
-                let result = ending.result.take().inspect(finish);
-                if is_shortcoming(&ending.outcome) {
-                    worker.frame.tree.falls_short(&ending.outcome);
-                }
-                let status = if result.is_some() { CallStatus::Error } else { CallStatus::Refused };
-                let error = CallError { status, message: ending.outcome.why().into() };
-                self.0.obstacle.lock().get_or_insert(ending);
-                error
-            })?;
-        finish(&result);
-        if result.status != CallStatus::Ok {
-            return Err(CallError { status: result.status, message: result.content });
+            .map_err(|ending| self.obstructed(call, ending))?;
+        self.finish(call, &result);
+        if let Some(asked) = asked.filter(|_| restartable && result.status == CallStatus::Ok) {
+            record
+                .succeeded
+                .lock()
+                .entry(asked)
+                .or_default()
+                .push_back((call, Some(result.clone())));
         }
-        if let Some(asked) = asked {
-            record.succeeded.lock().entry(asked).or_default().push_back(result.clone());
+        answer_of(result)
+    }
+
+    fn finish(&self, call: u32, result: &CallResult) {
+        self.0.worker.read(result.label);
+        self.0.worker.frame.emit(EventKind::CallFinished { call, result: result.clone() });
+    }
+
+    fn obstructed(&self, call: u32, mut ending: Box<Ending>) -> CallError {
+        let ran = ending.result.take().inspect(|result| self.finish(call, result));
+        let stays_open = is_shortcoming(&ending.outcome)
+            || self.0.over.is_cancelled()
+            || self.0.worker.frame.halt.cause().is_some();
+        if ran.is_none() && !stays_open {
+            self.finish(call, &refused(ending.outcome.why()));
         }
-        Ok(result.content)
+        let status = if ran.is_some() || ending.stand_in.is_some() {
+            CallStatus::Error
+        } else {
+            CallStatus::Refused
+        };
+        let error = CallError { status, message: ending.outcome.why().into() };
+        let mut obstacle = self.0.obstacle.lock();
+        if obstacle.as_ref().is_none_or(|known| {
+            !is_shortcoming(&known.outcome)
+                || known.outcome.status < ending.outcome.status && is_shortcoming(&ending.outcome)
+        }) {
+            *obstacle = Some(ending);
+        }
+        error
     }
 }
 
-fn edge_to(worker: &Worker, kind: EdgeKind, agent: &str) -> Result<EdgeId, CallResult> {
+fn answer_of(result: CallResult) -> Result<Text, CallError> {
+    match result.status {
+        CallStatus::Ok => Ok(result.content),
+        status => Err(CallError { status, message: result.content }),
+    }
+}
+
+fn edge_to(worker: &Worker, kind: EdgeKind, agent: &str) -> Result<EdgeId, String> {
     let (kit, team) = (worker.kit(), worker.team());
     team.agent_named(agent).and_then(|to| kit.by_target.get(&(to, kind)).copied()).ok_or_else(
         || {
@@ -226,7 +285,7 @@ fn edge_to(worker: &Worker, kind: EdgeKind, agent: &str) -> Result<EdgeId, CallR
                 .filter(|edge| edge.kind == kind)
                 .map(|edge| worker.engine().name(edge.to))
                 .collect();
-            worker.no_such_edge(words::unknown(&format!("{kind} edge to"), agent, &known))
+            words::unknown(&format!("{kind} edge to"), agent, &known)
         },
     )
 }

@@ -97,6 +97,7 @@ impl Checker<'_> {
         self.time(&at.key("first_token"), limits.first_token);
         self.time(&at.key("reply_time"), limits.reply_time);
         self.time(&at.key("heartbeat"), Some(limits.heartbeat));
+        self.time(&At::top("approvals").key("expire"), Some(self.spec.approvals.expire));
         self.within(&at.key("repeats"), limits.repeats, 2..=bounds::MANY);
         self.within(&at.key("messages"), limits.messages, 1..=bounds::MANY);
         self.within(&at.key("fan_out"), limits.fan_out, 1..=bounds::MANY);

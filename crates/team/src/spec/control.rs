@@ -87,6 +87,25 @@ pub struct BreakerSpec {
     pub cooldown: Option<Duration>,
 }
 
+/// Limits on the calls that are held for a person.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ApprovalsSpec {
+    /// How long a call is held before it counts as denied. Default: 30d.
+    #[serde(deserialize_with = "Time::read")]
+    #[schemars(with = "Time")]
+    pub expire: Duration,
+    /// How many calls one input may have held in all, so that an agent cannot wear the approver down.
+    /// More are refused. Default: 25.
+    pub per_input: u32,
+}
+
+impl Default for ApprovalsSpec {
+    fn default() -> Self {
+        Self { expire: Duration::from_secs(30 * 24 * 3600), per_input: 25 }
+    }
+}
+
 /// The rules that raise alerts. An alert is an event, and changes nothing in the run.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

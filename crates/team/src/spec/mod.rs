@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 pub use self::{
     agent::{AgentSpec, EdgeSpec},
-    control::{AlertsSpec, BreakerSpec, OnFailure, QuotaSpec, UntilSpec},
+    control::{AlertsSpec, ApprovalsSpec, BreakerSpec, OnFailure, QuotaSpec, UntilSpec},
     limits::{BudgetSpec, LimitsSpec},
     model::{CallSpec, CapField, Each, ModelSpec, Provider, StepSpec},
     tool::{Builtin, ToolLimits, ToolSpec},
@@ -59,6 +59,8 @@ pub struct TeamSpec {
     pub breakers: BreakerSpec,
     /// When a run raises an alert.
     pub alerts: AlertsSpec,
+    /// Limits on the calls that are held for a person.
+    pub approvals: ApprovalsSpec,
     /// The tools and their contracts.
     pub tools: IndexMap<String, ToolSpec>,
     /// Tools that no agent may call, whatever it is granted. `*` matches any run of characters.
@@ -83,6 +85,7 @@ impl Default for TeamSpec {
             limits: LimitsSpec::default(),
             breakers: BreakerSpec::default(),
             alerts: AlertsSpec::default(),
+            approvals: ApprovalsSpec::default(),
             tools: IndexMap::new(),
             deny_tools: Vec::new(),
             agents: IndexMap::new(),

@@ -94,7 +94,7 @@ impl Rig {
     }
 
     async fn run(&self, tool: &str, arguments: Value) -> Output {
-        self.toolbox.run(self.permit(tool, arguments)).await
+        self.toolbox.run(self.permit(tool, arguments), &key()).await
     }
 
     async fn ok(&self, tool: &str, arguments: Value) -> String {
@@ -122,5 +122,13 @@ impl Rig {
         ] {
             self.fails(tool, with(json!({"path": path}), &more), CallStatus::Refused, words).await;
         }
+    }
+}
+
+fn key() -> crate::CallKey {
+    crate::CallKey {
+        run: remuda_types::RunId("run".into()),
+        task: remuda_types::TaskId(1),
+        call: 2,
     }
 }

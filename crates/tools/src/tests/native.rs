@@ -9,7 +9,11 @@ use super::*;
 struct Obedient;
 
 impl Handler for Obedient {
-    fn call(&self, arguments: Value) -> BoxFuture<'static, Result<String, crate::ToolError>> {
+    fn call(
+        &self,
+        arguments: Value,
+        _: &crate::CallKey,
+    ) -> BoxFuture<'static, Result<String, crate::ToolError>> {
         assert!(arguments["panic"] != "at once");
         Box::pin(async move {
             if let Some(seconds) = arguments["sleep"].as_u64() {
@@ -42,7 +46,8 @@ fn a_ready_handler_needs_no_timer_and_a_small_future() {
         size_of_val(future)
     }
     let rig = rig("compute");
-    let future = rig.toolbox.run(rig.permit("t", json!({"say": "hello"})));
+    let key = super::key();
+    let future = rig.toolbox.run(rig.permit("t", json!({"say": "hello"})), &key);
     assert!(size(&future) <= 192, "{}", size(&future));
     assert_eq!(
         future.now_or_never(),

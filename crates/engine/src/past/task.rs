@@ -1,0 +1,308 @@
+//! One task of an earlier session, as far as it got.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use remuda_budget::{Amount, Resource};
+use remuda_policy::{Policy, Recalled, RunState};
+use remuda_team::Team;
+use remuda_types::{
+    Answer, ApprovalRequest, CallResult, CallStatus, EdgeId, EdgeKind, EventKind, Label, Message,
+    ModelId, Origin, Outcome, Status, TaskId, Text, ToolId, Usage,
+};
+
+use super::Worked;
+
+/// A call, and what became of it.
+#[derive(Default)]
+pub(crate) struct PastCall {
+    pub(crate) name: Text,
+    pub(crate) arguments: Text,
+    /// The tool, if it started and is not known to have been let start again.
+    pub(crate) started: Option<ToolId>,
+    /// Its open request, and the answer to that if it has not been used up.
+    pub(crate) request: Option<Arc<ApprovalRequest>>,
+    pub(crate) answer: Option<Answer>,
+    pub(crate) result: Option<CallResult>,
+}
+
+pub(crate) struct PastTask {
+    pub(crate) origin: Origin,
+    pub(crate) parent: Option<TaskId>,
+    pub(crate) call: Option<u32>,
+    pub(crate) edge: Option<EdgeId>,
+    pub(crate) text: Text,
+    pub(crate) history: Vec<Message>,
+    /// The label that it was sent with.
+    pub(crate) label: Label,
+    /// The edges above it that have a `share`.
+    pub(super) shared_edges: Arc<[EdgeId]>,
+    pub(crate) ended: Option<Outcome>,
+    /// Whether that outcome stands, so that it is visited only for the tasks beneath it.
+    settled: bool,
+    /// The events that its conversation is a fold of.
+    pub(crate) events: Vec<EventKind>,
+    pub(crate) calls: BTreeMap<u32, PastCall>,
+    /// The first call since it was last told something.
+    pub(crate) first_of_round: u32,
+    /// The `until` check of its latest answer.
+    pub(crate) check: Option<u32>,
+    pub(crate) checks: u32,
+    pub(crate) restarts: u32,
+    /// What it spent, and once the tree is built, with all beneath it.
+    pub(crate) spent: Amount,
+    pub(crate) ran: Worked,
+    /// The tasks that it waits for, by the calls that they answer, and those that nobody waits for.
+    pub(crate) awaited: BTreeMap<Option<u32>, PastTask>,
+    pub(crate) detached: Vec<PastTask>,
+    in_flight: Option<(ModelId, Usage)>,
+    writing_up: bool,
+}
+
+impl PastTask {
+    pub(super) fn new(origin: Origin, text: Text, label: Label) -> Self {
+        let (parent, call, edge, history, shared_edges, ended, events, calls, check) =
+            Default::default();
+        let (first_of_round, checks, restarts, spent, ran, awaited, detached, in_flight) =
+            Default::default();
+        Self {
+            origin,
+            parent,
+            call,
+            edge,
+            text,
+            history,
+            label,
+            shared_edges,
+            ended,
+            settled: false,
+            events,
+            calls,
+            first_of_round,
+            check,
+            checks,
+            restarts,
+            spent,
+            ran,
+            awaited,
+            detached,
+            in_flight,
+            writing_up: false,
+        }
+    }
+
+    /// Takes in an event, and says what it charged and by how much it changed the calls under way.
+    pub(super) fn apply(
+        &mut self,
+        kind: EventKind,
+        at: Duration,
+        policy: &Policy,
+        state: &mut RunState,
+    ) -> (Amount, i32) {
+        let mut amount = kind.usage().map(Amount::from).unwrap_or_default();
+        let mut under_way = 0;
+        match &kind {
+            EventKind::TaskStarted { .. } => self.ran.change(at, 1),
+            EventKind::TaskResumed { .. } => self.writing_up = false,
+            EventKind::TaskFinished { outcome } => {
+                self.ended = Some(outcome.clone());
+                self.ran.stop(at);
+            }
+            EventKind::WritingUp => self.writing_up = true,
+            EventKind::Restarted { .. } => self.restarts += 1,
+            &EventKind::ModelRequested { model, reserved, usd } => {
+                let (input_tokens, output_tokens) = (reserved.input, reserved.output);
+                self.in_flight = Some((
+                    model,
+                    Usage {
+                        input_tokens,
+                        output_tokens,
+                        model_calls: 1,
+                        tool_calls: 0,
+                        usd,
+                        estimated: true,
+                    },
+                ));
+                under_way = 1;
+            }
+            EventKind::ModelReplied { .. } | EventKind::ModelFailed { .. } => {
+                under_way = -i32::from(self.in_flight.take().is_some())
+            }
+            _ => {}
+        }
+        if !self.writing_up {
+            let (bytes, tools) = self.apply_to_calls(&kind, policy, state);
+            (amount, under_way) = (amount.with(Resource::Bytes, bytes as u64), under_way + tools);
+            if let EventKind::ModelReplied { .. }
+            | EventKind::CallFinished { .. }
+            | EventKind::Told { .. }
+            | EventKind::FellBack { .. } = kind
+            {
+                self.events.push(kind);
+            }
+        }
+        (amount, under_way)
+    }
+
+    /// Says how many bytes the event moved, and by how much it changed the tools under way.
+    fn apply_to_calls(
+        &mut self,
+        kind: &EventKind,
+        policy: &Policy,
+        state: &mut RunState,
+    ) -> (usize, i32) {
+        let mut propose = |call, name, arguments| {
+            self.calls.insert(call, PastCall { name, arguments, ..PastCall::default() })
+        };
+        match kind {
+            EventKind::ModelReplied { reply, first_call, .. } => {
+                for (call, made) in (*first_call..u32::MAX).zip(&reply.calls) {
+                    propose(call, made.name.as_str().into(), made.arguments.as_str().into());
+                }
+                self.check = None;
+            }
+            EventKind::CallProposed { call, name, arguments, check } => {
+                propose(*call, name.clone(), arguments.clone());
+                if *check {
+                    (self.check, self.checks) = (Some(*call), self.checks + 1);
+                }
+            }
+            EventKind::Told { .. } => {
+                (self.check, self.first_of_round) = (None, self.next_call());
+            }
+            EventKind::ApprovalRequested { call, .. }
+            | EventKind::ApprovalDecided { call, .. }
+            | EventKind::ApprovalWithdrawn { call, .. }
+            | EventKind::ToolStarted { call, .. }
+            | EventKind::CallFinished { call, .. } => {
+                return self
+                    .calls
+                    .get_mut(call)
+                    .map_or((0, 0), |call| call.apply(kind, policy, state));
+            }
+            _ => {}
+        }
+        (0, 0)
+    }
+
+    pub(crate) fn next_call(&self) -> u32 {
+        self.calls.last_key_value().map_or(0, |(last, _)| last.saturating_add(1))
+    }
+
+    /// The end of a request that its session did not live to see.
+    pub(super) fn lost_request(&self) -> Option<EventKind> {
+        let (model, usage) = self.in_flight?;
+        Some(EventKind::ModelFailed {
+            model,
+            error: "the run ended while the request was in flight".into(),
+            usage,
+            retry_in: None,
+        })
+    }
+
+    /// Tells the policy of each side effect that started and has no result.
+    pub(super) fn recall_unknowns(&self, policy: &Policy, state: &mut RunState) {
+        for call in
+            self.calls.values().filter(|call| call.result.is_none() && call.in_doubt(policy))
+        {
+            call.recall(policy, state, &[Recalled::Ran, Recalled::Unknown]);
+        }
+    }
+
+    /// Takes in a task that it sent, if that has to be taken up again or leads to one that does.
+    pub(super) fn adopt(&mut self, mut task: Self, team: &Team, retry_failed: bool) {
+        self.spent = self.spent + task.spent;
+        let kind = task.edge.map(|edge| team.graph().edge(edge).kind);
+        let has_result = task
+            .call
+            .and_then(|call| self.calls.get(&call))
+            .is_some_and(|call| call.result.is_some());
+        // A model's handoff has its result at once, and is over only if the model went on after it.
+        let handed_off =
+            kind == Some(EdgeKind::Handoff) && team.agent(self.origin.agent).model.is_some();
+        let is_past =
+            task.call.is_some_and(|call| call < self.first_of_round) || self.is_completed();
+        let awaited = !is_past && (!has_result || handed_off);
+        task.settled = match task.ended.as_ref().map(|outcome| outcome.status) {
+            Some(Status::Completed) => true,
+            Some(Status::Failed) => !retry_failed || !awaited && kind != Some(EdgeKind::Notify),
+            _ => !awaited && kind != Some(EdgeKind::Notify),
+        };
+        if task.settled {
+            task.detached.extend(
+                std::mem::take(&mut task.awaited).into_values().filter_map(Self::for_descendants),
+            );
+        }
+        if awaited {
+            self.awaited.insert(task.call, task);
+        } else if !task.settled || !task.detached.is_empty() {
+            self.detached.push(task);
+        }
+    }
+
+    /// This task, if it has to be visited although its sender will not ask for it.
+    fn for_descendants(mut self) -> Option<Self> {
+        self.settled = true;
+        (!self.detached.is_empty()).then_some(self)
+    }
+
+    /// Its outcome, if that stands.
+    pub(crate) fn standing(&self) -> Option<Outcome> {
+        (self.settled || self.is_completed())
+            .then(|| self.ended.clone().unwrap_or(Outcome::bare(Status::Cancelled)))
+    }
+
+    fn is_completed(&self) -> bool {
+        self.ended.as_ref().is_some_and(|outcome| outcome.status == Status::Completed)
+    }
+}
+
+impl PastCall {
+    /// Whether it started, and running it again could do its work twice.
+    pub(crate) fn in_doubt(&self, policy: &Policy) -> bool {
+        self.started.is_some_and(|tool| !policy.contract(tool).idempotent)
+    }
+
+    fn apply(&mut self, kind: &EventKind, policy: &Policy, state: &mut RunState) -> (usize, i32) {
+        match kind {
+            EventKind::ApprovalRequested { request, .. } => {
+                (self.request, self.answer) = (Some(request.clone()), None)
+            }
+            EventKind::ApprovalWithdrawn { .. } => self.request = None,
+            EventKind::ApprovalDecided { answer, .. } => {
+                if answer.approved && self.in_doubt(policy) {
+                    self.recall(policy, state, &[Recalled::Ran]);
+                    self.started = None;
+                }
+                if let Some(tool) = policy.tool_named(&self.name).filter(|_| answer.approved) {
+                    policy.recall(state, tool, &self.arguments, Recalled::Approved);
+                }
+                self.answer = Some(answer.clone());
+            }
+            &EventKind::ToolStarted { tool, .. } => {
+                let is_first = self.started.replace(tool).is_none();
+                if self.in_doubt(policy) {
+                    (self.request, self.answer) = (None, None);
+                }
+                return (self.arguments.len(), is_first.into());
+            }
+            EventKind::CallFinished { result, .. } => {
+                self.result = Some(result.clone());
+                let unknown = result.status == CallStatus::Unknown && self.in_doubt(policy);
+                self.recall(
+                    policy,
+                    state,
+                    if unknown { &[Recalled::Ran, Recalled::Unknown] } else { &[Recalled::Ran] },
+                );
+                return self.started.map_or((0, 0), |_| (result.content.len(), -1));
+            }
+            _ => {}
+        }
+        (0, 0)
+    }
+
+    fn recall(&self, policy: &Policy, state: &mut RunState, facts: &[Recalled]) {
+        if let Some(tool) = self.started {
+            facts.iter().for_each(|&fact| policy.recall(state, tool, &self.arguments, fact));
+        }
+    }
+}
