@@ -67,6 +67,10 @@ impl Worker {
         let earlier =
             self.unfinished(|unfinished| unfinished.calls.remove(&call)).unwrap_or_default();
         let in_doubt = earlier.in_doubt(policy);
+        let left = |request: &Arc<ApprovalRequest>| {
+            Duration::from_millis(request.expires_unix_ms.saturating_sub(unix_ms()))
+        };
+        let left = earlier.request.as_ref().map_or(self.team().spec().approvals.expire, left);
         let request = earlier.request.unwrap_or_else(|| {
             let request = Arc::new(self.request(proposed, &held));
             self.frame.emit(EventKind::ApprovalRequested { call, request: request.clone() });
@@ -74,7 +78,7 @@ impl Worker {
         });
         let answer = match earlier.answer {
             Some(answer) => answer,
-            None => self.await_answer(call, &request).await?,
+            None => self.await_answer(call, &request, left).await?,
         };
         let ruled = match answer.approved {
             true => policy
@@ -108,6 +112,7 @@ impl Worker {
         &self,
         call: u32,
         request: &Arc<ApprovalRequest>,
+        left: Duration,
     ) -> Result<Answer, Outcome> {
         let tree = &self.frame.tree;
         let mut asking = Asking(&self.frame, call, Some(request));
@@ -125,7 +130,6 @@ impl Worker {
                     None => std::future::pending().await,
                 }
             };
-            let left = Duration::from_millis(request.expires_unix_ms.saturating_sub(unix_ms()));
             let expiry = async {
                 if !left.is_zero() {
                     tokio::time::sleep(left).await;

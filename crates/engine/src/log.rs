@@ -53,7 +53,9 @@ impl Log {
         let reopens = matches!(kind, EventKind::RunResumed { .. });
         let mut next = Some(kind).filter(|_| reopens || !state.summary.is_finished());
         let now = Instant::now();
-        let at = state.before + (now - *state.started.get_or_insert(now));
+        // As fine as a journal stores it.
+        let at = state.before
+            + Duration::from_micros((now - *state.started.get_or_insert(now)).as_micros() as u64);
         while let Some(kind) = next {
             let event = Event { seq: state.count, at, origin, kind };
             state.count += 1;

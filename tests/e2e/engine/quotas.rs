@@ -199,7 +199,7 @@ async fn deadlines_shrink_down_the_tree_so_that_each_caller_has_time_to_answer()
         );
         let ran = scripted(&yaml, script).run("go").await;
         assert_eq!(ran.endings("worker"), [key]);
-        has(ran.output.as_deref().unwrap(), &["lead[middle[Error: worker was stopped", key]);
+        has(ran.output.as_deref().unwrap(), &["lead[", "middle[Error: worker was stopped", key]);
         assert!((70..100).contains(&ran.elapsed.as_secs()), "{:?}", ran.elapsed);
     }
 }

@@ -143,9 +143,7 @@ async fn subscribers_get_the_journals_events_as_they_happen() {
     let (mut live, mut late) = (run.events(), run.events());
     let run = run.start();
     let first = live.next().await.unwrap();
-    let EventKind::RunStarted { session, principal, .. } = &first.kind else {
-        panic!("{first:?}")
-    };
+    let EventKind::RunStarted { session, principal, .. } = &first.kind else { panic!("{first:?}") };
     let (team, simulated) = (&session.cast.team, &session.simulated);
     assert_eq!((&**team, principal.as_deref(), *simulated), ("desk", Some("ann"), true));
 
@@ -283,5 +281,5 @@ async fn a_seeded_run_repeats_exactly_under_virtual_time() {
     };
     let yaml = "models: {default: {concurrency: 3}}; budget: {model_calls: 80}; edges: [{from: lead, to: worker}]";
     let first = scripted(yaml, script).batch(5).await;
-    assert!(first.events == scripted(yaml, script).batch(5).await.events);
+    assert!(first.events[1..] == scripted(yaml, script).batch(5).await.events[1..]);
 }

@@ -146,6 +146,13 @@ impl Scribe {
 }
 
 impl Journal for Scribe {
+    fn lease(&self, run: &RunId) -> Result<remuda::Lease, JournalError> {
+        self.journal.lease(run)
+    }
+
+    fn answers(&self, run: &RunId) -> Result<Vec<(String, remuda::Answer)>, JournalError> {
+        self.journal.answers(run)
+    }
     fn append(&self, run: &RunId, event: &Arc<Event>) {
         self.note(Fact::Event(self.number(run), Event::clone(event)));
         self.journal.append(run, event);

@@ -112,7 +112,7 @@ impl Llm<'_> {
         }
     }
 
-    /// Lets an entry agent that is out of budget put what its delegates found into an answer.
+    /// Lets a supervisor that is out of budget put what its delegates found into an answer.
     pub(super) async fn write_up(&mut self, mut ending: Box<Ending>) -> Box<Ending> {
         let frame = &self.worker.frame;
 

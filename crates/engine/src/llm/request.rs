@@ -21,7 +21,7 @@ use crate::{
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
     Work,
-    /// A last answer, with no calls, from the share that was kept back.
+    /// A last answer, with no calls. The entry agent's may use the share that was kept back.
     WriteUp,
 }
 
@@ -179,7 +179,7 @@ impl<'a> Llm<'a> {
             rank: self.worker.stamp().rank(),
             tokens,
             price: self.lane.price(),
-            last_word: purpose == Purpose::WriteUp,
+            last_word: purpose == Purpose::WriteUp && self.worker.frame.parent().is_none(),
         }
     }
 

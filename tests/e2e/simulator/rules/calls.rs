@@ -91,7 +91,7 @@ pub(super) fn gate(case: &Case) -> Checked {
             EventKind::ApprovalRequested { call, request } => {
                 asked.insert((place, *call), request.id.clone());
             }
-            EventKind::CallFinished { call, .. } | EventKind::ApprovalWithdrawn { call } => {
+            EventKind::CallFinished { call, .. } | EventKind::ApprovalWithdrawn { call, .. } => {
                 verdicts.remove(&(place, *call));
             }
             EventKind::ToolStarted { call, tool } => {

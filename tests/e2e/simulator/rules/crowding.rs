@@ -66,7 +66,7 @@ pub(super) fn providers(case: &Case) -> Checked {
         (vec![Provider::default(); models.len()], case.per_task::<usize>());
     case.each_event(|Happening { at, place, kind, .. }| {
         match kind {
-            EventKind::ModelRequested { model, reserved } => {
+            EventKind::ModelRequested { model, reserved, .. } => {
                 let (spec, provider) = (&models[model.index()], &mut providers[model.index()]);
                 provider.in_flight += 1;
                 require!(

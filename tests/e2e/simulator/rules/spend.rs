@@ -69,7 +69,7 @@ pub(super) fn scopes(case: &Case) -> Checked {
         let Some(Happening { place, task, kind, .. }) = happening else { return Ok(()) };
         let price = |model: usize| case.story.team.models[model].price.unwrap_or_default();
         match kind {
-            EventKind::ModelRequested { model, reserved } => {
+            EventKind::ModelRequested { model, reserved, .. } => {
                 held[place] = cost(*reserved, price(model.index()));
                 book(place, none, held[place])
             }
