@@ -260,6 +260,10 @@ impl Worker {
             Ok(trial) => return Ok(trial),
             Err(open) => open,
         };
+        // The probe cannot succeed without the work that it causes.
+        if self.frame.lineage().any(|frame| frame.is_probe && frame.origin.agent == to) {
+            return Ok(Trial::default());
+        }
         let refusal = |open: Open, instead: &str| {
             Blocked::new(
                 fuse.key.clone(),

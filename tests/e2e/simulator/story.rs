@@ -88,7 +88,22 @@ impl fmt::Display for Entry {
                 if let Some(Origin { input, task, agent }) = origin {
                     write!(f, "input {} task {} a{} ", input.0, task.0, agent.0)?;
                 }
-                write!(f, "{kind:?}")
+                // The time of day, and ids that must differ between runs, do not come from the seed.
+                match kind {
+                    EventKind::RunStarted { inputs, .. } => {
+                        write!(f, "RunStarted with {inputs} inputs")
+                    }
+                    EventKind::ApprovalRequested { call, request } => {
+                        write!(f, "ApprovalRequested {call} {}", request.rule)
+                    }
+                    EventKind::ApprovalDecided { call, answer, .. } => {
+                        write!(f, "ApprovalDecided {call} {answer:?}")
+                    }
+                    EventKind::ApprovalWithdrawn { call, .. } => {
+                        write!(f, "ApprovalWithdrawn {call}")
+                    }
+                    _ => write!(f, "{kind:?}"),
+                }
             }
             Fact::Reported(run, report) => write!(f, "run {run} reported {}", report.status),
             other => write!(f, "{other:?}"),

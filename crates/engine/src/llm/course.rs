@@ -114,10 +114,7 @@ impl Llm<'_> {
 
     /// Lets a supervisor that is out of budget put what its delegates found into an answer.
     pub(super) async fn write_up(&mut self, mut ending: Box<Ending>) -> Box<Ending> {
-        let frame = &self.worker.frame;
-
-        if frame.parent().is_some()
-            || !ending.spent
+        if !ending.spent
             || !(1..self.most_turns()).contains(&self.state.turns())
             || !self.worker.kit().delegates
         {
