@@ -105,7 +105,8 @@ impl fmt::Display for Entry {
                     _ => write!(f, "{kind:?}"),
                 }
             }
-            Fact::Reported(run, report) => write!(f, "run {run} reported {}", report.status),
+            Fact::Approved { .. } => write!(f, "approved"),
+Fact::Reported(run, report) => write!(f, "run {run} reported {}", report.status),
             other => write!(f, "{other:?}"),
         }
     }
