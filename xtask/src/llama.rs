@@ -40,7 +40,17 @@ impl Server {
             .args(["--jinja", "--chat-template-file"])
             .arg(workspace().join("xtask/llama/tools.jinja"))
             .args(["--alias", "smol", "--host", "127.0.0.1", "--port", &port.to_string()])
-            .args(["--ctx-size", "4096", "--parallel", "1", "--temp", "0", "--offline", "--no-ui"])
+            .args([
+                "--ctx-size",
+                "4096",
+                "--parallel",
+                "1",
+                "--temp",
+                "0",
+                "--metrics",
+                "--offline",
+                "--no-ui",
+            ])
             .stdout(output.try_clone()?)
             .stderr(output)
             .spawn()?;
