@@ -144,6 +144,12 @@ impl RunCore {
             }
             Err(halted) => halted,
         };
+        if outcome.status == Status::Completed {
+            // An earlier session may have held calls in tasks that had no reason to go on.
+            for (origin, call, id) in self.log.summary(|summary| summary.held_for(at)) {
+                self.log.emit(Some(origin), EventKind::ApprovalWithdrawn { call, id });
+            }
+        }
         self.log.emit(None, EventKind::InputFinished { input: at, id, outcome });
     }
 }

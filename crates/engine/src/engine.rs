@@ -13,7 +13,7 @@ use remuda_models::{Http, Script};
 use remuda_runtime::{Router, Waits};
 use remuda_team::{Team, ToolSpec};
 use remuda_tools::{Handler, Toolbox};
-use remuda_types::{AgentId, Cast, Limits, ModelId, Text};
+use remuda_types::{AgentId, Cast, Limits, ModelId, RunId, Text};
 
 use crate::{
     Approver, Input, NativeAgent, NewRun,
@@ -62,6 +62,11 @@ pub enum Error {
     /// What the team's agents may do is not what it was in the run's last session.
     #[error("the team's tools, grants or edges have changed since the run's last session")]
     TeamChanged,
+    /// Some of a stored run's calls were undone.
+    #[error(
+        "the run {0} was undone, and its agents would build on effects that are gone: start a new run"
+    )]
+    Undone(RunId),
     /// A large batch has no limit of its own.
     #[error(
         "a batch of {0} inputs needs a limit on the whole run: set budget.tokens, budget.usd or \

@@ -130,13 +130,9 @@ impl Frame {
         let stamp = pass.stamp();
         let sender = parent.map(|parent| parent.origin.task);
         let (task, sent) = match &order.past {
-            Some(past) => (
-                past.origin.task,
-                EventKind::TaskResumed {
-                    parent: sender,
-                    was: past.ended.as_ref().map(|outcome| outcome.status),
-                },
-            ),
+            Some(past) => {
+                (past.origin.task, EventKind::TaskResumed { parent: sender, was: past.counted })
+            }
             None => {
                 let (edge, hops, label) = (stamp.edge(), stamp.hops(), stamp.label());
                 let (call, text, history) = (order.call, order.text.clone(), order.history.clone());

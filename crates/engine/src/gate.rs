@@ -71,15 +71,10 @@ impl Worker {
             Asker::Check => policy.examine_check(call),
         };
         // Before the decision, so that a call which cannot run uses no limit and troubles no person.
-        let ruled = match examined.and_then(|proposal| self.tool_is_up(proposed).map(|()| proposal))
-        {
-            Ok(proposal) => self.decide_call(proposed.call, proposal),
-            Err(ruling) => {
-                self.withdraw_earlier(proposed.call);
-                Ruled::Deny(ruling)
-            }
-        };
-        self.record(proposed, ruled)
+        match examined.and_then(|proposal| self.tool_is_up(proposed).map(|()| proposal)) {
+            Ok(proposal) => self.record(proposed, self.decide_call(proposed.call, proposal)),
+            Err(ruling) => self.refuse(proposed, ruling),
+        }
     }
 
     fn decide_call(&self, call: u32, proposal: Proposal) -> Ruled {

@@ -1,4 +1,4 @@
-//! A call that is held for a person: what they are shown, the wait, and what follows their answer.
+//! A call that is held for a person: the wait, and what follows their answer.
 
 use std::{
     panic::AssertUnwindSafe,
@@ -7,12 +7,10 @@ use std::{
 };
 
 use futures_util::FutureExt;
-use remuda_policy::{Contract, Decision as Ruled, Held, Role, Ruling, UNKNOWN};
+use remuda_policy::{Decision as Ruled, Held, Ruling};
 use remuda_types::{
-    Answer, ApprovalRequest, CallResult, CallStatus, Effect, EventKind, Label, Outcome, Status,
-    unix_ms,
+    Answer, ApprovalRequest, CallResult, CallStatus, EventKind, Label, Outcome, Status, unix_ms,
 };
-use serde_json::Value;
 
 use crate::{
     Decision,
@@ -53,11 +51,19 @@ impl Worker {
         Ruled::Deny(Ruling { rule: "approvals.per_input".into(), why: why.into() })
     }
 
-    /// Takes back the request of an earlier session for a call that is now denied outright.
-    pub(crate) fn withdraw_earlier(&self, call: u32) {
-        if let Some(request) = self.unfinished(|unfinished| unfinished.calls.remove(&call)?.request)
-        {
+    /// Refuses a call outright, and takes back what an earlier session had asked about it.
+    pub(crate) fn refuse(&self, proposed: Proposed, ruling: Ruling) -> Gated {
+        let call = proposed.call;
+        let earlier =
+            self.unfinished(|unfinished| unfinished.calls.remove(&call)).unwrap_or_default();
+        if let (Some(request), None) = (&earlier.request, &earlier.answer) {
             self.frame.emit(EventKind::ApprovalWithdrawn { call, id: request.id.clone() });
+        }
+        match self.record(proposed, Ruled::Deny(ruling)) {
+            Gated::Refused(result) if earlier.in_doubt(self.team().policy()) => {
+                Gated::Refused(not_run_again(&result))
+            }
+            gated => gated,
         }
     }
 
@@ -72,7 +78,7 @@ impl Worker {
         };
         let left = earlier.request.as_ref().map_or(self.team().spec().approvals.expire, left);
         let request = earlier.request.unwrap_or_else(|| {
-            let request = Arc::new(self.request(proposed, &held));
+            let request = Arc::new(self.brief(proposed, &held));
             self.frame.emit(EventKind::ApprovalRequested { call, request: request.clone() });
             request
         });
@@ -91,17 +97,7 @@ impl Worker {
                 let _working = tree.working();
                 self.run_tool(proposed, permit).await
             }
-            Gated::Refused(result) if in_doubt => {
-                let content = format!(
-                    "This call was interrupted, may have taken effect, and was not run again. {}",
-                    result.content
-                );
-                Ok(CallResult {
-                    status: CallStatus::Unknown,
-                    content: content.into(),
-                    label: Label::CLEAN,
-                })
-            }
+            Gated::Refused(result) if in_doubt => Ok(not_run_again(&result)),
             Gated::Refused(result) => Ok(result),
             Gated::Held(_) => Err(Outcome::bare(Status::Waiting).into()),
         }
@@ -170,42 +166,15 @@ impl Worker {
         };
         Some(Answer { approved, reason, by: "approver".into() })
     }
+}
 
-    fn request(&self, Proposed { tool, label, .. }: Proposed, held: &Held) -> ApprovalRequest {
-        let (contract, arguments, Ruling { rule, why }) =
-            (self.team().policy().contract(tool), held.arguments(), held.ruling());
-        let (verb, danger) = meaning(contract.effect);
-        let is_target = |name: &str| is_target(contract, name);
-        let named = || arguments.as_object().into_iter().flatten();
-        let leaves =
-            matches!(contract.effect, None | Some(Effect::Fetch | Effect::Send | Effect::Spend));
-        let expire = self.team().spec().approvals.expire;
-        ApprovalRequest {
-            id: format!("a{:012x}", fastrand::u64(..1 << 48)),
-            run: self.frame.tree.run.log.run.clone(),
-            agent: self.name().to_owned(),
-            tool: contract.name.clone(),
-            arguments: arguments.clone(),
-            effect: contract.effect,
-            action: format!("`{}` {verb} with `{}`", self.name(), contract.name),
-            target: named()
-                .filter(|(name, _)| is_target(name))
-                .flat_map(|(_, value)| texts(value))
-                .collect(),
-            leaving: named()
-                .filter(|(name, _)| leaves && !is_target(name))
-                .map(|(name, _)| name.clone())
-                .collect(),
-            label,
-            risk: contract
-                .effect
-                .map_or_else(|| danger.into(), |effect| format!("L{}: {danger}", effect.level())),
-            rule: rule.clone(),
-            why: why.clone(),
-            alternatives: alternatives(contract, rule),
-            expires_unix_ms: unix_ms().saturating_add(expire.as_millis() as u64),
-        }
-    }
+/// The result of a call that was refused now, but had started in an earlier session.
+fn not_run_again(refusal: &CallResult) -> CallResult {
+    let content = format!(
+        "This call was interrupted, may have taken effect, and was not run again. {}",
+        refusal.content
+    );
+    CallResult { status: CallStatus::Unknown, content: content.into(), label: Label::CLEAN }
 }
 
 const EXPIRY: &str = "expiry";
@@ -219,56 +188,4 @@ fn denied(answer: &Answer) -> Ruling {
         reason => ("approval", format!("A person denied this call: {reason}").into()),
     };
     Ruling { rule: rule.into(), why }
-}
-
-/// What a call with this effect does, and what could go wrong.
-fn meaning(effect: Option<Effect>) -> (&'static str, &'static str) {
-    match effect {
-        Some(Effect::Compute) => ("computes", "it touches nothing outside its arguments"),
-        Some(Effect::Read) => ("reads data", "the agent sees what it reads"),
-        Some(Effect::Fetch) => ("fetches from outside", "its arguments reach outsiders"),
-        Some(Effect::Write) => ("changes data", "what was there may be replaced"),
-        Some(Effect::Execute) => ("runs code", "the code is a model's"),
-        Some(Effect::Send) => ("sends something", "what is sent cannot be taken back"),
-        Some(Effect::Spend) => ("spends money", "what is spent may not come back"),
-        Some(Effect::Destroy) => ("destroys data", "it is gone for good"),
-        Some(Effect::Admin) => {
-            ("changes permissions or settings", "it may widen what others can do")
-        }
-        None => ("acts", "not declared: the tool could do anything"),
-    }
-}
-
-fn is_target(contract: &Contract, argument: &str) -> bool {
-    let mut rules = contract.arguments.iter();
-    contract.scope.is_some() && argument == "path"
-        || rules.any(|(name, rule)| name == argument && rule.role == Some(Role::Destination))
-}
-
-fn texts(value: &Value) -> Vec<String> {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
-    value.as_array().map_or_else(|| vec![text(value)], |values| values.iter().map(text).collect())
-}
-
-fn alternatives(contract: &Contract, rule: &str) -> Vec<String> {
-    let tool = &contract.name;
-    let lasting = match contract.effect {
-        _ if rule == UNKNOWN => {
-            "Look at the tool's target first: approve only if the earlier call had no effect."
-                .into()
-        }
-        None => {
-            format!("Declare `tools.{tool}.effect`, so that its calls are judged by what they do.")
-        }
-        Some(Effect::Send | Effect::Spend | Effect::Fetch) => {
-            format!(
-                "Give `tools.{tool}` a destination with an `allow` list and `approval: unproven`, so that such calls need nobody."
-            )
-        }
-        Some(_) => format!("Add `{tool}` to `deny_tools`, so that nobody is asked about it."),
-    };
-    vec![
-        "Deny it with a reason: the agent reads that and goes on without the call.".into(),
-        lasting,
-    ]
 }

@@ -1,7 +1,7 @@
 //! A run's one queue of held calls, where answers from the library and from other processes arrive.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -29,8 +29,11 @@ struct Waiting {
 #[derive(Default)]
 struct State {
     waiting: BTreeMap<String, Waiting>,
-    /// Answers in the journal for calls that do not wait yet, and when those were read.
-    handed_in: HashMap<String, Answer>,
+    /// The first answer to each call, whether or not it waits yet.
+    answers: HashMap<String, Answer>,
+    /// The calls that have waited and no longer do.
+    left: HashSet<String>,
+    /// When the journal's answers were read.
     read_at: Option<Instant>,
 }
 
@@ -51,8 +54,8 @@ impl Inbox {
         if state.read_at.is_none() {
             state.read(run);
         }
-        match state.handed_in.remove(id) {
-            Some(handed_in) => drop(sender.send(handed_in)),
+        match state.answers.get(id) {
+            Some(handed_in) => drop(sender.send(handed_in.clone())),
             None => drop(state.waiting.insert(
                 id.into(),
                 Waiting { answer: sender, attended: Arc::downgrade(&attended) },
@@ -62,13 +65,22 @@ impl Inbox {
         Place { inbox: self, id, answer, attended: Some(attended) }
     }
 
-    /// Answers a call, and says whether it was waiting.
-    pub(crate) fn hand_in(&self, id: &str, answer: Answer) -> bool {
-        self.state
-            .lock()
-            .waiting
-            .remove(id)
-            .is_some_and(|waiting| waiting.answer.send(answer).is_ok())
+    /// Answers a held call, and says whether that answer counts. The call may not wait yet: its
+    /// request is stored first, and a resumed task takes a moment to get back to it.
+    pub(crate) fn hand_in(&self, run: &RunCore, id: &str, answer: Answer) -> bool {
+        let state = &mut *self.state.lock();
+        state.read(run);
+        let is_held = || {
+            run.log.summary(|summary| {
+                !summary.is_finished() && summary.held().any(|request| request.id == id)
+            })
+        };
+        let is_open = !state.answers.contains_key(id)
+            && (state.waiting.contains_key(id) || !state.left.contains(id) && is_held());
+        if is_open {
+            state.answer(id.into(), answer);
+        }
+        is_open
     }
 
     /// An approver's answer, unless someone else has just been told that their denial was recorded.
@@ -98,7 +110,8 @@ impl Inbox {
             if due && state.read(run) {
                 was_idle = false;
             } else if park {
-                state.waiting.retain(|_, waiting| !waiting.is_unattended());
+                let parked = state.waiting.extract_if(.., |_, waiting| waiting.is_unattended());
+                state.left.extend(parked.map(|(id, _)| id));
             }
         }
     }
@@ -115,13 +128,15 @@ impl State {
     fn read(&mut self, run: &RunCore) -> bool {
         let before = self.waiting.len();
         self.read_at = Some(Instant::now());
-        for (id, answer) in stored_answers(run) {
-            match self.waiting.remove(&id) {
-                Some(waiting) => drop(waiting.answer.send(answer)),
-                None => drop(self.handed_in.insert(id, answer)),
-            }
-        }
+        stored_answers(run).into_iter().for_each(|(id, answer)| self.answer(id, answer));
         self.waiting.len() < before
+    }
+
+    fn answer(&mut self, id: String, answer: Answer) {
+        if let Some(waiting) = self.waiting.remove(&id) {
+            drop(waiting.answer.send(answer.clone()));
+        }
+        self.answers.entry(id).or_insert(answer);
     }
 }
 
@@ -156,6 +171,8 @@ impl Place<'_> {
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
-        self.inbox.state.lock().waiting.remove(self.id);
+        let state = &mut *self.inbox.state.lock();
+        state.waiting.remove(self.id);
+        state.left.insert(self.id.into());
     }
 }

@@ -9,6 +9,7 @@ mod alerts;
 mod answer;
 mod approval;
 mod bank;
+mod brief;
 mod deadline;
 mod dispatch;
 mod drive;

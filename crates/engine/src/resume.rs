@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use remuda_journal::JournalError;
-use remuda_types::{Cast, EventKind, Label, RunId, Status};
+use remuda_types::{Label, RunId, Status};
 
 use crate::{
     Engine, Error, NewRun,
     frame::Order,
-    past::{Past, PastCall, PastTask},
+    past::{Fit, Past, PastCall, PastTask},
     worker::Worker,
 };
 
@@ -33,18 +33,16 @@ impl Engine {
             .as_ref()
             .ok_or_else(|| JournalError("only an engine with a journal can resume a run".into()))?;
         let lease = journal.lease(run)?;
-        let (mut past, mut fits) = (Past::default(), Ok(()));
+        let (mut past, mut fit, mut fits) = (Past::default(), Fit::default(), Ok(()));
         journal.scan(run, &mut |event| {
-            if let EventKind::RunStarted { session, .. } | EventKind::RunResumed { session, .. } =
-                &event.kind
-            {
-                fits = fits.clone().and_then(|()| extends(engine.cast(), &session.cast));
-            }
             if fits.is_ok() {
-                past.apply(team, event);
+                fits = fit.check(engine, run, &event).map(|()| past.apply(team, event));
             }
         })?;
-        fits.map_err(Error::Unfit)?;
+        fits?;
+        if fit.is_undone() {
+            return Err(Error::Undone(run.clone()));
+        }
         if !how.accept_team && past.summary.session().cast.policy != engine.cast().policy {
             return Err(Error::TeamChanged);
         }
@@ -59,41 +57,6 @@ impl Engine {
         past.inputs.retain(|_, input| how.failed || input.ended != Some(Status::Failed));
         Ok(NewRun::resumed(self.clone(), run.clone(), lease, past, lost))
     }
-}
-
-/// Checks that each id of the `stored` cast stands for the same thing in the `current` one.
-fn extends(current: &Cast, stored: &Cast) -> Result<(), String> {
-    fn first_lost<T>(current: &[T], stored: &[T], same: impl Fn(&T, &T) -> bool) -> Option<usize> {
-        stored
-            .iter()
-            .enumerate()
-            .position(|(at, was)| current.get(at).is_none_or(|is| !same(is, was)))
-    }
-    let name =
-        |agent: remuda_types::AgentId| stored.agents.get(agent.index()).map_or("", |name| name);
-    let lost = first_lost(&current.agents, &stored.agents, PartialEq::eq)
-        .map(|at| format!("the agent `{}`", stored.agents[at]));
-    let lost = lost
-        .or_else(|| {
-            first_lost(&current.models, &stored.models, PartialEq::eq)
-                .map(|at| format!("the model `{}`", stored.models[at]))
-        })
-        .or_else(|| {
-            first_lost(&current.tools, &stored.tools, |a, b| a.0 == b.0)
-                .map(|at| format!("the tool `{}`", stored.tools[at].0))
-        })
-        .or_else(|| {
-            let edge = stored.edges[first_lost(&current.edges, &stored.edges, |a, b| {
-                (a.from, a.to, a.kind) == (b.from, b.to, b.kind)
-            })?];
-            Some(format!(
-                "the {} edge from `{}` to `{}`",
-                edge.kind,
-                name(edge.from),
-                name(edge.to)
-            ))
-        });
-    lost.map_or(Ok(()), Err)
 }
 
 /// What a resumed task has yet to take up again. Each entry is used once.

@@ -177,12 +177,17 @@ impl Run {
     /// Lets a held call run, once. Says whether that call was waiting for a decision; if it was not,
     /// nothing is recorded.
     pub fn approve(&self, id: &str) -> bool {
-        self.0.inbox.hand_in(id, Answer { approved: true, reason: None, by: "library".into() })
+        self.0.inbox.hand_in(
+            &self.0,
+            id,
+            Answer { approved: true, reason: None, by: "library".into() },
+        )
     }
 
     /// Refuses a held call, and tells its agent why. Says whether that call was waiting.
     pub fn deny(&self, id: &str, reason: &str) -> bool {
         self.0.inbox.hand_in(
+            &self.0,
             id,
             Answer { approved: false, reason: Some(reason.into()), by: "library".into() },
         )

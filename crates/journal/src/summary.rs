@@ -30,7 +30,7 @@ pub struct Summary {
     tasks: HashMap<TaskId, LiveTask>,
     inputs: HashMap<InputId, Usage>,
     results: Vec<(InputId, InputReport)>,
-    held: BTreeMap<(InputId, TaskId, u32), Arc<ApprovalRequest>>,
+    held: BTreeMap<(InputId, TaskId, u32), (AgentId, Arc<ApprovalRequest>)>,
 
     overruns: u64,
     finished_usage: Usage,
@@ -131,7 +131,8 @@ impl Summary {
                 self.agent(origin.agent).refused += 1;
             }
             EventKind::ApprovalRequested { call, request } => {
-                self.held.insert((origin.input, origin.task, *call), request.clone());
+                self.held
+                    .insert((origin.input, origin.task, *call), (origin.agent, request.clone()));
             }
             EventKind::Undelivered { .. } => self.agent(origin.agent).undelivered += 1,
             EventKind::Restarted { .. } => self.agent(origin.agent).restarts += 1,
@@ -217,7 +218,16 @@ impl Summary {
 
     /// The calls that are held for a person, oldest input first.
     pub fn held(&self) -> impl Iterator<Item = &Arc<ApprovalRequest>> {
-        self.held.values()
+        self.held.values().map(|(_, request)| request)
+    }
+
+    /// The task, the number and the request's id of each call that is held for `input`.
+    pub fn held_for(&self, input: InputId) -> Vec<(Origin, u32, String)> {
+        let held = self.held.range((input, TaskId(0), 0)..=(input, TaskId(u64::MAX), u32::MAX));
+        held.map(|(&(_, task, call), (agent, request))| {
+            (Origin { input, task, agent: *agent }, call, request.id.clone())
+        })
+        .collect()
     }
 
     /// The run at this moment.
@@ -259,7 +269,7 @@ impl Summary {
                 .enumerate()
                 .map(|(at, name)| (name.clone(), agent(at)))
                 .collect(),
-            approvals: self.held.values().cloned().collect(),
+            approvals: self.held().cloned().collect(),
             alerts: self.totals.alerts.clone(),
             simulated: self.session.simulated,
             overruns: self.overruns,

@@ -52,7 +52,7 @@ pub(crate) struct Llm<'a> {
     replied_with: Stamp,
     /// A handoff that has its result, until its task is sent.
     handoff: Option<(u32, EdgeId, Text)>,
-    /// Whether it is resumed after it failed or was stopped, and has not been told to try again.
+    /// Whether it is resumed after it failed or was cut off, and has not been told to try again.
     retrying: bool,
 }
 
@@ -231,7 +231,12 @@ impl Doer for Llm<'_> {
                 self.loops.end_turn(self.worker.limits().repeats, false);
             }
         }
-        self.retrying = past.ended.is_some() && matches!(self.state.step(), Step::Answer(_));
+        self.retrying = matches!(self.state.step(), Step::Answer(reply) if past.retry || reply.finish == Finish::Length);
+        // What it had to show, such as a write-up, is not lost if it is cut short again.
+        if let Some(Outcome { output: Some(output), label, .. }) = &past.ended {
+            self.worker.read(*label);
+            self.gathered = vec![output.clone()];
+        }
     }
 
     fn history(&self) -> Vec<Message> {

@@ -13,7 +13,7 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use remuda_types::{CallResult, CallStatus, EventKind, Message, Outcome, Status, Text};
+use remuda_types::{CallResult, CallStatus, EventKind, Message, Outcome, Text};
 use tokio::time::sleep;
 
 use self::task::Attempt;
@@ -128,7 +128,6 @@ impl Doer for Native<'_> {
             EventKind::Told { text, .. } => Some(text.clone()),
             _ => None,
         });
-        let failed = past.ended.as_ref().is_some_and(|outcome| outcome.status == Status::Failed);
         let (earlier, mut succeeded) =
             (self.earlier.insert(Known::new()), self.record.succeeded.lock());
         for (&number, call) in past
@@ -143,7 +142,7 @@ impl Doer for Native<'_> {
                 succeeded.entry(asked.clone()).or_default().push_back(entry.clone());
             }
             // Given the same errors again, code that failed would only fail again.
-            if !failed || is_ok != Some(false) {
+            if number >= past.first_of_go || is_ok != Some(false) {
                 earlier.entry(asked).or_default().push_back(entry);
             }
         }

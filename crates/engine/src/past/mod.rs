@@ -1,5 +1,7 @@
 //! The fold of a stored run's events into all that it needs to go on.
 
+mod call;
+mod fit;
 mod task;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -12,7 +14,7 @@ use remuda_types::{
     AgentId, Assignment, EdgeId, Event, EventKind, InputId, Origin, Status, TaskId,
 };
 
-pub(crate) use self::task::{PastCall, PastTask};
+pub(crate) use self::{call::PastCall, fit::Fit, task::PastTask};
 
 /// The time in which anything of some kind was under way.
 #[derive(Clone, Copy, Default)]
@@ -57,6 +59,8 @@ impl Spent {
 pub(crate) struct PastInput {
     pub(crate) assignment: Assignment,
     pub(crate) ended: Option<Status>,
+    /// Whether it had failed when it was last reopened.
+    retry: bool,
     pub(crate) spent: Spent,
     pub(crate) sent_by: BTreeMap<AgentId, u32>,
     /// How many of its calls have been put to a person.
@@ -67,17 +71,20 @@ pub(crate) struct PastInput {
 impl PastInput {
     pub(crate) fn new(assignment: Assignment) -> Self {
         let (spent, sent_by, tasks) = Default::default();
-        Self { assignment, ended: None, spent, sent_by, asked: 0, tasks }
+        Self { assignment, ended: None, retry: false, spent, sent_by, asked: 0, tasks }
     }
 
     /// Takes out its first task, with all beneath it that is still needed.
     pub(crate) fn root(&mut self, team: &Team) -> Option<Box<PastTask>> {
         // A task's id is above its sender's, so each is whole by the time that it is moved.
-        let retry = self.ended == Some(Status::Failed);
-        while let Some((_, task)) = self.tasks.pop_last() {
+        let retry = self.ended.map_or(self.retry, |ended| ended == Status::Failed);
+        while let Some((_, mut task)) = self.tasks.pop_last() {
             match task.parent.and_then(|parent| self.tasks.get_mut(&parent)) {
                 Some(parent) => parent.adopt(task, team, retry),
-                None => return Some(Box::new(task)),
+                None => {
+                    task.settle(team, true, retry);
+                    return Some(Box::new(task));
+                }
             }
         }
         None
@@ -102,21 +109,26 @@ impl Past {
     /// Takes in the next event, whose ids must be those of `team`.
     pub(crate) fn apply(&mut self, team: &Team, event: Event) {
         if self.spent.worked.under_way > 0 || self.summary.held().next().is_none() {
-            self.clock += event.at.saturating_sub(self.at);
+            self.clock = self.clock.saturating_add(event.at.saturating_sub(self.at));
         }
         self.summary.apply(&event);
         let Event { seq, at, origin, kind } = event;
-        if let EventKind::RunResumed { .. } = kind {
-            self.stop_clocks();
-        }
         (self.events, self.at) = (seq + 1, at);
         match (origin, kind) {
             (Some(origin), kind) => self.apply_in_task(team, origin, kind),
             (_, EventKind::InputQueued { input, assignment }) => {
-                drop(self.inputs.insert(input, Box::new(PastInput::new(assignment))))
+                if let Some(earlier) = &assignment.earlier {
+                    self.policy.may_read(earlier.label.sensitivity);
+                }
+                self.inputs.insert(input, Box::new(PastInput::new(assignment)));
             }
-            (_, EventKind::InputStarted { input, .. }) => {
-                self.inputs.get_mut(&input).into_iter().for_each(|input| input.ended = None)
+            (_, EventKind::RunResumed { reopened, .. }) => {
+                self.stop_clocks();
+                for input in reopened {
+                    if let Some(input) = self.inputs.get_mut(&input) {
+                        input.retry = input.ended.take() == Some(Status::Failed);
+                    }
+                }
             }
             (_, EventKind::InputFinished { input, outcome, .. })
                 if outcome.status == Status::Completed =>
@@ -141,7 +153,7 @@ impl Past {
     fn apply_in_task(&mut self, team: &Team, origin: Origin, kind: EventKind) {
         let Some(input) = self.inputs.get_mut(&origin.input) else { return };
         if let EventKind::TaskSent { parent, call, edge, label, text, history, .. } = kind {
-            self.tasks_sent = self.tasks_sent.max(origin.task.0 + 1);
+            self.tasks_sent = self.tasks_sent.max(origin.task.0.saturating_add(1));
             let sender = parent.and_then(|parent| input.tasks.get(&parent));
             let above = sender
                 .iter()
@@ -164,8 +176,13 @@ impl Past {
             return;
         }
         let Some(task) = input.tasks.get_mut(&origin.task) else { return };
+        if let (EventKind::TaskFinished { outcome }, None) = (&kind, team.agent(origin.agent).model)
+        {
+            // Only its label shows what Rust code has read from outside.
+            self.policy.may_read(outcome.label.sensitivity);
+        }
         input.asked += u32::from(matches!(kind, EventKind::ApprovalRequested { .. }));
-        let (amount, under_way) = task.apply(kind, self.at, team.policy(), &mut self.policy);
+        let (amount, under_way) = task.apply(kind, self.clock, team.policy(), &mut self.policy);
         self.charge(origin, amount, under_way);
     }
 
@@ -186,7 +203,7 @@ impl Past {
             (agent, &[]),
         ] {
             spent.add(amount, edges);
-            spent.worked.change(self.at, under_way);
+            spent.worked.change(self.clock, under_way);
         }
     }
 
@@ -200,7 +217,7 @@ impl Past {
         inputs
             .chain(agents)
             .chain([&mut self.spent.worked])
-            .for_each(|worked| worked.stop(self.at));
+            .for_each(|worked| worked.stop(self.clock));
     }
 
     /// Ends the fold. Each request that may have been in flight is charged in full, and its event is

@@ -4,26 +4,13 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use remuda_budget::{Amount, Resource};
 use remuda_policy::{Policy, Recalled, RunState};
-use remuda_team::Team;
+use remuda_team::{OnFailure, Team};
 use remuda_types::{
-    Answer, ApprovalRequest, CallResult, CallStatus, EdgeId, EdgeKind, EventKind, Label, Message,
-    ModelId, Origin, Outcome, Status, TaskId, Text, ToolId, Usage,
+    EdgeId, EdgeKind, EventKind, Label, Message, ModelId, Origin, Outcome, Status, TaskId, Text,
+    Usage,
 };
 
-use super::Worked;
-
-/// A call, and what became of it.
-#[derive(Default)]
-pub(crate) struct PastCall {
-    pub(crate) name: Text,
-    pub(crate) arguments: Text,
-    /// The tool, if it started and is not known to have been let start again.
-    pub(crate) started: Option<ToolId>,
-    /// Its open request, and the answer to that if it has not been used up.
-    pub(crate) request: Option<Arc<ApprovalRequest>>,
-    pub(crate) answer: Option<Answer>,
-    pub(crate) result: Option<CallResult>,
-}
+use super::{PastCall, Worked};
 
 pub(crate) struct PastTask {
     pub(crate) origin: Origin,
@@ -36,7 +23,12 @@ pub(crate) struct PastTask {
     pub(crate) label: Label,
     /// The edges above it that have a `share`.
     pub(super) shared_edges: Arc<[EdgeId]>,
+    /// How it ended, unless it has gone on since.
     pub(crate) ended: Option<Outcome>,
+    /// The status that the run's totals count it under.
+    pub(crate) counted: Option<Status>,
+    /// Whether it failed, and is to try again.
+    pub(crate) retry: bool,
     /// Whether that outcome stands, so that it is visited only for the tasks beneath it.
     settled: bool,
     /// The events that its conversation is a fold of.
@@ -44,6 +36,8 @@ pub(crate) struct PastTask {
     pub(crate) calls: BTreeMap<u32, PastCall>,
     /// The first call since it was last told something.
     pub(crate) first_of_round: u32,
+    /// The first call since it last failed.
+    pub(crate) first_of_go: u32,
     /// The `until` check of its latest answer.
     pub(crate) check: Option<u32>,
     pub(crate) checks: u32,
@@ -74,6 +68,9 @@ impl PastTask {
             label,
             shared_edges,
             ended,
+            counted: None,
+            retry: false,
+            first_of_go: 0,
             settled: false,
             events,
             calls,
@@ -102,13 +99,18 @@ impl PastTask {
         let mut under_way = 0;
         match &kind {
             EventKind::TaskStarted { .. } => self.ran.change(at, 1),
-            EventKind::TaskResumed { .. } => self.writing_up = false,
+            EventKind::TaskResumed { .. } => (self.writing_up, self.counted) = (false, None),
             EventKind::TaskFinished { outcome } => {
-                self.ended = Some(outcome.clone());
+                (self.ended, self.counted) = (Some(outcome.clone()), Some(outcome.status));
+                if outcome.status == Status::Failed {
+                    self.first_of_go = self.next_call();
+                }
                 self.ran.stop(at);
             }
             EventKind::WritingUp => self.writing_up = true,
-            EventKind::Restarted { .. } => self.restarts += 1,
+            EventKind::Restarted { .. } => {
+                (self.restarts, self.first_of_go) = (self.restarts + 1, self.next_call());
+            }
             &EventKind::ModelRequested { model, reserved, usd } => {
                 let (input_tokens, output_tokens) = (reserved.input, reserved.output);
                 self.in_flight = Some((
@@ -137,6 +139,7 @@ impl PastTask {
             | EventKind::Told { .. }
             | EventKind::FellBack { .. } = kind
             {
+                self.ended = None;
                 self.events.push(kind);
             }
         }
@@ -169,7 +172,8 @@ impl PastTask {
             EventKind::Told { .. } => {
                 (self.check, self.first_of_round) = (None, self.next_call());
             }
-            EventKind::ApprovalRequested { call, .. }
+            EventKind::CallDecided { call, .. }
+            | EventKind::ApprovalRequested { call, .. }
             | EventKind::ApprovalDecided { call, .. }
             | EventKind::ApprovalWithdrawn { call, .. }
             | EventKind::ToolStarted { call, .. }
@@ -222,16 +226,7 @@ impl PastTask {
         let is_past =
             task.call.is_some_and(|call| call < self.first_of_round) || self.is_completed();
         let awaited = !is_past && (!has_result || handed_off);
-        task.settled = match task.ended.as_ref().map(|outcome| outcome.status) {
-            Some(Status::Completed) => true,
-            Some(Status::Failed) => !retry_failed || !awaited && kind != Some(EdgeKind::Notify),
-            _ => !awaited && kind != Some(EdgeKind::Notify),
-        };
-        if task.settled {
-            task.detached.extend(
-                std::mem::take(&mut task.awaited).into_values().filter_map(Self::for_descendants),
-            );
-        }
+        task.settle(team, awaited || kind == Some(EdgeKind::Notify), retry_failed);
         if awaited {
             self.awaited.insert(task.call, task);
         } else if !task.settled || !task.detached.is_empty() {
@@ -239,70 +234,27 @@ impl PastTask {
         }
     }
 
-    /// This task, if it has to be visited although its sender will not ask for it.
-    fn for_descendants(mut self) -> Option<Self> {
-        self.settled = true;
-        (!self.detached.is_empty()).then_some(self)
+    /// Decides whether it goes on. One that is not `wanted` has nobody left to work for.
+    pub(super) fn settle(&mut self, team: &Team, wanted: bool, retry_failed: bool) {
+        let failed = self.ended.as_ref().is_some_and(|outcome| outcome.status == Status::Failed);
+        // A failure that ends the whole input has to happen again to do so.
+        let ends_input = team.agent_spec(self.origin.agent).on_failure == OnFailure::Stop;
+        self.retry = failed && retry_failed;
+        self.settled = !wanted || self.is_completed() || failed && !retry_failed && !ends_input;
+        if self.settled {
+            for mut task in std::mem::take(&mut self.awaited).into_values() {
+                task.settle(team, false, false);
+                self.detached.extend((!task.detached.is_empty()).then_some(task));
+            }
+        }
     }
 
     /// Its outcome, if that stands.
     pub(crate) fn standing(&self) -> Option<Outcome> {
-        (self.settled || self.is_completed())
-            .then(|| self.ended.clone().unwrap_or(Outcome::bare(Status::Cancelled)))
+        self.settled.then(|| self.ended.clone().unwrap_or(Outcome::bare(Status::Cancelled)))
     }
 
     fn is_completed(&self) -> bool {
         self.ended.as_ref().is_some_and(|outcome| outcome.status == Status::Completed)
-    }
-}
-
-impl PastCall {
-    /// Whether it started, and running it again could do its work twice.
-    pub(crate) fn in_doubt(&self, policy: &Policy) -> bool {
-        self.started.is_some_and(|tool| !policy.contract(tool).idempotent)
-    }
-
-    fn apply(&mut self, kind: &EventKind, policy: &Policy, state: &mut RunState) -> (usize, i32) {
-        match kind {
-            EventKind::ApprovalRequested { request, .. } => {
-                (self.request, self.answer) = (Some(request.clone()), None)
-            }
-            EventKind::ApprovalWithdrawn { .. } => self.request = None,
-            EventKind::ApprovalDecided { answer, .. } => {
-                if answer.approved && self.in_doubt(policy) {
-                    self.recall(policy, state, &[Recalled::Ran]);
-                    self.started = None;
-                }
-                if let Some(tool) = policy.tool_named(&self.name).filter(|_| answer.approved) {
-                    policy.recall(state, tool, &self.arguments, Recalled::Approved);
-                }
-                self.answer = Some(answer.clone());
-            }
-            &EventKind::ToolStarted { tool, .. } => {
-                let is_first = self.started.replace(tool).is_none();
-                if self.in_doubt(policy) {
-                    (self.request, self.answer) = (None, None);
-                }
-                return (self.arguments.len(), is_first.into());
-            }
-            EventKind::CallFinished { result, .. } => {
-                self.result = Some(result.clone());
-                let unknown = result.status == CallStatus::Unknown && self.in_doubt(policy);
-                self.recall(
-                    policy,
-                    state,
-                    if unknown { &[Recalled::Ran, Recalled::Unknown] } else { &[Recalled::Ran] },
-                );
-                return self.started.map_or((0, 0), |_| (result.content.len(), -1));
-            }
-            _ => {}
-        }
-        (0, 0)
-    }
-
-    fn recall(&self, policy: &Policy, state: &mut RunState, facts: &[Recalled]) {
-        if let Some(tool) = self.started {
-            facts.iter().for_each(|&fact| policy.recall(state, tool, &self.arguments, fact));
-        }
     }
 }

@@ -1,0 +1,101 @@
+//! What a person is shown about a held call, in the core's words.
+
+use remuda_policy::{Contract, Held, Role, Ruling, UNKNOWN};
+use remuda_types::{ApprovalRequest, Effect, unix_ms};
+use serde_json::Value;
+
+use crate::{gate::Proposed, worker::Worker};
+
+impl Worker {
+    pub(crate) fn brief(
+        &self,
+        Proposed { tool, label, .. }: Proposed,
+        held: &Held,
+    ) -> ApprovalRequest {
+        let (contract, arguments, Ruling { rule, why }) =
+            (self.team().policy().contract(tool), held.arguments(), held.ruling());
+        let (verb, danger) = meaning(contract.effect);
+        let is_target = |name: &str| is_target(contract, name);
+        let named = || arguments.as_object().into_iter().flatten();
+        let leaves =
+            matches!(contract.effect, None | Some(Effect::Fetch | Effect::Send | Effect::Spend));
+        let expire = self.team().spec().approvals.expire;
+        ApprovalRequest {
+            id: format!("a{:012x}", fastrand::u64(..1 << 48)),
+            run: self.frame.tree.run.log.run.clone(),
+            agent: self.name().to_owned(),
+            tool: contract.name.clone(),
+            arguments: arguments.clone(),
+            effect: contract.effect,
+            action: format!("`{}` {verb} with `{}`", self.name(), contract.name),
+            target: named()
+                .filter(|(name, _)| is_target(name))
+                .flat_map(|(_, value)| texts(value))
+                .collect(),
+            leaving: named()
+                .filter(|(name, _)| leaves && !is_target(name))
+                .map(|(name, _)| name.clone())
+                .collect(),
+            label,
+            risk: contract
+                .effect
+                .map_or_else(|| danger.into(), |effect| format!("L{}: {danger}", effect.level())),
+            rule: rule.clone(),
+            why: why.clone(),
+            alternatives: alternatives(contract, rule),
+            expires_unix_ms: unix_ms().saturating_add(expire.as_millis() as u64),
+        }
+    }
+}
+
+/// What a call with this effect does, and what could go wrong.
+fn meaning(effect: Option<Effect>) -> (&'static str, &'static str) {
+    match effect {
+        Some(Effect::Compute) => ("computes", "it touches nothing outside its arguments"),
+        Some(Effect::Read) => ("reads data", "the agent sees what it reads"),
+        Some(Effect::Fetch) => ("fetches from outside", "its arguments reach outsiders"),
+        Some(Effect::Write) => ("changes data", "what was there may be replaced"),
+        Some(Effect::Execute) => ("runs code", "the code is a model's"),
+        Some(Effect::Send) => ("sends something", "what is sent cannot be taken back"),
+        Some(Effect::Spend) => ("spends money", "what is spent may not come back"),
+        Some(Effect::Destroy) => ("destroys data", "it is gone for good"),
+        Some(Effect::Admin) => {
+            ("changes permissions or settings", "it may widen what others can do")
+        }
+        None => ("acts", "not declared: the tool could do anything"),
+    }
+}
+
+fn is_target(contract: &Contract, argument: &str) -> bool {
+    let mut rules = contract.arguments.iter();
+    contract.scope.is_some() && argument == "path"
+        || rules.any(|(name, rule)| name == argument && rule.role == Some(Role::Destination))
+}
+
+fn texts(value: &Value) -> Vec<String> {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+    value.as_array().map_or_else(|| vec![text(value)], |values| values.iter().map(text).collect())
+}
+
+fn alternatives(contract: &Contract, rule: &str) -> Vec<String> {
+    let tool = &contract.name;
+    let lasting = match contract.effect {
+        _ if rule == UNKNOWN => {
+            "Look at the tool's target first: approve only if the earlier call had no effect."
+                .into()
+        }
+        None => {
+            format!("Declare `tools.{tool}.effect`, so that its calls are judged by what they do.")
+        }
+        Some(Effect::Send | Effect::Spend | Effect::Fetch) => {
+            format!(
+                "Give `tools.{tool}` a destination with an `allow` list and `approval: unproven`, so that such calls need nobody."
+            )
+        }
+        Some(_) => format!("Add `{tool}` to `deny_tools`, so that nobody is asked about it."),
+    };
+    vec![
+        "Deny it with a reason: the agent reads that and goes on without the call.".into(),
+        lasting,
+    ]
+}

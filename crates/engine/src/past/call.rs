@@ -1,0 +1,80 @@
+//! One call of an earlier session, as far as it got.
+
+use std::sync::Arc;
+
+use remuda_policy::{Policy, Recalled, RunState};
+use remuda_types::{Answer, ApprovalRequest, CallResult, CallStatus, EventKind, Text, ToolId};
+
+/// A call, and what became of it.
+#[derive(Default)]
+pub(crate) struct PastCall {
+    pub(crate) name: Text,
+    pub(crate) arguments: Text,
+    /// The tool, if it started and is not known to have been let start again.
+    pub(crate) started: Option<ToolId>,
+    /// Its open request, and the answer to that if it has not been used up.
+    pub(crate) request: Option<Arc<ApprovalRequest>>,
+    pub(crate) answer: Option<Answer>,
+    pub(crate) result: Option<CallResult>,
+    /// Whether the tool has started since the gate last decided on it.
+    pub(super) running: bool,
+}
+
+impl PastCall {
+    /// Whether it started, and running it again could do its work twice.
+    pub(crate) fn in_doubt(&self, policy: &Policy) -> bool {
+        self.started.is_some_and(|tool| !policy.contract(tool).idempotent)
+    }
+
+    /// Says how many bytes the event moved, and by how much it changed the tools under way.
+    pub(super) fn apply(
+        &mut self,
+        kind: &EventKind,
+        policy: &Policy,
+        state: &mut RunState,
+    ) -> (usize, i32) {
+        match kind {
+            EventKind::ApprovalRequested { request, .. } => {
+                (self.request, self.answer) = (Some(request.clone()), None)
+            }
+            EventKind::CallDecided { .. } => self.running = false,
+            EventKind::ApprovalWithdrawn { .. } => self.request = None,
+            EventKind::ApprovalDecided { answer, .. } => {
+                if answer.approved && self.in_doubt(policy) {
+                    self.recall(policy, state, &[Recalled::Ran]);
+                    self.started = None;
+                }
+                if let Some(tool) = policy.tool_named(&self.name).filter(|_| answer.approved) {
+                    policy.recall(state, tool, &self.arguments, Recalled::Approved);
+                }
+                self.answer = Some(answer.clone());
+            }
+            &EventKind::ToolStarted { tool, .. } => {
+                self.started = Some(tool);
+                let is_first = !std::mem::replace(&mut self.running, true);
+                if self.in_doubt(policy) {
+                    (self.request, self.answer) = (None, None);
+                }
+                return (self.arguments.len(), is_first.into());
+            }
+            EventKind::CallFinished { result, .. } => {
+                self.result = Some(result.clone());
+                let unknown = result.status == CallStatus::Unknown && self.in_doubt(policy);
+                self.recall(
+                    policy,
+                    state,
+                    if unknown { &[Recalled::Ran, Recalled::Unknown] } else { &[Recalled::Ran] },
+                );
+                return if self.running { (result.content.len(), -1) } else { (0, 0) };
+            }
+            _ => {}
+        }
+        (0, 0)
+    }
+
+    pub(super) fn recall(&self, policy: &Policy, state: &mut RunState, facts: &[Recalled]) {
+        if let Some(tool) = self.started {
+            facts.iter().for_each(|&fact| policy.recall(state, tool, &self.arguments, fact));
+        }
+    }
+}
