@@ -3,12 +3,18 @@
 //! It does not know how events arise. A run's progress and its report are folds of its events, so
 //! they are the same whether the events are live or stored.
 
+pub mod history;
 mod memory;
 mod report;
+#[cfg(feature = "sqlite")]
+mod sqlite;
 mod store;
 mod summary;
 
+pub use history::{History, earlier};
 pub use memory::MemoryJournal;
 pub use report::{AgentReport, InputReport, Progress, Report};
+#[cfg(feature = "sqlite")]
+pub use sqlite::{RunRow, RunStatus, SqliteJournal};
 pub use store::{Journal, JournalError, Lease};
 pub use summary::Summary;

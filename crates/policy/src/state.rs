@@ -33,7 +33,7 @@ pub enum Recalled {
 }
 
 /// What the policy remembers of one run, over all of its agents.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct RunState {
     /// Permits issued, for the tools that have a limit.
     pub(crate) calls: BTreeMap<ToolId, u64>,

@@ -50,7 +50,11 @@ pub use remuda_engine::{
 pub use remuda_journal::{
     AgentReport, InputReport, Journal, JournalError, Lease, MemoryJournal, Progress, Report,
 };
+#[cfg(feature = "sqlite")]
+pub use remuda_journal::{RunRow, RunStatus, SqliteJournal};
+pub use remuda_journal::{History, earlier, history};
 pub use remuda_models::{Script, Step, Turn};
+pub use remuda_policy::Masker;
 pub use remuda_tools::{CallKey, ToolError};
 pub use remuda_types::{
     AgentId, Alert, Answer, ApprovalRequest, Assignment, BreakerState, CallResult, CallStatus,

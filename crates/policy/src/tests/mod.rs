@@ -3,6 +3,7 @@
 mod conditions;
 mod destinations;
 mod gate;
+mod masks;
 mod names;
 mod properties;
 mod schemas;
