@@ -1,0 +1,118 @@
+//! The journal on disk: one SQLite file in a state directory, which any number of processes share.
+
+mod approvals;
+mod events;
+mod file;
+mod leases;
+mod runs;
+mod writer;
+
+use std::{
+    path::Path,
+    sync::{Arc, Once},
+};
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use remuda_types::{Answer, Event, RunId};
+use rusqlite::Connection;
+
+use self::{
+    file::{Fault, File},
+    leases::{Gate, Held},
+    writer::Writer,
+};
+use crate::{Journal, JournalError, Lease};
+pub use runs::{RunRow, RunStatus};
+
+/// Keeps runs in `journal.sqlite`. Its clones share one writing thread.
+///
+/// [`append`](Journal::append) waits only while 65,536 events are queued, so a run that outpaces
+/// the disk is slowed down and its queue stays bounded. Dropping a lease, or the last clone, waits
+/// for what is queued.
+#[derive(Clone)]
+pub struct SqliteJournal(Arc<Shared>);
+
+struct Shared {
+    file: File,
+    // Closed before the writer's connection, since the last to close folds the log into the file.
+    connection: Mutex<Connection>,
+    writer: Writer,
+    swept: Once,
+}
+
+impl SqliteJournal {
+    /// Opens the journal in the directory `state`, and creates whichever of them is missing.
+    pub fn open(state: impl AsRef<Path>) -> Result<Self, JournalError> {
+        let file = File::within(state.as_ref());
+        let connection = file.create().map_err(|fault| file.error("opened", fault))?;
+        Ok(Self::on(file, connection))
+    }
+
+    /// Opens the journal in the directory `state`, if there is one.
+    pub fn existing(state: impl AsRef<Path>) -> Result<Option<Self>, JournalError> {
+        let file = File::within(state.as_ref());
+        let connection = file.existing().map_err(|fault| file.error("opened", fault))?;
+        Ok(connection.map(|connection| Self::on(file, connection)))
+    }
+
+    fn on(file: File, connection: Connection) -> Self {
+        let (writer, connection) = (Writer::new(file.clone()), Mutex::new(connection));
+        Self(Arc::new(Shared { file, connection, writer, swept: Once::new() }))
+    }
+
+    fn query<T>(
+        &self,
+        ask: impl FnOnce(&Connection) -> Result<T, Fault>,
+    ) -> Result<T, JournalError> {
+        ask(&self.0.connection.lock()).map_err(|fault| self.0.file.error("read", fault))
+    }
+}
+
+struct RunLease {
+    journal: SqliteJournal,
+    run: RunId,
+    _held: Held,
+}
+
+impl Drop for RunLease {
+    fn drop(&mut self) {
+        // The next holder must find all that this one appended.
+        self.journal.0.writer.drain(&self.run);
+    }
+}
+
+impl Journal for SqliteJournal {
+    fn lease(&self, run: &RunId) -> Result<Lease, JournalError> {
+        let Shared { file, writer, swept, .. } = &*self.0;
+        let take = || {
+            leases::check_name(run)?;
+            let gate = Gate::enter(file.directory())?;
+            swept.call_once(|| gate.sweep());
+            gate.take(run)
+        };
+        let held = take().map_err(|fault| file.error("written", fault))?;
+        writer.start_afresh(run);
+        Ok(Box::new(RunLease { journal: self.clone(), run: run.clone(), _held: held }))
+    }
+
+    fn answers(&self, run: &RunId) -> Result<Vec<(String, Answer)>, JournalError> {
+        self.query(|connection| approvals::unused_answers(connection, run))
+    }
+
+    fn append(&self, run: &RunId, event: &Arc<Event>) {
+        self.0.writer.append(run, event);
+    }
+
+    fn acknowledge(&self, run: &RunId) -> BoxFuture<'_, Result<(), JournalError>> {
+        self.0.writer.acknowledge(run)
+    }
+
+    fn read(&self, run: &RunId, from: u64, count: usize) -> Result<Vec<Arc<Event>>, JournalError> {
+        self.query(|connection| events::page(connection, run, from, count))
+    }
+
+    fn scan(&self, run: &RunId, visit: &mut dyn FnMut(Event)) -> Result<(), JournalError> {
+        events::scan(&self.0.file, run, visit).map_err(|fault| self.0.file.error("read", fault))
+    }
+}
