@@ -116,6 +116,12 @@ impl Worker {
         permit: Permit,
     ) -> Result<Output, Box<Ending>> {
         let run = &self.frame.tree.run;
+        if self.engine().journal.is_some()
+            && let Some(snapshot) = self.engine().tools.snapshot(&permit)
+        {
+            let before = Arc::new(snapshot.await);
+            self.frame.emit(EventKind::Snapshotted { call, before });
+        }
         self.frame.halt.cause().cloned().map_or(Ok(()), Err)?;
         self.within_share()?;
         self.purse.charge(Amount::only(Resource::ToolCalls, 1).with(Resource::Bytes, bytes))?;

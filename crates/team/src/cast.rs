@@ -37,13 +37,16 @@ impl Team {
     fn rights(&self) -> Value {
         let spec = self.spec();
         let tools = spec.tools.iter().map(|(name, tool)| {
-            let runs = json!([
+            let mut runs = json!([
                 tool.builtin.map(|builtin| builtin as u8),
                 tool.command,
                 tool.env,
                 tool.parameters,
                 tool.idempotent
             ]);
+            if let Some(undo) = &tool.undo {
+                runs = json!([runs, undo]);
+            }
             let scope = json!([
                 tool.root.as_ref().map(|root| root.to_string_lossy()),
                 tool.deny,

@@ -19,6 +19,7 @@ mod team;
 mod tests;
 pub mod units;
 
+pub use check::roots::resolve;
 pub use draft::Draft;
 pub use problem::{Problem, Problems, Severity, printable};
 pub use reference::reference;

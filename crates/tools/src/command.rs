@@ -4,14 +4,15 @@ use std::{
     env,
     ffi::OsString,
     io,
-    path::{Path, PathBuf},
+    path::PathBuf,
     pin::pin,
     process::{ExitStatus, Stdio},
     time::Duration,
 };
 
 use futures_util::FutureExt;
-use remuda_team::ToolSpec;
+use remuda_team::Team;
+use remuda_types::ToolId;
 use serde_json::Value;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
@@ -59,19 +60,22 @@ pub(crate) struct Command {
 }
 
 impl Command {
+    /// The command that `words`, the value of the tool's `key`, give if that is set.
     pub(crate) fn new(
-        tool: &str,
-        program: &str,
-        arguments: &[String],
-        spec: &ToolSpec,
-        folder: &Path,
-    ) -> Result<Self, Error> {
+        team: &Team,
+        tool: ToolId,
+        key: &'static str,
+        words: Option<&[String]>,
+    ) -> Result<Option<Self>, Error> {
+        let Some([program, arguments @ ..]) = words else { return Ok(None) };
+        let (spec, folder) = (team.tool_spec(tool), team.folder());
         // A relative entry would make the program depend on where Remuda was started.
         let path = env::var_os("PATH").unwrap_or_default();
         let path =
             env::join_paths(env::split_paths(&path).filter(|entry| entry.is_absolute())).ok();
         let program = which::which_in(program, path, folder).map_err(|_| Error::NoProgram {
-            tool: tool.into(),
+            tool: team.policy().contract(tool).name.clone(),
+            key,
             program: program.into(),
             place: if program.contains('/') { "from the team's folder" } else { "on PATH" },
         })?;
@@ -84,7 +88,13 @@ impl Command {
         let fatal = spec.fatal_on.iter().map(|&code| (code, Trouble::Fatal));
         let troubles =
             fatal.chain(spec.retry_on().iter().map(|&code| (code, Trouble::Passing))).collect();
-        Ok(Self { program, arguments: arguments.into(), env, folder: folder.into(), troubles })
+        Ok(Some(Self {
+            program,
+            arguments: arguments.into(),
+            env,
+            folder: folder.into(),
+            troubles,
+        }))
     }
 
     pub(crate) async fn run(

@@ -6,6 +6,7 @@ mod command;
 mod files;
 mod handler;
 mod output;
+mod reverse;
 #[cfg(test)]
 #[cfg(unix)]
 mod tests;
@@ -13,4 +14,5 @@ mod toolbox;
 
 pub use handler::{CallKey, Handler, ToolError};
 pub use output::{Output, Trouble};
+pub use reverse::{Compensation, Reversal, WrittenFiles};
 pub use toolbox::{Error, Toolbox};

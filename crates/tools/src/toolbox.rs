@@ -2,13 +2,17 @@
 
 use std::{collections::HashMap, fmt, path::PathBuf, sync::Arc};
 
-use futures_util::future::{Either, ready};
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, Either, ready},
+};
 use remuda_policy::Permit;
-use remuda_team::Team;
-use tokio::sync::Semaphore;
+use remuda_team::{Builtin, Team};
+use remuda_types::Snapshot;
+use tokio::{sync::Semaphore, time::timeout};
 
 use crate::{
-    CallKey, Handler, Output,
+    CallKey, Handler, Output, WrittenFiles,
     command::{self, Command},
     files::{self, FileTool},
     handler::{self, Running},
@@ -20,11 +24,13 @@ use crate::{
 pub enum Error {
     /// A command names a program that does not exist or is not executable.
     #[error(
-        "tools.{tool}.command: the program {program:?} was not found {place}, or is not executable"
+        "tools.{tool}.{key}: the program {program:?} was not found {place}, or is not executable"
     )]
     NoProgram {
         /// The tool.
         tool: String,
+        /// `command` or `undo`.
+        key: &'static str,
         /// The program, as the team names it.
         program: String,
         /// Where it was looked for.
@@ -61,24 +67,16 @@ impl Toolbox {
         handlers: HashMap<String, Arc<dyn Handler>>,
         protected: &[PathBuf],
     ) -> Result<Self, Error> {
-        let protected = protected.iter().map(PathBuf::as_path).chain(team.file());
-        let protected: Arc<[PathBuf]> = protected.map(files::resolve).collect();
-        let tools = team.tools().map(|(id, tool)| {
+        let protected = files::protected(team, protected);
+        let tools = team.tools().map(|(id, _)| {
             let (spec, contract) = (team.tool_spec(id), team.policy().contract(id));
             let (name, bounds) = (&contract.name, Bounds::new(spec, contract.effect));
-            let runner = match (spec.builtin, &tool.root, &contract.scope, spec.command.as_deref())
-            {
-                (Some(builtin), Some(root), Some(scope), _) => Runner::File(Arc::new(FileTool {
-                    builtin,
-                    root: root.clone(),
-                    scope: scope.clone(),
-                    protected: protected.clone(),
-                    max_file_bytes: spec.max_file_bytes(),
-                    bounds,
-                })),
-                (.., Some([program, arguments @ ..])) => {
-                    Runner::Command(Command::new(name, program, arguments, spec, team.folder())?)
-                }
+            let command = Command::new(team, id, "command", spec.command.as_deref())?;
+            // Better to learn now than once there is something to undo.
+            Command::new(team, id, "undo", spec.undo.as_deref())?;
+            let runner = match (FileTool::new(team, id, &protected), command) {
+                (Some(tool), _) => Runner::File(Arc::new(tool)),
+                (_, Some(command)) => Runner::Command(command),
                 _ => Runner::Native(
                     handlers
                         .get(name)
@@ -98,6 +96,21 @@ impl Toolbox {
     /// Runs a call within its tool's timeout and result size. Dropping the future stops the call.
     pub async fn run(&self, permit: Permit, key: &CallKey) -> Output {
         self.start(permit, key).await
+    }
+
+    /// If the call would write a file: takes a snapshot of what that holds now.
+    pub fn snapshot<'a>(&'a self, permit: &'a Permit) -> Option<BoxFuture<'a, Snapshot>> {
+        let (Runner::File(tool), bounds) = self.tools.get(permit.tool().index())? else {
+            return None;
+        };
+        (tool.builtin == Builtin::WriteFile).then(|| {
+            async move {
+                let (_place, files) = (self.threads.acquire().await, WrittenFiles(tool.clone()));
+                let taken = timeout(bounds.timeout, files.snapshot(permit.arguments())).await;
+                taken.unwrap_or_else(|_| Snapshot::Lost("Reading it took too long.".into()))
+            }
+            .boxed()
+        })
     }
 
     fn start(&self, permit: Permit, key: &CallKey) -> Running<'_> {

@@ -5,7 +5,7 @@ mod agents;
 mod control;
 mod edges;
 mod models;
-mod roots;
+pub(crate) mod roots;
 mod shape;
 mod tools;
 

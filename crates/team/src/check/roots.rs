@@ -61,12 +61,14 @@ impl Checker<'_> {
         if writable.is_empty() {
             return;
         }
-        for (name, command) in
-            specs.iter().filter_map(|(name, spec)| Some((name, spec.command.as_ref()?)))
-        {
+        let commands = specs.iter().flat_map(|(name, spec)| {
+            let given = [("command", &spec.command), ("`undo` of", &spec.undo)].into_iter();
+            given.filter_map(move |(key, words)| Some((name, key, words.as_ref()?)))
+        });
+        for (name, key, command) in commands {
             if let Some((tool, what)) = exposure(&writable, folder, command) {
                 let message =
-                    format!("this writable root holds {what} of the command {}", quoted(name));
+                    format!("this writable root holds {what} of the {key} {}", quoted(name));
                 let added = self.report.error(&TOOLS.key(tool).key("root"), message);
                 added.hint(
                     "a model could change what the command runs; give writes a folder of their own",
@@ -119,9 +121,10 @@ fn candidates(folder: &Path, program: &str) -> Vec<PathBuf> {
     places
 }
 
-/// Where an absolute path leads. Unlike `canonicalize`, this works where its end does not exist yet.
-pub(super) fn resolve(path: &Path) -> PathBuf {
-    follow(path).0
+/// The absolute path that `path` leads to. Unlike `canonicalize`, this works where its end does not
+/// exist yet.
+pub fn resolve(path: &Path) -> PathBuf {
+    follow(&std::path::absolute(path).unwrap_or_else(|_| path.into())).0
 }
 
 /// Where an absolute path leads, and the links on the way.

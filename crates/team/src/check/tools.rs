@@ -36,6 +36,7 @@ impl Checker<'_> {
             self.breaker(&at.key("breaker"), spec.breaker.as_deref());
             if spec.command.is_none() && !self.report.doubts(&at.key("command")) {
                 let keys = [
+                    ("undo", spec.undo.is_some()),
                     ("retry_on", spec.retry_on.is_some()),
                     ("fatal_on", !spec.fatal_on.is_empty()),
                 ];
@@ -79,7 +80,7 @@ impl Checker<'_> {
                 return true;
             }
             (None, Some(command), false) => {
-                self.command(at, command, &spec.env);
+                self.command(at, command, spec);
                 "a command"
             }
             (None, None, true) => {
@@ -141,13 +142,21 @@ impl Checker<'_> {
         self.within(&at.key("max_file_bytes"), spec.max_file_bytes(), 1..=bounds::TOOL_BYTES);
     }
 
-    fn command(&mut self, at: &At<'_>, command: &[String], env: &[String]) {
-        if command.first().is_none_or(|program| program.trim().is_empty()) {
-            self.report.error(&at.key("command"), "`command` must start with a program");
-        } else if command.iter().any(|word| word.contains('\0')) {
-            self.report.error(&at.key("command"), "`command` cannot hold a NUL character");
+    fn command(&mut self, at: &At<'_>, command: &[String], spec: &ToolSpec) {
+        let undo = spec.undo.as_deref().filter(|_| !self.report.doubts(&at.key("undo")));
+        for (key, words) in
+            [("command", command)].into_iter().chain(undo.map(|undo| ("undo", undo)))
+        {
+            if words.first().is_none_or(|program| program.trim().is_empty()) {
+                self.report.error(&at.key(key), format!("`{key}` must start with a program"));
+            } else if words.iter().any(|word| word.contains('\0')) {
+                self.report.error(&at.key(key), format!("`{key}` cannot hold a NUL character"));
+            }
         }
-        for (index, _) in env.iter().enumerate().filter(|(_, name)| !is_variable(name)) {
+        if spec.effect.is_some_and(Effect::is_harmless) {
+            self.stray(at, "a tool that changes nothing", &[("undo", undo.is_some())]);
+        }
+        for (index, _) in spec.env.iter().enumerate().filter(|(_, name)| !is_variable(name)) {
             let message =
                 "each item of `env` must be the name of an environment variable, with no value";
             self.report.secret(&at.key("env").index(index), message);

@@ -35,7 +35,10 @@ pub struct ToolSpec {
     /// In place of `builtin`: the program and arguments to run, with no shell, in the team file's folder.
     /// It gets the call's arguments as JSON on stdin and writes its result to stdout.
     pub command: Option<Vec<String>>,
-    /// Or whether the program that embeds Remuda supplies it. No file can set this.
+    /// For a command: the program and arguments with which `remuda undo` takes one of its calls back.
+    /// It gets `{"arguments", "result"}` on stdin, and the call's idempotency key.
+    pub undo: Option<Vec<String>>,
+    /// Whether the program that embeds Remuda supplies it. No file can set this.
     #[serde(skip)]
     pub native: bool,
     /// What the model is told about it.

@@ -73,16 +73,3 @@ impl<'a> Guard<'a> {
         Some(found)
     }
 }
-
-/// An absolute path with the links in its existing part resolved.
-pub(crate) fn resolve(path: &Path) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-    path.components().fold(PathBuf::new(), |mut resolved, name| {
-        if name == Component::ParentDir {
-            resolved.pop();
-        } else {
-            resolved.push(name);
-        }
-        resolved.canonicalize().unwrap_or(resolved)
-    })
-}

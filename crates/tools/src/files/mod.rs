@@ -8,6 +8,7 @@ mod find;
 mod guard;
 mod open;
 mod read;
+mod restore;
 mod walk;
 mod write;
 
@@ -20,12 +21,12 @@ use std::{
 };
 
 use remuda_policy::FileScope;
-use remuda_team::Builtin;
+use remuda_team::{Builtin, Team};
+use remuda_types::ToolId;
 use serde_json::Value;
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
 use self::guard::Guard;
-pub(crate) use self::guard::resolve;
 use crate::{Output, output::Bounds};
 
 /// How many calls may work on files at once, each on a thread and with a few descriptors.
@@ -40,7 +41,25 @@ pub(crate) struct FileTool {
     pub(crate) bounds: Bounds,
 }
 
+/// What no file tool of `team` may reach: its file, and these `others`.
+pub(crate) fn protected(team: &Team, others: &[PathBuf]) -> Arc<[PathBuf]> {
+    others.iter().map(PathBuf::as_path).chain(team.file()).map(remuda_team::resolve).collect()
+}
+
 impl FileTool {
+    /// `None` for a tool that is not built in.
+    pub(crate) fn new(team: &Team, tool: ToolId, protected: &Arc<[PathBuf]>) -> Option<Self> {
+        let (spec, contract) = (team.tool_spec(tool), team.policy().contract(tool));
+        Some(Self {
+            builtin: spec.builtin?,
+            root: team.tool(tool).root.clone()?,
+            scope: contract.scope.clone()?,
+            protected: protected.clone(),
+            max_file_bytes: spec.max_file_bytes(),
+            bounds: Bounds::new(spec, contract.effect),
+        })
+    }
+
     pub(crate) async fn run(self: Arc<Self>, arguments: Value, threads: Arc<Semaphore>) -> Output {
         let place = threads.acquire_owned().await;
         let (bounds, waiter) = (self.bounds, Waiter(Arc::default()));
@@ -59,14 +78,25 @@ impl FileTool {
         let text = |name| arguments[name].as_str().unwrap_or_default();
         // JSON Schema takes `3.0` for an integer.
         let offset = arguments["offset"].as_f64().map_or(0, |offset| offset as u64);
-        let path = self.scope.check(text("path")).map_err(Output::refused)?;
-        let job = Job { tool: self, guard: Guard::new(&self.protected), abandoned };
-        match self.builtin {
-            Builtin::ListFiles => job.list(&path, offset),
-            Builtin::ReadFile => job.read(&path, offset),
-            Builtin::SearchFiles => job.search(&path, text("query"), arguments["regex"] == true),
-            Builtin::WriteFile => job.write(&path, text("content")),
-        }
+        self.on_path(arguments, abandoned, |job, path| match self.builtin {
+            Builtin::ListFiles => job.list(path, offset),
+            Builtin::ReadFile => job.read(path, offset),
+            Builtin::SearchFiles => job.search(path, text("query"), arguments["regex"] == true),
+            Builtin::WriteFile => job.write(path, text("content").as_bytes()),
+        })
+    }
+
+    fn on_path<T>(
+        &self,
+        arguments: &Value,
+        abandoned: &AtomicBool,
+        work: impl FnOnce(&Job<'_>, &str) -> Result<T, Output>,
+    ) -> Result<T, Output> {
+        let path = self
+            .scope
+            .check(arguments["path"].as_str().unwrap_or_default())
+            .map_err(Output::refused)?;
+        work(&Job { tool: self, guard: Guard::new(&self.protected), abandoned }, &path)
     }
 }
 

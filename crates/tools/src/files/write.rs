@@ -19,7 +19,7 @@ pub(super) const UNFINISHED: &str = ".remuda-unfinished-";
 
 impl Job<'_> {
     /// Writes beside the file and renames, so that a reader or a crash sees the old text or the new.
-    pub(super) fn write(&self, path: &str, content: &str) -> Result<String, Output> {
+    pub(super) fn write(&self, path: &str, content: &[u8]) -> Result<String, Output> {
         let (folder, name) = split_file(path)?;
         self.admit_length(content.len() as u64)?;
         if self.guard.reserves(&self.tool.root.join(path)) {
@@ -60,7 +60,7 @@ fn create_unfinished(folder: &Dir) -> Result<(String, File), Output> {
     }
 }
 
-fn fill(mut file: File, permissions: Option<Permissions>, content: &str) -> Result<(), Output> {
+fn fill(mut file: File, permissions: Option<Permissions>, content: &[u8]) -> Result<(), Output> {
     if let Some(permissions) = permissions {
         // A model's text must not inherit the right to run as the file's owner.
         #[cfg(unix)]
@@ -70,6 +70,6 @@ fn fill(mut file: File, permissions: Option<Permissions>, content: &str) -> Resu
         };
         file.set_permissions(permissions)?;
     }
-    file.write_all(content.as_bytes())?;
+    file.write_all(content)?;
     Ok(file.sync_data()?)
 }
