@@ -1,13 +1,16 @@
 //! How a command ends.
 
-use std::{fmt::Display, path::Path};
+use std::{
+    fmt::{self, Display},
+    path::Path,
+};
 
 use remuda::Status;
 use remuda_team::{Problem, Problems, printable};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{out, text};
+use crate::{out, secrets, text};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Exit {
@@ -94,11 +97,23 @@ impl Invalid {
     }
 
     pub(crate) fn show(&self, json: bool) -> Exit {
-        out::note(&self.shown);
+        out::note(secrets::mask(&self.shown));
         if json {
             out::settle(out::json(self), Exit::Invalid);
         }
         Exit::Invalid
+    }
+}
+
+impl Display for Invalid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.reason)
+    }
+}
+
+impl From<remuda::JournalError> for Invalid {
+    fn from(error: remuda::JournalError) -> Self {
+        Self::new(error)
     }
 }
 

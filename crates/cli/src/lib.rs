@@ -1,21 +1,28 @@
 //! The `remuda` command: arguments and rendering. Every rule belongs to the library.
 
+mod changes;
 mod commands;
 mod exit;
+mod follow;
+mod held;
 mod inputs;
+mod onward;
 mod out;
 mod overrides;
 mod results_file;
+mod reviewed;
+mod secrets;
 mod source;
+mod state;
+mod stored;
 mod summary;
 mod team_file;
 mod text;
 mod watch;
 
-use std::{env, ffi::OsString, path::PathBuf, process::ExitCode};
+use std::{env, ffi::OsString, process::ExitCode};
 
 use clap::Parser;
-use etcetera::BaseStrategy;
 
 use crate::{
     commands::Command,
@@ -39,7 +46,7 @@ Exit codes:
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// The state directory, which no file tool can reach [default: the user's own]
+    /// Where the journal is kept, which no file tool can reach [default: the user's own]
     #[arg(long, global = true, env = "REMUDA_STATE", value_name = "DIR", display_order = 100)]
     state: Option<OsString>,
 }
@@ -47,10 +54,11 @@ struct Cli {
 /// Runs the command.
 pub fn main() -> ExitCode {
     raise_open_file_limit();
+    survive_file_size_limit();
     let (ended, json) = match Cli::try_parse() {
         Ok(Cli { command, state }) => {
             let json = command.wants_json();
-            (command.execute(state_directory(state)), json)
+            (command.execute(state::directory(state)), json)
         }
         Err(usage) if usage.use_stderr() => {
             let json = env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
@@ -61,11 +69,14 @@ pub fn main() -> ExitCode {
     ExitCode::from(ended.unwrap_or_else(|invalid| invalid.show(json)) as u8)
 }
 
-fn state_directory(given: Option<OsString>) -> Option<PathBuf> {
-    given.filter(|path| !path.is_empty()).map(PathBuf::from).or_else(|| {
-        let user = etcetera::choose_base_strategy().ok()?;
-        Some(user.state_dir().unwrap_or_else(|| user.data_dir()).join("remuda"))
-    })
+/// Makes a write past `ulimit -f` an error. The handler outlives the runtime that installs it.
+fn survive_file_size_limit() {
+    #[cfg(unix)]
+    if let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_io().build() {
+        use tokio::signal::unix::{SignalKind, signal};
+        let _inside = runtime.enter();
+        signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw())).ok();
+    }
 }
 
 /// A thousand requests in flight need more sockets than the usual soft limit allows.

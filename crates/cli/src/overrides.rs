@@ -3,19 +3,17 @@
 use std::time::Duration;
 
 use remuda::{Engine, Error, Price, Team, Usd};
-use remuda_team::{Draft, ModelSpec, Problem, Provider, TeamSpec, units};
+use remuda_team::{BudgetSpec, Draft, ModelSpec, Problem, Provider, TeamSpec, units};
+use serde::{Deserialize, Serialize};
 
 use crate::exit::Invalid;
 
 const BUDGET: &str = "Budget (for the whole run, in place of the file's)";
 const MODEL: &str = "Model (for every model of the team)";
 
-#[derive(clap::Args)]
-pub(crate) struct Overrides {
-    /// Refuse the tools that match, for every agent; `*` matches anything; repeatable
-    #[arg(long, value_name = "PATTERN")]
-    deny_tool: Vec<String>,
-
+#[derive(Clone, Copy, Default, clap::Args, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Budget {
     /// Input and output tokens, such as 200k
     #[arg(long, value_name = "N", value_parser = units::count, help_heading = BUDGET)]
     tokens: Option<u64>,
@@ -31,6 +29,42 @@ pub(crate) struct Overrides {
     /// Tool calls that run
     #[arg(long, value_name = "N", value_parser = units::count, help_heading = BUDGET)]
     tool_calls: Option<u64>,
+}
+
+impl Budget {
+    /// These flags, and for the other keys those `beneath`.
+    fn over(self, beneath: BudgetSpec) -> BudgetSpec {
+        BudgetSpec {
+            tokens: self.tokens.or(beneath.tokens),
+            usd: self.usd.or(beneath.usd),
+            time: self.time.or(beneath.time),
+            model_calls: self.model_calls.or(beneath.model_calls),
+            tool_calls: self.tool_calls.or(beneath.tool_calls),
+        }
+    }
+
+    /// Drops the flag of each key to which the team file has given a new value since.
+    pub(crate) fn give_way(&mut self, old: &BudgetSpec, new: &BudgetSpec) {
+        fn unless_edited<T: PartialEq>(flag: &mut Option<T>, old: Option<T>, new: Option<T>) {
+            flag.take_if(|_| new.is_some() && new != old);
+        }
+        unless_edited(&mut self.tokens, old.tokens, new.tokens);
+        unless_edited(&mut self.usd, old.usd, new.usd);
+        unless_edited(&mut self.time, old.time, new.time);
+        unless_edited(&mut self.model_calls, old.model_calls, new.model_calls);
+        unless_edited(&mut self.tool_calls, old.tool_calls, new.tool_calls);
+    }
+}
+
+#[derive(Clone, Default, clap::Args, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Overrides {
+    /// Refuse the tools that match, for every agent; `*` matches anything; repeatable
+    #[arg(long, value_name = "PATTERN")]
+    deny_tool: Vec<String>,
+
+    #[command(flatten)]
+    pub(crate) budget: Budget,
 
     /// Use this model, on OpenAI or a compatible server
     #[arg(long, value_name = "NAME", help_heading = MODEL)]
@@ -43,7 +77,7 @@ pub(crate) struct Overrides {
     api_key_env: Option<String>,
     /// US dollars for a million tokens of input and of output, such as 0.25,2.00
     #[arg(long, value_name = "IN,OUT", value_parser = price, help_heading = MODEL)]
-    price: Option<Price>,
+    price: Option<(Usd, Usd)>,
 }
 
 impl Overrides {
@@ -64,13 +98,16 @@ impl Overrides {
         })
     }
 
-    fn apply(&self, team: &mut TeamSpec) -> Result<(), Invalid> {
-        let budget = &mut team.budget;
-        budget.tokens = self.tokens.or(budget.tokens);
-        budget.usd = self.usd.or(budget.usd);
-        budget.time = self.time.or(budget.time);
-        budget.model_calls = self.model_calls.or(budget.model_calls);
-        budget.tool_calls = self.tool_calls.or(budget.tool_calls);
+    /// Adds the flags of a later session.
+    pub(crate) fn add(&mut self, budget: Budget, denials: &[String]) {
+        let BudgetSpec { tokens, usd, time, model_calls, tool_calls } =
+            budget.over(self.budget.over(BudgetSpec::default()));
+        self.budget = Budget { tokens, usd, time, model_calls, tool_calls };
+        self.deny_tool.extend_from_slice(denials);
+    }
+
+    pub(crate) fn apply(&self, team: &mut TeamSpec) -> Result<(), Invalid> {
+        team.budget = self.budget.over(team.budget);
         team.deny_tools.extend_from_slice(&self.deny_tool);
         team.models.iter_mut().try_for_each(|(name, model)| self.move_model(name, model))
     }
@@ -91,7 +128,7 @@ impl Overrides {
         // With a base URL, the library no longer implies OpenAI's key.
         spec.base_url = self.base_url.clone().or(spec.base_url.take());
         spec.api_key_env = self.api_key_env.clone().or(spec.api_key_env.take());
-        spec.price = self.price.or(spec.price);
+        spec.price = self.price.map(|(input, output)| Price { input, output }).or(spec.price);
         Ok(())
     }
 
@@ -103,11 +140,11 @@ impl Overrides {
         let denial = denial.and_then(|at| at.parse::<usize>().ok());
         let flags = [
             ("--deny-tool", denial.is_some_and(|at| at >= own_denials)),
-            ("--time", self.time.is_some() && path == "budget.time"),
+            ("--time", self.budget.time.is_some() && path == "budget.time"),
             ("--model", self.model.is_some() && of_model(".model")),
             ("--base-url", self.base_url.is_some() && of_model(".base_url")),
             ("--api-key-env", self.api_key_env.is_some() && of_model(".api_key_env")),
-            ("--price", (self.usd.is_some() || self.model.is_some()) && of_model(".price")),
+            ("--price", (self.budget.usd.is_some() || self.model.is_some()) && of_model(".price")),
         ];
         if let Some((flag, _)) = flags.into_iter().find(|(_, caused)| *caused) {
             (problem.file, problem.line, problem.column) = (None, None, None);
@@ -120,7 +157,7 @@ impl Overrides {
     }
 }
 
-fn price(text: &str) -> Result<Price, String> {
+fn price(text: &str) -> Result<(Usd, Usd), String> {
     let (input, output) = text.split_once(',').ok_or("give two amounts, such as 0.25,2.00")?;
-    Ok(Price { input: units::usd(input)?, output: units::usd(output)? })
+    Ok((units::usd(input)?, units::usd(output)?))
 }

@@ -2,17 +2,21 @@
 
 use std::{
     borrow::Cow,
-    fs::File,
+    collections::HashSet,
+    fs::{self, File},
     io::{self, IsTerminal, Write},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use remuda::{InputReport, Run};
+use remuda::{InputReport, Run, Status};
+use remuda_team::printable;
 use same_file::Handle;
 use serde::Serialize;
+use serde_json::Value;
+use tempfile::NamedTempFile;
 
-use crate::{exit::Invalid, source, text};
+use crate::{exit::Invalid, out, source, text};
 
 const COLUMNS: &str = "id,status,reason,detail,output,\
     input_tokens,output_tokens,model_calls,tool_calls,usd,estimated,simulated\n";
@@ -23,6 +27,8 @@ pub(crate) struct ResultsFile {
     csv: bool,
     terminal: bool,
     simulated: bool,
+    /// What the run's own file held when it was opened again.
+    earlier: Option<Vec<u8>>,
 }
 
 #[derive(Serialize)]
@@ -55,31 +61,135 @@ impl ResultsFile {
             return Err(refusal("already exists and is not empty".into())
                 .hint("name another file, or add --overwrite to replace it"));
         }
-        let csv = source::has_extension(path, &["csv"]);
-        let header = if csv { COLUMNS } else { "" };
-        let file = File::create(path)
-            .and_then(|mut file| file.write_all(header.as_bytes()).map(|()| file))
-            .map_err(|error| refusal(format!("cannot be written: {error}")))?;
-        Ok(Self { path: path.into(), terminal: file.is_terminal(), file, csv, simulated })
+        let mut opened = Self::new(path, File::create(path), simulated)?;
+        let header = opened.header();
+        opened.file.write_all(&header).map_err(|error| unwritable(path, &error))?;
+        Ok(opened)
+    }
+
+    /// Opens the file of an earlier session, and changes nothing yet.
+    pub(crate) fn reopen(path: &Path, simulated: bool) -> Result<Self, Invalid> {
+        let opened =
+            Self::new(path, File::options().append(true).create(true).open(path), simulated)?;
+        let earlier = if path.is_file() { fs::read(path) } else { Ok(Vec::new()) };
+        Ok(Self { earlier: Some(earlier.map_err(|error| unwritable(path, &error))?), ..opened })
+    }
+
+    fn new(path: &Path, file: io::Result<File>, simulated: bool) -> Result<Self, Invalid> {
+        let file = file.map_err(|error| unwritable(path, &error))?;
+        let (csv, terminal) = (source::has_extension(path, &["csv"]), file.is_terminal());
+        Ok(Self { path: path.into(), file, csv, terminal, simulated, earlier: None })
+    }
+
+    fn header(&self) -> Vec<u8> {
+        if self.csv { COLUMNS.into() } else { Vec::new() }
     }
 
     /// Writes the run's results. If one cannot be written, it cancels the run and says why.
     pub(crate) async fn keep(mut self, run: Arc<Run>) -> Result<(), String> {
-        let mut results = run.results();
-        while let Some(result) = results.next().await {
-            self.write(&result).map_err(|error| {
-                run.cancel();
-                let path = self.path.display();
-                format!("cannot write to {path}: {error}; the results so far are on stdout")
-            })?;
+        let written = async {
+            let (mut results, mut known) = (run.results(), Vec::new());
+            for _ in 0..run.progress().finished {
+                known.extend(results.next().await);
+            }
+            self.start_with(&known)?;
+            while let Some(result) = results.next().await {
+                self.write(&result)?;
+            }
+            Ok(())
+        };
+        written.await.map_err(|error| {
+            run.cancel();
+            self.failure(&error)
+        })
+    }
+
+    /// Writes the results of a run that has completed, unless the file has them or other rows.
+    pub(crate) fn complete(mut self, results: &[InputReport]) -> Result<(), String> {
+        let whole = self.whole(results).map_err(|error| self.failure(&error))?;
+        if let Some(earlier) = &self.earlier {
+            let (had, has) = (self.finished_rows(earlier), self.finished_rows(&whole));
+            if had == has && earlier.len() == whole.len() {
+                return Ok(());
+            }
+            if !had.is_subset(&has) && !whole.starts_with(earlier) {
+                let path = printable(&self.path.to_string_lossy());
+                out::note(format_args!(
+                    "note: {path} has changed since the run, and is left as it is."
+                ));
+                return Ok(());
+            }
         }
+        self.start_with(results).map_err(|error| self.failure(&error))
+    }
+
+    fn failure(&self, error: &io::Error) -> String {
+        let path = self.path.display();
+        format!("cannot write to {path}: {error}; the results so far are on stdout")
+    }
+
+    /// Makes the file hold these results and no others, with no moment at which it lacks one that it had.
+    fn start_with(&mut self, results: &[InputReport]) -> io::Result<()> {
+        let Some(earlier) = self.earlier.take() else {
+            return results.iter().try_for_each(|result| self.write(result));
+        };
+        let whole = self.whole(results)?;
+        if let Some(rest) = whole.strip_prefix(&earlier[..]) {
+            return self.file.write_all(rest);
+        }
+        let path = fs::canonicalize(&self.path)?;
+        let beside = |content: &[u8]| {
+            let prefix = format!("{}.", path.file_name().unwrap_or_default().display());
+            let mut file = NamedTempFile::with_prefix_in(prefix, path.parent().unwrap_or(&path))?;
+            file.write_all(content)?;
+            file.as_file().set_permissions(self.file.metadata()?.permissions())?;
+            file.as_file().sync_all().map(|()| file)
+        };
+        if !self.finished_rows(&earlier).is_subset(&self.finished_rows(&whole)) {
+            let (_, copy) = beside(&earlier)?.keep()?;
+            let [path, copy] = [&path, &copy].map(|path| printable(&path.to_string_lossy()));
+            out::note(format_args!(
+                "note: {path} had rows that the journal does not; it is kept as {copy}."
+            ));
+        }
+        self.file = beside(&whole)?.persist(&path)?;
         Ok(())
+    }
+
+    fn whole(&self, results: &[InputReport]) -> io::Result<Vec<u8>> {
+        let mut whole = self.header();
+        for result in results {
+            whole.extend(self.row(result)?);
+        }
+        Ok(whole)
+    }
+
+    /// All rows but those of inputs that had yet to complete, which a later row replaces.
+    fn finished_rows(&self, content: &[u8]) -> HashSet<Vec<u8>> {
+        let open = [Status::Failed, Status::Stopped, Status::Waiting, Status::Cancelled];
+        let is_open = |status: &[u8]| open.iter().any(|open| open.as_str().as_bytes() == status);
+        if self.csv {
+            let reader =
+                csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(content);
+            let rows =
+                reader.into_byte_records().flatten().filter(|row| !row.get(1).is_some_and(is_open));
+            return rows.map(|row| row.as_slice().into()).collect();
+        }
+        let finished = |row: &&[u8]| {
+            let row: Value = serde_json::from_slice(row).unwrap_or_default();
+            !row["status"].as_str().map(str::as_bytes).is_some_and(is_open)
+        };
+        content.split_inclusive(|&byte| byte == b'\n').filter(finished).map(Into::into).collect()
     }
 
     /// One unbuffered write for each row, so that a reader or a crash sees whole rows.
     fn write(&mut self, result: &InputReport) -> io::Result<()> {
-        let row = if self.csv { self.csv_row(result)? } else { self.json_row(result)? };
+        let row = self.row(result)?;
         self.file.write_all(&row)
+    }
+
+    fn row(&self, result: &InputReport) -> io::Result<Vec<u8>> {
+        if self.csv { self.csv_row(result) } else { self.json_row(result) }
     }
 
     fn json_row(&self, result: &InputReport) -> io::Result<Vec<u8>> {
@@ -103,6 +213,10 @@ impl ResultsFile {
         ))?;
         row.into_inner().map_err(csv::IntoInnerError::into_error)
     }
+}
+
+fn unwritable(path: &Path, error: &io::Error) -> Invalid {
+    Invalid::in_file(path, None, format_args!("cannot be written: {error}"))
 }
 
 /// What a regular file is under any of its names. Opening anything else could block.

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, path::Path};
 
-use console::{Alignment, Color, measure_text_width, pad_str};
+use console::Color;
 use remuda::{AgentReport, Alert, Report, Status, Usage};
 use remuda_team::{Team, printable};
 
@@ -28,7 +28,8 @@ type Row = [String; HEADINGS.len()];
 
 /// The spend of each agent, the notes on it, and the ending.
 pub(crate) fn whole(report: &Report, team: &Team, kept_in: Option<&Path>) -> String {
-    let mut lines = table(&rows(report, team));
+    let mut lines = text::table(HEADINGS, &rows(report, team), 1);
+    lines[0] = paint(&lines[0]).dim().to_string();
     lines.push(String::new());
     let errors = report.agents.iter().filter_map(|(name, agent)| {
         // The ending says this one.
@@ -88,14 +89,16 @@ pub(crate) fn ending(report: &Report) -> String {
     }
     for held in report.approvals.iter().take(MOST_LISTED) {
         let arguments = brief(&held.arguments.to_string(), WIDTH);
-        lines.push(format!("held: {} calls {} {arguments}", text::name(&held.agent), held.tool));
+        lines.push(format!(
+            "held: {} calls {} {arguments} ({})",
+            text::name(&held.agent),
+            held.tool,
+            held.id
+        ));
         lines.push(format!("      {} (rule: {})", brief(&held.why, WIDTH), printable(&held.rule)));
     }
     if let more @ 1.. = report.approvals.len().saturating_sub(MOST_LISTED) {
         lines.push(format!("and {}, which --json lists", counted(more as u64, "more held call")));
-    }
-    if report.status == Status::Waiting {
-        lines.push("A run at a terminal asks about each held call.".into());
     }
     lines.join("\n  ")
 }
@@ -138,22 +141,4 @@ fn rows(report: &Report, team: &Team) -> Vec<Row> {
         rows.push(sum("total".into(), &agents));
     }
     rows
-}
-
-/// Rows under their headings, without the columns that are empty.
-fn table(rows: &[Row]) -> Vec<String> {
-    let widths = HEADINGS.iter().enumerate().filter_map(|(column, heading)| {
-        let widest = rows.iter().map(|row| measure_text_width(&row[column])).max();
-        widest.filter(|&width| width > 0).map(|width| (column, width.max(heading.len())))
-    });
-    let widths: Vec<_> = widths.collect();
-    let line = |row: &Row| {
-        let cells = widths.iter().map(|&(column, width)| {
-            let side = if column == 0 { Alignment::Left } else { Alignment::Right };
-            pad_str(&row[column], width, side, None)
-        });
-        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
-    };
-    let headings = paint(line(&HEADINGS.map(String::from))).dim().to_string();
-    [headings].into_iter().chain(rows.iter().map(line)).collect()
 }

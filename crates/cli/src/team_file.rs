@@ -18,7 +18,7 @@ pub(crate) struct TeamFile {
     pub(crate) path: PathBuf,
     /// Give a value to a variable that the team declares; repeatable
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
-    set: Vec<(String, String)>,
+    pub(crate) set: Vec<(String, String)>,
 }
 
 impl TeamFile {
@@ -61,7 +61,7 @@ impl TeamFile {
     }
 }
 
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
+pub(crate) fn assignment(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
     Ok((name.trim().into(), value.into()))
 }

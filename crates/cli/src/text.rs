@@ -1,9 +1,17 @@
 //! Words and numbers for people. Foreign text passes through here on its way to a terminal.
 
-use std::{fmt::Write, time::Duration};
+use std::{
+    fmt::Write,
+    time::{Duration, UNIX_EPOCH},
+};
 
-use console::StyledObject;
+use console::{Alignment, StyledObject, measure_text_width, pad_str};
 use remuda_team::{Problem, printable};
+
+use crate::secrets;
+
+/// How far past a cut a secret is looked for, so that the cut leaves no start of one.
+const LONGEST_SECRET: usize = 4096;
 
 /// Styles text for stderr, where that is a terminal and `NO_COLOR` is not set.
 pub(crate) fn paint<D>(text: D) -> StyledObject<D> {
@@ -16,8 +24,9 @@ pub(crate) fn lines(text: &str) -> String {
     text.lines().map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// The start of foreign text, on one line of at most `width` columns.
+/// The start of foreign text, masked, on one line of at most `width` columns.
 pub(crate) fn brief(text: &str, width: usize) -> String {
+    let text = secrets::mask(&text[..text.floor_char_boundary(width * 16 + LONGEST_SECRET)]);
     let start = &text[..text.floor_char_boundary(width * 16)];
     let words = start.split_whitespace().collect::<Vec<_>>().join(" ");
     let cut = if start.len() < text.len() { "…" } else { "" };
@@ -77,9 +86,39 @@ pub(crate) fn time(time: Duration) -> String {
     }
 }
 
+/// `2030-01-31T09:30:00Z`.
+pub(crate) fn date(unix_ms: u64) -> String {
+    /// The end of the year 9999, where the format ends.
+    const LATEST_MS: u64 = 253_402_300_799_000;
+    let time = UNIX_EPOCH + Duration::from_millis(unix_ms.min(LATEST_MS));
+    humantime::format_rfc3339_seconds(time).to_string()
+}
+
+/// Rows under their headings, without the columns that are empty. The first `words` columns are
+/// aligned to the left, and the rest to the right.
+pub(crate) fn table<const N: usize>(
+    headings: [&str; N],
+    rows: &[[String; N]],
+    words: usize,
+) -> Vec<String> {
+    let widths = headings.iter().enumerate().filter_map(|(column, heading)| {
+        let widest = rows.iter().map(|row| measure_text_width(&row[column])).max();
+        widest.filter(|&width| width > 0).map(|width| (column, width.max(heading.len())))
+    });
+    let widths: Vec<_> = widths.collect();
+    let line = |row: &[String; N]| {
+        let cells = widths.iter().map(|&(column, width)| {
+            let side = if column < words { Alignment::Left } else { Alignment::Right };
+            pad_str(&row[column], width, side, None)
+        });
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    [&headings.map(String::from)].into_iter().chain(rows).map(line).collect()
+}
+
 /// `text`, filled to `width` columns.
 pub(crate) fn padded(text: &str, width: usize) -> String {
-    console::pad_str(text, width, console::Alignment::Left, None).into_owned()
+    pad_str(text, width, Alignment::Left, None).into_owned()
 }
 
 /// An agent's name, short enough for a column.
@@ -89,5 +128,5 @@ pub(crate) fn name(name: &str) -> String {
 
 /// The width of the column that holds these names.
 pub(crate) fn name_width<'a>(names: impl Iterator<Item = &'a str>) -> usize {
-    names.map(|each| console::measure_text_width(&name(each))).max().unwrap_or_default()
+    names.map(|each| measure_text_width(&name(each))).max().unwrap_or_default()
 }

@@ -1,9 +1,14 @@
 //! One module for each command.
 
+mod approvals;
 mod check;
+mod decide;
 mod graph;
 mod init;
+mod prune;
+mod resume;
 mod run;
+mod runs;
 mod schema;
 
 use std::path::PathBuf;
@@ -14,6 +19,18 @@ use crate::exit::{Exit, Invalid};
 pub(crate) enum Command {
     /// Run a team on one task, or on a file of them
     Run(Box<run::Run>),
+    /// Go on with a run after a crash, a stop or a decision
+    Resume(Box<resume::Resume>),
+    /// List the stored runs, newest first
+    Runs(runs::Runs),
+    /// Show the calls that are held for a person
+    Approvals(approvals::Approvals),
+    /// Let held calls run, once each
+    Approve(decide::Calls),
+    /// Refuse held calls, and tell their agents why
+    Deny(decide::Deny),
+    /// Delete old runs
+    Prune(prune::Prune),
     /// Find the mistakes in a team file, with no key or server
     Check(check::Check),
     /// Draw a team
@@ -28,7 +45,12 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn wants_json(&self) -> bool {
         match self {
-            Self::Run(run) => run.json,
+            Self::Run(run) => run.manner.json,
+            Self::Resume(resume) => resume.manner.json,
+            Self::Runs(runs) => runs.json,
+            Self::Approvals(approvals) => approvals.json,
+            Self::Approve(calls) | Self::Deny(decide::Deny { calls, .. }) => calls.json,
+            Self::Prune(prune) => prune.json,
             Self::Check(check) => check.json,
             Self::Graph(_) | Self::Init(_) | Self::Schema => false,
         }
@@ -37,6 +59,12 @@ impl Command {
     pub(crate) fn execute(self, state: Option<PathBuf>) -> Result<Exit, Invalid> {
         match self {
             Self::Run(run) => run.execute(state),
+            Self::Resume(resume) => resume.execute(state),
+            Self::Runs(runs) => runs.execute(state),
+            Self::Approvals(approvals) => approvals.execute(state),
+            Self::Approve(calls) => calls.approve(state),
+            Self::Deny(deny) => deny.execute(state),
+            Self::Prune(prune) => prune.execute(state),
             Self::Check(check) => check.execute(),
             Self::Graph(graph) => graph.execute(),
             Self::Init(init) => init.execute(),

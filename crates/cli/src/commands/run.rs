@@ -1,22 +1,18 @@
 //! `remuda run`.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
 
-use remuda::{Engine, Input, NewRun, Status, Team};
+use remuda::{EventKind, Input, Journal, NewRun, Text};
 
 use crate::{
     exit::{Exit, Invalid},
-    inputs, out,
+    follow::{self, Follower, Manner},
+    inputs,
     overrides::Overrides,
     results_file::ResultsFile,
-    source, summary,
+    source, state,
+    stored::{self, Stored},
     team_file::TeamFile,
-    text,
-    watch::{self, Interrupts, Questions, Watch},
 };
 
 const EXAMPLES: &str = "\
@@ -24,11 +20,8 @@ Examples:
   remuda run team.yaml \"What is due on Friday?\"
   remuda run team.yaml \"Sum this up\" --data mail.txt --json
   remuda run team.yaml \"Hello\" --model NAME --base-url http://127.0.0.1:8080/v1
+  remuda run --continue last team.yaml \"And on Monday?\"
   remuda run team.yaml --inputs tickets.csv --output answers.csv --tokens 500k";
-
-const MOST_WARNINGS: usize = 3;
-/// Time for a cancelled file tool to tidy up. A name lookup that hangs gets no more.
-const WIND_DOWN: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -54,43 +47,72 @@ pub(crate) struct Run {
     /// The user that the run acts for
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
-    /// Print the result as one JSON value
-    #[arg(long)]
-    pub(super) json: bool,
-    /// Show no progress or summary
-    #[arg(long, short)]
-    quiet: bool,
+    /// Follow up an earlier run, with its conversation and labels: its id, or `last`
+    #[arg(long = "continue", value_name = "RUN", conflicts_with = "inputs")]
+    earlier: Option<String>,
+    /// Store nothing, so that the run cannot be resumed, followed up or explained
+    #[arg(long, conflicts_with = "wait")]
+    no_journal: bool,
+    #[command(flatten)]
+    pub(super) manner: Manner,
     #[command(flatten)]
     overrides: Overrides,
 }
 
 impl Run {
     pub(super) fn execute(self, state: Option<PathBuf>) -> Result<Exit, Invalid> {
-        let runtime = tokio::runtime::Runtime::new()
-            .map_err(|error| Invalid::new(format_args!("cannot start threads: {error}")))?;
-        let ended = runtime.block_on(self.run(state));
-        runtime.shutdown_timeout(WIND_DOWN);
-        ended
+        follow::block_on(self.run(state.as_deref()))
     }
 
-    async fn run(&self, state: Option<PathBuf>) -> Result<Exit, Invalid> {
-        let (approver, questions) = watch::approver();
-        let engine = self.overrides.build(self.team.load()?, |team| {
-            let team = state.iter().chain(&self.output).fold(team, Team::protect);
-            approver.into_iter().fold(team, Team::approver)
-        })?;
-        let (new, notes) = match &self.inputs {
-            Some(path) => {
+    async fn run(&self, state: Option<&Path>) -> Result<Exit, Invalid> {
+        let (stored, draft) = Stored::read(&self.team.path, &self.team.set)?;
+        let stored = Stored {
+            overrides: self.overrides.clone(),
+            output: self.output.as_deref().map(stored::absolute).transpose()?,
+            batch: self.inputs.is_some(),
+            ..stored
+        };
+        let journal = (!self.no_journal).then(|| state::open(state)).transpose()?;
+        let mut follower = Follower { manner: &self.manner, state, journal, stored };
+        let (engine, questions) = follower.build(draft, |team| team)?;
+        let mut principal = self.user.as_deref().map(Text::from);
+        let (new, notes) = match (&self.inputs, &self.earlier) {
+            (Some(path), _) => {
                 let batch = inputs::read(path)?;
                 (engine.batch(batch.inputs)?, batch.notes)
             }
-            None => (engine.run(self.input()?), Vec::new()),
+            (None, Some(run)) => (engine.run(self.follow_up(state, run, &mut principal)?), vec![]),
+            (None, None) => (engine.run(self.input()?), vec![]),
         };
-        let new = self.user.as_deref().into_iter().fold(new, NewRun::user);
+        let new = follower.prepare(principal.into_iter().fold(new, NewRun::user))?;
         // Last, so that a run that cannot start leaves an earlier run's results alone.
-        let file = self.output.as_deref().map(|path| self.open(path, &engine)).transpose()?;
-        self.announce(&engine, &notes);
-        self.follow(&engine, new, file, questions).await
+        let open = |path| self.open(path, engine.is_simulated());
+        let file = self.output.as_deref().map(open).transpose()?;
+        follower.announce(&engine, &new, &notes);
+        follower.follow((engine, questions), new, file).await
+    }
+
+    /// The task after the conversation of `run`, whose principal it must have.
+    fn follow_up(
+        &self,
+        state: Option<&Path>,
+        run: &str,
+        principal: &mut Option<Text>,
+    ) -> Result<Input, Invalid> {
+        let (journal, run) = state::find(state, run)?;
+        let owner = journal.read(&run, 0, 1)?.first().and_then(|first| match &first.kind {
+            EventKind::RunStarted { principal, .. } => principal.clone(),
+            _ => None,
+        });
+        if let Some(user) = principal.as_ref().filter(|&user| Some(user) != owner.as_ref()) {
+            let message =
+                format!("the run {run} is another principal's, so `{user}` cannot follow it up");
+            return Err(
+                Invalid::new(message).hint("without --user, a follow-up keeps the run's own")
+            );
+        }
+        *principal = owner;
+        Ok(self.input()?.following(remuda::earlier(&journal, &run)?))
     }
 
     fn input(&self) -> Result<Input, Invalid> {
@@ -108,81 +130,12 @@ impl Run {
         Ok(data.into_iter().fold(input, Input::data))
     }
 
-    fn open(&self, path: &Path, engine: &Engine) -> Result<ResultsFile, Invalid> {
+    fn open(&self, path: &Path, simulated: bool) -> Result<ResultsFile, Invalid> {
         let sources = [
             (Some(&*self.team.path), "the team file"),
             (self.inputs.as_deref(), "the inputs file"),
             (self.data.as_deref(), "the data file"),
         ];
-        ResultsFile::open(path, &sources, self.overwrite, engine.is_simulated())
-    }
-
-    fn announce(&self, engine: &Engine, notes: &[String]) {
-        if engine.is_simulated() {
-            out::note(format_args!(
-                "{} Replies are simulated by a script, not a model; tools run for real.\n\
-                 Add --model NAME [--base-url URL] for a real model.",
-                text::paint("Simulated run.").yellow().bold()
-            ));
-        }
-        if self.quiet {
-            return;
-        }
-        let warnings = engine.team().warnings();
-        warnings.iter().take(MOST_WARNINGS).map(text::headline).for_each(out::note);
-        if warnings.len() > MOST_WARNINGS {
-            out::note(format_args!("`remuda check` shows all {} warnings.", warnings.len()));
-        }
-        notes.iter().for_each(|note| out::note(format_args!("note: {note}")));
-        if engine.is_simulated() || !warnings.is_empty() || !notes.is_empty() {
-            out::note("");
-        }
-    }
-
-    async fn follow(
-        &self,
-        engine: &Engine,
-        new: NewRun,
-        file: Option<ResultsFile>,
-        questions: Questions,
-    ) -> Result<Exit, Invalid> {
-        let batch = self.inputs.is_some();
-        let interrupts = Interrupts::listen()
-            .map_err(|error| Invalid::new(format_args!("cannot listen for Ctrl-C: {error}")))?;
-        let events = (!self.quiet && !batch).then(|| new.events());
-        let run = Arc::new(new.start());
-        tokio::spawn(interrupts.cancel(run.clone()));
-        let keeping = file.map(|file| tokio::spawn(file.keep(run.clone())));
-        let results = (batch && !self.json && keeping.is_none()).then(|| run.results());
-        let watch = Watch { team: engine.team(), run: &run, events, results, questions };
-        let streamed = watch.until_the_end(self.quiet).await;
-
-        let mut report = run.report().await;
-        let unkept = match keeping {
-            Some(keeping) => keeping.await.unwrap_or_else(|error| Err(error.to_string())).err(),
-            None => None,
-        };
-        if let Some(why) = unkept.as_deref() {
-            (report.status, report.reason, report.detail) =
-                (Status::Failed, Some(why.into()), None);
-        }
-        let printed = match &report.output {
-            _ if self.json => out::json(&report),
-            Some(answer) if !batch => out::print(answer),
-            _ if batch && unkept.is_some() => {
-                report.results.iter().try_for_each(watch::print_result)
-            }
-            _ => streamed,
-        };
-        let kept_in = self.output.as_deref().filter(|_| unkept.is_none());
-        if !self.quiet {
-            if self.json || !batch && report.output.is_some() {
-                out::note("");
-            }
-            out::note(summary::whole(&report, engine.team(), kept_in));
-        } else if report.status != Status::Completed {
-            out::note(summary::ending(&report));
-        }
-        Ok(out::settle(printed, report.status.into()))
+        ResultsFile::open(path, &sources, self.overwrite, simulated)
     }
 }

@@ -7,9 +7,9 @@ mod prompt;
 mod screen;
 mod steps;
 
-use std::{future::pending, io, pin::pin, time::Duration};
+use std::{collections::BTreeSet, future::pending, io, pin::pin, time::Duration};
 
-use remuda::{Events, InputReport, Results, Run};
+use remuda::{Events, InputReport, Results, Run, Status, Text};
 use remuda_team::{Team, printable};
 use tokio::time::{Instant, MissedTickBehavior};
 
@@ -18,13 +18,15 @@ pub(crate) use self::{
     prompt::{Questions, approver},
 };
 use self::{screen::Screen, steps::Steps};
-use crate::{out, summary, text};
+use crate::{out, secrets, summary, text};
 
 const FRAME: Duration = Duration::from_millis(80);
 /// How often a run that shows no steps is asked for its alerts.
 const ALERT_GAP: Duration = Duration::from_secs(1);
 /// Off a terminal, the gap between count lines doubles from the first of these to the second.
 const COUNT_GAPS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(60));
+
+pub(crate) type Shown = BTreeSet<(Text, Status)>;
 
 pub(crate) struct Watch<'a> {
     pub(crate) team: &'a Team,
@@ -33,13 +35,15 @@ pub(crate) struct Watch<'a> {
     pub(crate) events: Option<Events>,
     /// To print on stdout.
     pub(crate) results: Option<Results>,
-    pub(crate) questions: Questions,
+    pub(crate) questions: &'a mut Questions,
+    /// The results that are on stdout, which a further session gives again.
+    pub(crate) shown: &'a mut Shown,
 }
 
 impl Watch<'_> {
     /// Ends when the run does. If a result cannot be printed, it cancels the run and says why.
     pub(crate) async fn until_the_end(self, quiet: bool) -> io::Result<()> {
-        let Self { team, run, mut events, mut results, mut questions } = self;
+        let Self { team, run, mut events, mut results, questions, shown } = self;
         let mut screen = Screen::new();
         let mut steps = Steps::new(team, screen.is_live());
         let (started, stepless) = (Instant::now(), events.is_none());
@@ -76,7 +80,8 @@ impl Watch<'_> {
                 },
                 result = next(results.as_mut().map(Results::next)) => {
                     screen.clear();
-                    match result.as_ref().map(print_result) {
+                    let mut is_new = |result: &InputReport| shown.insert((result.id.clone(), result.status));
+                    match result.as_ref().map(|result| if is_new(result) { print_result(result) } else { Ok(()) }) {
                         Some(Ok(())) => {}
                         Some(Err(error)) => {
                             run.cancel();
@@ -88,7 +93,6 @@ impl Watch<'_> {
                 Some(question) = questions.next() => {
                     screen.clear();
                     questions.ask(question).await;
-
                 }
                 _ = &mut report, if events.is_none() && results.is_none() => break,
             }
@@ -116,7 +120,7 @@ async fn next<T>(item: Option<impl Future<Output = T>>) -> T {
 /// One result of a batch, on stdout.
 pub(crate) fn print_result(result: &InputReport) -> io::Result<()> {
     let why = result.detail.as_ref().or(result.reason.as_ref());
-    let why = why.map(|why| format!(": {}", printable(why))).unwrap_or_default();
+    let why = why.map(|why| format!(": {}", printable(&secrets::mask(why)))).unwrap_or_default();
     let output = result.output.as_deref().unwrap_or_default();
     let end = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
     out::print(&format!("[{}] {}{why}\n{output}{end}\n", printable(&result.id), result.status))

@@ -5,15 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use remuda::{ApprovalRequest, Approver, Decision};
+use remuda::{Answer, ApprovalRequest, Approver, Decision, EventKind, Journal, SqliteJournal};
 use remuda_team::printable;
 use tokio::sync::{mpsc, oneshot};
 
 use super::keyboard;
-use crate::{
-    out,
-    text::{self, paint},
-};
+use crate::{held, out, text::paint};
 
 pub(super) struct Question {
     request: Arc<ApprovalRequest>,
@@ -25,10 +22,11 @@ pub(crate) struct Questions {
     queue: mpsc::Receiver<Question>,
     /// Whether the last question was withdrawn, so that its answer may still be on the way.
     withdrawn: bool,
+    journal: Option<SqliteJournal>,
 }
 
 /// An approver if there is a person to ask, and the questions that it will have.
-pub(crate) fn approver() -> (Option<impl Approver>, Questions) {
+pub(crate) fn approver(journal: Option<SqliteJournal>) -> (Option<impl Approver>, Questions) {
     let (sender, queue) = mpsc::channel(1);
     let approver = move |request| {
         let (sender, (reply, decision)) = (sender.clone(), oneshot::channel());
@@ -38,7 +36,7 @@ pub(crate) fn approver() -> (Option<impl Approver>, Questions) {
         }
     };
     let attended = cfg!(unix) && io::stdin().is_terminal() && io::stderr().is_terminal();
-    (attended.then_some(approver), Questions { queue, withdrawn: false })
+    (attended.then_some(approver), Questions { queue, withdrawn: false, journal })
 }
 
 impl Questions {
@@ -56,13 +54,39 @@ impl Questions {
             decision = decide(&request, self.withdrawn) => Some(decision),
         };
         self.withdrawn = decision.is_none();
-        out::note(match &decision {
-            None => "\nThis call was cancelled or ran out of time, and did not run.\n",
-            Some(Decision::Later) => "\nNo answer, so the call stays held.\n",
-            Some(Decision::Approve) => "Approved.\n",
-            Some(Decision::Deny(_)) => "Denied.\n",
-        });
+        match (&decision, self.elsewhere(&request, self.withdrawn)) {
+            (None | Some(Decision::Later), Some(answer))
+            | (Some(Decision::Approve), Some(answer @ Answer { approved: false, .. })) => {
+                let verb = if answer.approved { "approved" } else { "denied" };
+                let by = printable(&answer.by);
+                out::note(format_args!("\nThis call was {verb} elsewhere, by {by}.\n"));
+            }
+            (None, _) => {
+                out::note("\nThis call was cancelled or ran out of time, and did not run.\n")
+            }
+            (Some(Decision::Later), _) => out::note("\nNo answer, so the call stays held.\n"),
+            (Some(Decision::Approve), _) => out::note("Approved.\n"),
+            (Some(Decision::Deny(_)), _) => out::note("Denied.\n"),
+        }
         decision.map(|decision| reply.send(decision));
+    }
+
+    /// What another process has answered. An answer that the run has `used` may be in its events only.
+    fn elsewhere(&self, request: &ApprovalRequest, used: bool) -> Option<Answer> {
+        let journal = self.journal.as_ref()?;
+        let mut answers = journal.answers(&request.run).ok()?.into_iter();
+        let mut found = answers.find(|(id, _)| *id == request.id).map(|(_, answer)| answer);
+        if found.is_none() && used {
+            let scanned = journal.scan(&request.run, &mut |event| {
+                if let EventKind::ApprovalDecided { id, answer, .. } = event.kind
+                    && id == request.id
+                {
+                    found = Some(answer);
+                }
+            });
+            scanned.ok()?;
+        }
+        found.filter(|answer| &*answer.by != "expiry")
     }
 }
 
@@ -72,7 +96,8 @@ async fn decide(request: &ApprovalRequest, after_withdrawal: bool) -> Decision {
     {
         return Decision::Later;
     }
-    out::note(describe(request));
+    let title = paint("A call needs your approval").yellow().bold();
+    out::note(format_args!("\n{title}\n{}", held::describe(request)));
     // Long arguments scroll the tool's name away, so the question repeats it.
     let question =
         format!("Run {}? (n REASON tells the agent why) [y/N] ", printable(&request.tool));
@@ -86,23 +111,4 @@ async fn decide(request: &ApprovalRequest, after_withdrawal: bool) -> Decision {
         }
     }
     Decision::Later
-}
-
-fn describe(request: &ApprovalRequest) -> String {
-    let ApprovalRequest { agent, tool, arguments, effect, label, rule, why, .. } = request;
-    let fields = [
-        ("agent", printable(agent)),
-        ("tool", printable(tool)),
-        ("effect", effect.map_or("not declared", |effect| effect.as_str()).into()),
-        ("label", label.to_string()),
-        ("rule", printable(rule)),
-        ("why", printable(why)),
-        (
-            "arguments",
-            text::visible_json(&format!("{arguments:#}")).replace('\n', "\n             "),
-        ),
-    ];
-    let rows =
-        fields.map(|(name, value)| format!("  {}  {value}", paint(format!("{name:9}")).dim()));
-    format!("\n{}\n{}", paint("A call needs your approval").yellow().bold(), rows.join("\n"))
 }

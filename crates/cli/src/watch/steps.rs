@@ -165,9 +165,12 @@ impl<'a> Steps<'a> {
             EventKind::Alerted(alert) => {
                 step('!', Color::Yellow, alert.rule.to_string(), &alert.message)
             }
-            EventKind::ApprovalRequested { request, .. } => {
-                step('?', Color::Yellow, format!("{} is held", request.tool), &request.why)
-            }
+            EventKind::ApprovalRequested { request, .. } => step(
+                '?',
+                Color::Yellow,
+                format!("{} is held as {}", request.tool, request.id),
+                &request.why,
+            ),
             EventKind::CallFinished { call, result } if result.status != CallStatus::Ok => {
                 let name = &self.call(origin.task, *call)?.name;
                 let what = match result.status {

@@ -1,0 +1,113 @@
+//! `remuda approve` and `remuda deny`.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    env,
+    path::PathBuf,
+};
+
+use remuda::{Answer, RunStatus};
+use remuda_team::printable;
+use serde_json::json;
+
+use crate::{
+    exit::{Exit, Invalid},
+    out,
+    reviewed::{self, Entry},
+    state, text,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Calls {
+    /// Ids from `remuda approvals`. All are decided, or none
+    #[arg(value_name = "ID", required_unless_present = "from")]
+    ids: Vec<String>,
+    /// A reviewed list (or `-`): one id on each line, or entries of `remuda approvals --json`
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+    /// Print the result as one JSON value
+    #[arg(long)]
+    pub(super) json: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Deny {
+    #[command(flatten)]
+    pub(super) calls: Calls,
+    /// What the agent is told
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
+
+impl Deny {
+    pub(super) fn execute(self, state: Option<PathBuf>) -> Result<Exit, Invalid> {
+        let reason = self.reason.map(Into::into);
+        self.calls.decide(state, Answer { approved: false, reason, by: user().into() })
+    }
+}
+
+impl Calls {
+    pub(super) fn approve(self, state: Option<PathBuf>) -> Result<Exit, Invalid> {
+        self.decide(state, Answer { approved: true, reason: None, by: user().into() })
+    }
+
+    fn decide(self, state: Option<PathBuf>, answer: Answer) -> Result<Exit, Invalid> {
+        let (state, entries) = (state.as_deref(), self.entries()?);
+        let ids: Vec<_> = entries.iter().map(|entry| entry.id.clone()).collect();
+        let first = text::brief(ids.first().map_or("", String::as_str), 40);
+        let journal = state::holding(state, &format!("held call {first}"))?;
+        if self.from.is_some() {
+            let held = journal.held(None)?;
+            let held: HashMap<_, _> = held.iter().map(|call| (&call.id, call)).collect();
+            for entry in &entries {
+                held.get(&entry.id).map_or(Ok(()), |call| entry.agrees_with(call))?;
+            }
+        }
+        let verb = if answer.approved { "approved" } else { "denied" };
+        let calls = journal
+            .answer(&ids, answer.clone())
+            .map_err(|error| Invalid::new(error).hint("nothing was decided"))?;
+        let written = if self.json {
+            out::json(&json!({"status": verb, "by": answer.by, "approvals": calls}))
+        } else {
+            let lines = calls.iter().map(|call| {
+                format!("{} {verb}: {}\n", printable(&call.id), printable(&call.action))
+            });
+            out::print(&lines.collect::<String>())
+        };
+        // The decision stands even if this cannot be read.
+        let rows = journal.runs(usize::MAX).unwrap_or_default();
+        let running = rows.iter().filter(|row| row.status == RunStatus::Running);
+        let running: HashSet<_> = running.map(|row| &row.run).collect();
+        for run in calls.iter().map(|call| &call.run).collect::<BTreeSet<_>>() {
+            out::note(if running.contains(run) {
+                format!("Run {run} is under way, and goes on by itself.")
+            } else {
+                format!("To go on: {}", state::command(state, &format!("resume {run}")))
+            });
+        }
+        Ok(out::settle(written, Exit::Success))
+    }
+
+    fn entries(&self) -> Result<Vec<Entry>, Invalid> {
+        let mut entries: Vec<_> = self.ids.iter().map(|id| Entry::new(id)).collect();
+        entries.extend(self.from.as_deref().map(reviewed::read).transpose()?.unwrap_or_default());
+        let mut seen = HashSet::new();
+        match entries.iter().find(|entry| !seen.insert(&entry.id)) {
+            Some(Entry { id, .. }) => {
+                Err(Invalid::new(format_args!("{} is given twice", text::brief(id, 40)))
+                    .hint("nothing was decided"))
+            }
+            None => Ok(entries),
+        }
+    }
+}
+
+/// Anyone can set the name, so the id that the system vouches for goes with it.
+fn user() -> String {
+    let name = ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| env::var(name).ok());
+    let name = name.unwrap_or_else(|| "user".into());
+    #[cfg(unix)]
+    let name = format!("{name} (uid {})", rustix::process::getuid().as_raw());
+    name
+}

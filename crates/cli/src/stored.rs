@@ -1,0 +1,134 @@
+//! What a run keeps so that its team can be built again, from any working directory.
+
+use std::{
+    path::{self, Path, PathBuf},
+    sync::Arc,
+};
+
+use remuda::{RunId, Session, SqliteJournal};
+use remuda_team::{Draft, Problems};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{exit::Invalid, overrides::Overrides, source};
+
+/// A pattern of `deny_tools`, and the agent that has it if the team as a whole does not.
+pub(crate) type Denial = (Option<String>, String);
+
+/// It names the variables that hold keys, and never has their values.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Stored {
+    /// The team file, as an absolute path.
+    pub(crate) path: PathBuf,
+    pub(crate) text: String,
+    pub(crate) set: Vec<(String, String)>,
+    pub(crate) overrides: Overrides,
+    /// Later texts of the file, of which only the `budget` or the `models` count.
+    pub(crate) budget_from: Option<String>,
+    pub(crate) models_from: Option<String>,
+    /// What later texts of the file have added to `deny_tools`.
+    pub(crate) denials: Vec<Denial>,
+    /// The `--output` file, as an absolute path.
+    pub(crate) output: Option<PathBuf>,
+    pub(crate) batch: bool,
+    /// Whether any session so far had a simulated model.
+    pub(crate) simulated: bool,
+    /// The environment variables whose values are masked.
+    pub(crate) secrets: Vec<String>,
+}
+
+impl Stored {
+    /// Reads a team file. The draft is without any overrides.
+    pub(crate) fn read(path: &Path, set: &[(String, String)]) -> Result<(Self, Draft), Invalid> {
+        // A pipe can be read only once. A file is loaded by name, so that its problems name it.
+        let is_pipe = path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
+        let loaded = (!is_pipe).then(|| Draft::load(path, set)).transpose()?;
+        let path = absolute(path)?;
+        let stored = Self { text: source::read(&path)?, path, set: set.into(), ..Self::default() };
+        let draft = loaded.map_or_else(|| stored.parse(&stored.text), Ok)?;
+        Ok((stored, draft))
+    }
+
+    pub(crate) fn of(session: &Session) -> Result<Self, Invalid> {
+        let stored = session.source.as_deref().and_then(|source| Self::deserialize(source).ok());
+        stored.filter(|stored| !stored.text.is_empty()).ok_or_else(|| {
+            Invalid::new("this run was not started by `remuda run`, so its team is not stored")
+                .hint("use the program that started it")
+        })
+    }
+
+    /// The latest session of `run`, and what it stored.
+    pub(crate) fn load(
+        journal: &SqliteJournal,
+        run: &RunId,
+    ) -> Result<(Arc<Session>, Self), Invalid> {
+        let session = journal.session(run)?;
+        let stored = Self::of(&session)?;
+        Ok((session, stored))
+    }
+
+    pub(crate) fn to_source(&self) -> Result<Value, Invalid> {
+        serde_json::to_value(self).map_err(|error| {
+            Invalid::new(format_args!("the run cannot be stored: {error}"))
+                .hint("rename the file or folder, or add --no-journal")
+        })
+    }
+
+    /// One text of the team file, with those of the run's variables that it declares.
+    pub(crate) fn parse(&self, text: &str) -> Result<Draft, Problems> {
+        let folder = self.path.parent().unwrap_or(&self.path);
+        let mut draft = Draft::from_yaml(text, folder, &[])?;
+        let set = self.declared(&draft);
+        if !set.is_empty() {
+            draft = Draft::from_yaml(text, folder, &set)?;
+        }
+        if draft.spec.name.is_empty() {
+            draft.spec.name = self.path.file_stem().unwrap_or_default().to_string_lossy().into();
+        }
+        Ok(draft)
+    }
+
+    /// The run's values for the variables of `draft`.
+    pub(crate) fn declared(&self, draft: &Draft) -> Vec<(String, String)> {
+        let set = self.set.iter().filter(|(name, _)| draft.spec.variables.contains_key(name));
+        set.cloned().collect()
+    }
+
+    /// The team with what was taken from later texts, but without the overrides.
+    pub(crate) fn base(&self) -> Result<Draft, Problems> {
+        let mut draft = self.parse(&self.text)?;
+        let spec = &mut draft.spec;
+        if let Some(text) = &self.budget_from {
+            spec.budget = self.parse(text)?.spec.budget;
+        }
+        if let Some(text) = &self.models_from {
+            spec.models = self.parse(text)?.spec.models;
+        }
+        for (agent, pattern) in &self.denials {
+            let denied = match agent {
+                Some(agent) => spec.agents.get_mut(agent).map(|agent| &mut agent.deny_tools),
+                None => Some(&mut spec.deny_tools),
+            };
+            denied.into_iter().for_each(|denied| denied.push(pattern.clone()));
+        }
+        Ok(draft)
+    }
+
+    /// The team as it ran in `session`, with the ids that the run's events use.
+    pub(crate) fn draft(&self, session: &Session) -> Result<Draft, Invalid> {
+        let mut draft = self.base()?;
+        self.overrides.apply(&mut draft.spec)?;
+        draft.align(&session.cast);
+        Ok(draft)
+    }
+
+    /// The files that no file tool may reach, besides the state directory.
+    pub(crate) fn protected(&self) -> impl Iterator<Item = &PathBuf> {
+        std::iter::once(&self.path).chain(&self.output)
+    }
+}
+
+pub(crate) fn absolute(path: &Path) -> Result<PathBuf, Invalid> {
+    path::absolute(path).map_err(|error| Invalid::in_file(path, None, error))
+}
