@@ -5,6 +5,8 @@ mod events;
 mod file;
 mod leases;
 mod runs;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::{
