@@ -21,6 +21,10 @@ pub(crate) fn learn<'a>(variables: impl IntoIterator<Item = &'a String>) {
 
 /// `text` without the values that were learnt, or anything shaped like a key.
 pub(crate) fn mask(text: &str) -> Cow<'_, str> {
+    masker().mask(text)
+}
+
+pub(crate) fn masker() -> &'static Masker {
     static SHAPES: OnceLock<Masker> = OnceLock::new();
-    MASKER.get().unwrap_or_else(|| SHAPES.get_or_init(|| Masker::new([]))).mask(text)
+    MASKER.get().unwrap_or_else(|| SHAPES.get_or_init(|| Masker::new([])))
 }

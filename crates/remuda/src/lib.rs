@@ -38,8 +38,10 @@
 mod agent;
 mod edge;
 mod model;
+mod replay;
 mod team;
 mod tool;
+mod undo;
 
 pub use agent::{Agent, Failure, Stateful};
 pub use edge::Edge;
@@ -63,8 +65,10 @@ pub use remuda_types::{
     Session, Share, Snapshot, Status, TaskId, Text, Tokens, ToolCall, ToolDefinition, ToolId,
     Trust, Usage, Usd, Verdict,
 };
+pub use replay::{Difference, Judgement, Replay, replay};
 pub use team::Team;
 pub use tool::Tool;
+pub use undo::{Undo, UndoStatus, UndoStep};
 
 /// The team file as Rust types, key for key, and what checking it gives.
 pub mod spec {

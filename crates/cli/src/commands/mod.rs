@@ -4,6 +4,7 @@ mod approvals;
 mod check;
 mod decide;
 mod graph;
+mod history;
 mod init;
 mod prune;
 mod resume;
@@ -29,6 +30,8 @@ pub(crate) enum Command {
     Approve(decide::Calls),
     /// Refuse held calls, and tell their agents why
     Deny(decide::Deny),
+    #[command(flatten)]
+    History(history::Command),
     /// Delete old runs
     Prune(prune::Prune),
     /// Find the mistakes in a team file, with no key or server
@@ -50,6 +53,7 @@ impl Command {
             Self::Runs(runs) => runs.json,
             Self::Approvals(approvals) => approvals.json,
             Self::Approve(calls) | Self::Deny(decide::Deny { calls, .. }) => calls.json,
+            Self::History(history) => history.wants_json(),
             Self::Prune(prune) => prune.json,
             Self::Check(check) => check.json,
             Self::Graph(_) | Self::Init(_) | Self::Schema => false,
@@ -64,6 +68,7 @@ impl Command {
             Self::Approvals(approvals) => approvals.execute(state),
             Self::Approve(calls) => calls.approve(state),
             Self::Deny(deny) => deny.execute(state),
+            Self::History(history) => history.execute(state),
             Self::Prune(prune) => prune.execute(state),
             Self::Check(check) => check.execute(),
             Self::Graph(graph) => graph.execute(),

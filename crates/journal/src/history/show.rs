@@ -36,6 +36,7 @@ pub struct Overview {
     pub run: RunId,
     pub team: Text,
     /// `None` until its latest session has ended.
+    #[serde(skip)]
     pub status: Option<Status>,
     pub reason: Option<String>,
     pub output: Option<String>,
