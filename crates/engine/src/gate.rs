@@ -1,6 +1,6 @@
 //! What decides on every tool call.
 
-use remuda_policy::{Call, Decision as Ruled, Held, Permit, Proposal, Ruling};
+use remuda_policy::{Call, Decision as Ruled, Held, Permit, Proposal, Ruling, RunState};
 use remuda_types::{CallResult, Effect, EventKind, Label, ToolId, Verdict};
 
 use crate::{
@@ -72,26 +72,42 @@ impl Worker {
         };
         // Before the decision, so that a call which cannot run uses no limit and troubles no person.
         match examined.and_then(|proposal| self.tool_is_up(proposed).map(|()| proposal)) {
-            Ok(proposal) => self.record(proposed, self.decide_call(proposed.call, proposal)),
+            Ok(proposal) => self.decide_call(proposed, proposal),
             Err(ruling) => self.refuse(proposed, ruling),
         }
     }
 
-    fn decide_call(&self, call: u32, proposal: Proposal) -> Ruled {
-        let (policy, state) = (self.team().policy(), &mut *self.frame.tree.run.policy.lock());
-        // What an earlier session held stays held, whatever the team now says of it.
+    fn decide_call(&self, proposed: Proposed, proposal: Proposal) -> Gated {
+        let policy = self.team().policy();
         let earlier = self.unfinished(|unfinished| {
-            let past = unfinished.calls.get(&call)?;
+            let past = unfinished.calls.get(&proposed.call)?;
             let held = past
                 .request
                 .as_ref()
                 .map(|request| Ruling { rule: request.rule.clone(), why: request.why.clone() });
-            (held.is_some() || past.in_doubt(policy)).then_some(held)
+            Some((held, past.in_doubt(policy), past.is_repeat(policy)))
         });
-        match earlier {
-            Some(ruling) => policy.hold(state, proposal, ruling),
-            None => self.within_approvals(policy.decide(state, proposal)),
-        }
+        let (held, in_doubt, is_repeat) = earlier.unwrap_or_default();
+        self.rule_on(proposed, is_repeat, |state| {
+            // What an earlier session held stays held, whatever the team now says of it.
+            if held.is_some() || in_doubt {
+                policy.hold(state, proposal, held)
+            } else {
+                self.within_approvals(policy.decide(state, proposal))
+            }
+        })
+    }
+
+    /// Decides and records under one lock, so that events are in the order in which limits were used.
+    /// A call that `is_repeat` has used its share of those already.
+    pub(crate) fn rule_on(
+        &self,
+        proposed: Proposed,
+        is_repeat: bool,
+        decide: impl FnOnce(&mut RunState) -> Ruled,
+    ) -> Gated {
+        let (state, apart) = (&mut *self.frame.tree.run.policy.lock(), &mut RunState::default());
+        self.record(proposed, decide(if is_repeat { apart } else { state }))
     }
 
     pub(crate) fn record(

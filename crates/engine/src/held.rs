@@ -7,10 +7,11 @@ use std::{
 };
 
 use futures_util::FutureExt;
-use remuda_policy::{Decision as Ruled, Held, Ruling};
+use remuda_policy::{Decision as Ruled, Held, Ruling, RunState};
 use remuda_types::{
     Answer, ApprovalRequest, CallResult, CallStatus, EventKind, Label, Outcome, Status, unix_ms,
 };
+use serde_json::Value;
 
 use crate::{
     Decision,
@@ -20,6 +21,9 @@ use crate::{
     tree::is_shortcoming,
     worker::Worker,
 };
+
+/// JSON is read only 128 deep, and a stored request wraps its arguments in a few levels more.
+const DEEPEST_ARGUMENTS: usize = 100;
 
 /// A request that is withdrawn if its wait is dropped, unless a resume would take it up again.
 struct Asking<'a>(&'a Frame, u32, Option<&'a ApprovalRequest>);
@@ -36,13 +40,16 @@ impl Drop for Asking<'_> {
 }
 
 impl Worker {
-    /// Refuses a call that would be held, once its input has asked as often as it may.
+    /// Refuses a call that would be held, if it cannot be stored or its input may ask no more.
     pub(crate) fn within_approvals(&self, ruled: Ruled) -> Ruled {
+        let Ruled::Ask(held) = &ruled else { return ruled };
+        if depth(held.arguments()) > DEEPEST_ARGUMENTS {
+            let why = format!("The arguments are nested more than {DEEPEST_ARGUMENTS} deep.");
+            return Ruled::Deny(Ruling { rule: "approvals".into(), why: why.into() });
+        }
         let most = self.team().spec().approvals.per_input;
         let one_more = |asked: u32| (asked < most).then_some(asked + 1);
-        if !matches!(ruled, Ruled::Ask(_))
-            || self.frame.tree.asked.fetch_update(Relaxed, Relaxed, one_more).is_ok()
-        {
+        if self.frame.tree.asked.fetch_update(Relaxed, Relaxed, one_more).is_ok() {
             return ruled;
         }
         let why = format!(
@@ -72,7 +79,7 @@ impl Worker {
         let (tree, call, policy) = (&self.frame.tree, proposed.call, self.team().policy());
         let earlier =
             self.unfinished(|unfinished| unfinished.calls.remove(&call)).unwrap_or_default();
-        let in_doubt = earlier.in_doubt(policy);
+        let (in_doubt, is_repeat) = (earlier.in_doubt(policy), earlier.is_repeat(policy));
         let left = |request: &Arc<ApprovalRequest>| {
             Duration::from_millis(request.expires_unix_ms.saturating_sub(unix_ms()))
         };
@@ -86,13 +93,11 @@ impl Worker {
             Some(answer) => answer,
             None => self.await_answer(call, &request, left).await?,
         };
-        let ruled = match answer.approved {
-            true => policy
-                .approved(&mut tree.run.policy.lock(), held)
-                .map_or_else(Ruled::Deny, Ruled::Allow),
+        let decide = |state: &mut RunState| match answer.approved {
+            true => policy.approved(state, held).map_or_else(Ruled::Deny, Ruled::Allow),
             false => Ruled::Deny(denied(&answer)),
         };
-        match self.record(proposed, ruled) {
+        match self.rule_on(proposed, is_repeat, decide) {
             Gated::Allowed(permit) => {
                 let _working = tree.working();
                 self.run_tool(proposed, permit).await
@@ -177,6 +182,13 @@ fn not_run_again(refusal: &CallResult) -> CallResult {
     CallResult { status: CallStatus::Unknown, content: content.into(), label: Label::CLEAN }
 }
 
+fn depth(value: &Value) -> usize {
+    let items = value.as_array().into_iter().flatten();
+    let inner = items.chain(value.as_object().into_iter().flat_map(|fields| fields.values()));
+    inner.map(|inner| depth(inner) + 1).max().unwrap_or(0)
+}
+
+/// A journal tells an expired call from a decided one by this word.
 const EXPIRY: &str = "expiry";
 
 fn denied(answer: &Answer) -> Ruling {

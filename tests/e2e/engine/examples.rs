@@ -14,6 +14,7 @@ macro_rules! examples {
 }
 
 examples! {
+    durable: "../../../examples/durable.rs",
     from_file: "../../../examples/from_file.rs",
     rust_agents: "../../../examples/rust_agents.rs",
     service: "../../../examples/service.rs",

@@ -6,6 +6,8 @@ use std::{
 };
 
 use remuda::{Event, EventKind, Report, Status, Usage};
+use remuda_journal::Summary;
+use serde_json::json;
 
 #[derive(Default)]
 struct Task {
@@ -14,9 +16,11 @@ struct Task {
     requesting: bool,
     proposed: usize,
     results: BTreeSet<u32>,
+    /// The calls that it had made, and their results, when it began to write up.
+    before_write_up: Option<(usize, BTreeSet<u32>)>,
 }
 
-pub(super) fn check(report: &Report, events: &[Arc<Event>]) {
+pub(crate) fn check(report: &Report, events: &[Arc<Event>]) {
     assert!(
         events.iter().map(|event| event.seq).eq(0..events.len() as u64),
         "a gap in the sequence"
@@ -32,8 +36,14 @@ pub(super) fn check(report: &Report, events: &[Arc<Event>]) {
     );
     assert_eq!(report.results.len() as u64, inputs, "one result for each input");
 
-    let mut tasks = BTreeMap::new();
+    let mut tasks = BTreeMap::<_, Task>::new();
     for event in events {
+        if let EventKind::RunResumed { .. } = event.kind {
+            for task in tasks.values_mut() {
+                assert!(!task.requesting, "a request was not charged: {event:?}");
+                task.finished = true;
+            }
+        }
         let Some(origin) = event.origin else { continue };
         if let EventKind::TaskSent { .. } = event.kind {
             assert!(tasks.insert(origin.task, Task::default()).is_none(), "sent twice: {event:?}");
@@ -49,6 +59,9 @@ pub(super) fn check(report: &Report, events: &[Arc<Event>]) {
         "never finished"
     );
 
+    let mut summary = Summary::default();
+    events.iter().for_each(|event| summary.apply(event));
+    assert_eq!(json!(summary.report(report.run.clone())), json!(report), "the events' own report");
     assert_eq!(sum(events.iter().filter_map(|event| event.kind.usage())), report.usage, "by event");
     assert_eq!(sum(report.agents.values().map(|agent| agent.usage)), report.usage, "by agent");
     assert_eq!(sum(report.results.iter().map(|result| result.usage)), report.usage, "by input");
@@ -57,8 +70,20 @@ pub(super) fn check(report: &Report, events: &[Arc<Event>]) {
 impl Task {
     fn apply(&mut self, kind: &EventKind) -> Result<(), &'static str> {
         let require = |holds: bool, fault| if holds { Ok(()) } else { Err(fault) };
-        require(!self.finished, "its task had finished")?;
         match kind {
+            EventKind::TaskResumed { .. } => {
+                if let Some(before) = self.before_write_up.take() {
+                    (self.proposed, self.results) = before;
+                }
+                self.started = false;
+                require(std::mem::take(&mut self.finished), "resumed while it was under way")
+            }
+            EventKind::ApprovalWithdrawn { .. } => Ok(()),
+            _ if self.finished => Err("its task had finished"),
+            EventKind::WritingUp => {
+                self.before_write_up = Some((self.proposed, self.results.clone()));
+                Ok(())
+            }
             EventKind::TaskStarted { .. } => {
                 require(!std::mem::replace(&mut self.started, true), "started twice")
             }

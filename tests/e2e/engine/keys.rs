@@ -187,7 +187,8 @@ async fn a_contract_decides_whether_a_call_runs_waits_or_is_refused() {
 #[test]
 fn every_documented_key_is_set_by_some_test() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let files = fs::read_dir(root.join("e2e/engine")).unwrap();
+    let files = ["e2e/engine", "e2e/cli"].into_iter();
+    let files = files.flat_map(|folder| fs::read_dir(root.join(folder)).unwrap());
     let tests: String =
         files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect();
     let page = fs::read_to_string(root.join("../docs/team-file.md")).unwrap();

@@ -24,8 +24,9 @@ use std::{
 };
 
 use remuda::{
-    Agent, CallResult, Effect, Engine, Event, EventKind, Input, Label, MemoryJournal, Model,
-    NewRun, Outcome, Report, Run, Sensitivity, Status, Step, Team, Tool, ToolError, Trust, Turn,
+    Agent, Answer, CallResult, Effect, Engine, Event, EventKind, Input, Journal, Label,
+    MemoryJournal, Model, NewRun, Outcome, Report, Resume, Run, RunId, Sensitivity, Status, Step,
+    Team, Tool, ToolError, Trust, Turn,
     spec::{AgentSpec, Approval, ArgumentRule, ModelSpec, Provider, Role},
 };
 use remuda_mock::{Mock, Request, Response};
@@ -170,6 +171,17 @@ impl Plan {
         self.build().run(input).await
     }
 
+    /// A new engine whose journal has these `events` of `run`, as after the end of a process.
+    pub(crate) fn after(self, run: &RunId, events: &[Arc<Event>]) -> Rig {
+        events.iter().for_each(|event| self.journal.append(run, event));
+        self.build()
+    }
+
+    /// Goes on with a run on a new engine.
+    pub(crate) async fn resume(self, ran: &Ran) -> Ran {
+        self.after(&ran.run, &ran.events).resume(&ran.run, Resume::default()).await
+    }
+
     /// Runs the inputs `0`, `1` and so on as one batch.
     pub(crate) async fn batch(self, inputs: usize) -> Ran {
         let rig = self.build();
@@ -217,6 +229,15 @@ impl Rig {
 
     pub(crate) async fn run(&self, input: impl Into<Input>) -> Ran {
         self.finish(self.engine.run(input)).await
+    }
+
+    pub(crate) async fn resume(&self, run: &RunId, how: Resume) -> Ran {
+        self.finish(self.engine.resume(run, how).unwrap()).await
+    }
+
+    /// Decides on a held call as another process would.
+    pub(crate) fn decide(&self, run: &RunId, id: &str, approved: bool) {
+        self.journal.answer(run, id, Answer { approved, reason: None, by: "test".into() });
     }
 
     pub(crate) async fn finish(&self, run: NewRun) -> Ran {

@@ -6,10 +6,12 @@
 //! `REMUDA_SEEDS=n` plays so many seeds, and `REMUDA_SEED=n` plays that one and prints its story.
 
 mod cast;
+mod crashes;
 mod dice;
 mod doctored;
 mod play;
 mod reach;
+mod readers;
 mod rules;
 mod story;
 mod team;

@@ -18,7 +18,7 @@ use super::{
 };
 
 /// Enough for every input to use all of its default time, one after another.
-const PATIENCE: Duration = Duration::from_secs(24 * 3600);
+pub(super) const PATIENCE: Duration = Duration::from_secs(24 * 3600);
 /// Enough for every breaker and rate to recover.
 const REST: Duration = Duration::from_secs(600);
 
@@ -29,9 +29,13 @@ enum Mind {
     Stateful,
 }
 
-pub(super) fn play(seed: u64) -> Story {
+pub(super) fn in_virtual_time<T>(work: impl Future<Output = T>) -> T {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    runtime.enable_time().start_paused(true).build().unwrap().block_on(async {
+    runtime.enable_time().start_paused(true).build().unwrap().block_on(work)
+}
+
+pub(super) fn play(seed: u64) -> Story {
+    in_virtual_time(async {
         let (engine, world, story) = stage(seed);
         let runs = (0..world.dice.pick(&[1, 1, 2, 3])).map(|_| {
             let inputs = (0..world.dice.pick(&[1, 1, 1, 2, 4])).map(|_| input(&world.dice));
@@ -54,7 +58,7 @@ pub(super) fn play(seed: u64) -> Story {
     })
 }
 
-fn stage(seed: u64) -> (Engine, Arc<World>, Story) {
+pub(super) fn stage(seed: u64) -> (Engine, Arc<World>, Story) {
     let dice = Dice::new(seed);
     let (author, runaway) = (Author::new(&dice), dice.chance(12));
     let (mut setting, pool) = (author.team(runaway), author.pool());
@@ -109,7 +113,7 @@ fn populate(mut team: Team, world: &Arc<World>, minds: &[Mind]) -> Team {
     team.journal(world.scribe.clone())
 }
 
-fn input(dice: &Dice) -> Input {
+pub(super) fn input(dice: &Dice) -> Input {
     let [(untrusted, _), (secret, _)] = DYES;
     match dice.below(20) {
         0 => Input::typed(secret).sensitivity(Sensitivity::Secret),
@@ -122,7 +126,7 @@ fn input(dice: &Dice) -> Input {
 
 /// Starts a run and waits for its end. An owner that meddles does so on an event, and so can strike
 /// between two steps that no timer separates.
-async fn attend(world: Arc<World>, run: NewRun) {
+pub(super) async fn attend(world: Arc<World>, run: NewRun) {
     pause(world.delay()).await;
     let (dice, scribe, mut events) = (&world.dice, &world.scribe, run.events());
     let run = run.start();

@@ -106,7 +106,7 @@ impl fmt::Display for Entry {
                 }
             }
             Fact::Approved { .. } => write!(f, "approved"),
-Fact::Reported(run, report) => write!(f, "run {run} reported {}", report.status),
+            Fact::Reported(run, report) => write!(f, "run {run} reported {}", report.status),
             other => write!(f, "{other:?}"),
         }
     }
@@ -154,6 +154,16 @@ impl Scribe {
             runs.push(run.clone());
             runs.len() - 1
         })
+    }
+
+    /// Starts from what an earlier process left of `run`.
+    pub(super) fn restore(&self, run: &RunId, entries: Vec<Entry>) {
+        for entry in &entries {
+            if let Fact::Event(_, event) = &entry.fact {
+                self.journal.append(run, &Arc::new(event.clone()));
+            }
+        }
+        *self.notes.lock().unwrap() = (vec![run.clone()], entries);
     }
 
     pub(super) fn take(&self) -> (Vec<RunId>, Vec<Entry>) {

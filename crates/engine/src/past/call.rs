@@ -26,6 +26,11 @@ impl PastCall {
         self.started.is_some_and(|tool| !policy.contract(tool).idempotent)
     }
 
+    /// Whether it started, and running it again counts as the same call.
+    pub(crate) fn is_repeat(&self, policy: &Policy) -> bool {
+        self.started.is_some() && !self.in_doubt(policy)
+    }
+
     /// Says how many bytes the event moved, and by how much it changed the tools under way.
     pub(super) fn apply(
         &mut self,
@@ -41,7 +46,7 @@ impl PastCall {
             EventKind::ApprovalWithdrawn { .. } => self.request = None,
             EventKind::ApprovalDecided { answer, .. } => {
                 if answer.approved && self.in_doubt(policy) {
-                    self.recall(policy, state, &[Recalled::Ran]);
+                    self.recall(policy, state, false);
                     self.started = None;
                 }
                 if let Some(tool) = policy.tool_named(&self.name).filter(|_| answer.approved) {
@@ -60,11 +65,7 @@ impl PastCall {
             EventKind::CallFinished { result, .. } => {
                 self.result = Some(result.clone());
                 let unknown = result.status == CallStatus::Unknown && self.in_doubt(policy);
-                self.recall(
-                    policy,
-                    state,
-                    if unknown { &[Recalled::Ran, Recalled::Unknown] } else { &[Recalled::Ran] },
-                );
+                self.recall(policy, state, unknown);
                 return if self.running { (result.content.len(), -1) } else { (0, 0) };
             }
             _ => {}
@@ -72,9 +73,12 @@ impl PastCall {
         (0, 0)
     }
 
-    pub(super) fn recall(&self, policy: &Policy, state: &mut RunState, facts: &[Recalled]) {
-        if let Some(tool) = self.started {
-            facts.iter().for_each(|&fact| policy.recall(state, tool, &self.arguments, fact));
+    /// Tells the policy that it ran, if it did, and whether with an `unknown` outcome.
+    pub(super) fn recall(&self, policy: &Policy, state: &mut RunState, unknown: bool) {
+        let Some(tool) = self.started else { return };
+        policy.recall(state, tool, &self.arguments, Recalled::Ran);
+        if unknown {
+            policy.recall(state, tool, &self.arguments, Recalled::Unknown);
         }
     }
 }

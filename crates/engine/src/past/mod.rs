@@ -138,7 +138,7 @@ impl Past {
                     .remove(&input)
                     .into_iter()
                     .flat_map(|input| input.tasks.into_values());
-                tasks.for_each(|task| task.recall_unknowns(team.policy(), &mut self.policy));
+                tasks.for_each(|task| task.recall_unfinished(team.policy(), &mut self.policy));
             }
             (_, EventKind::InputFinished { input, outcome, .. }) => {
                 self.inputs
@@ -225,7 +225,7 @@ impl Past {
     pub(crate) fn close(&mut self, team: &Team) -> Vec<(Origin, EventKind)> {
         let tasks = self.inputs.values().flat_map(|input| input.tasks.values());
         let lost: Vec<_> = tasks
-            .inspect(|task| task.recall_unknowns(team.policy(), &mut self.policy))
+            .inspect(|task| task.recall_unfinished(team.policy(), &mut self.policy))
             .filter_map(|task| Some((task.origin, task.lost_request()?)))
             .collect();
         lost.iter().for_each(|(origin, event)| self.apply_in_task(team, *origin, event.clone()));

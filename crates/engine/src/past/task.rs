@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use remuda_budget::{Amount, Resource};
-use remuda_policy::{Policy, Recalled, RunState};
+use remuda_policy::{Policy, RunState};
 use remuda_team::{OnFailure, Team};
 use remuda_types::{
     EdgeId, EdgeKind, EventKind, Label, Message, ModelId, Origin, Outcome, Status, TaskId, Text,
@@ -203,12 +203,10 @@ impl PastTask {
         })
     }
 
-    /// Tells the policy of each side effect that started and has no result.
-    pub(super) fn recall_unknowns(&self, policy: &Policy, state: &mut RunState) {
-        for call in
-            self.calls.values().filter(|call| call.result.is_none() && call.in_doubt(policy))
-        {
-            call.recall(policy, state, &[Recalled::Ran, Recalled::Unknown]);
+    /// Tells the policy of each call that started and has no result.
+    pub(super) fn recall_unfinished(&self, policy: &Policy, state: &mut RunState) {
+        for call in self.calls.values().filter(|call| call.result.is_none()) {
+            call.recall(policy, state, call.in_doubt(policy));
         }
     }
 

@@ -73,7 +73,7 @@ pub(super) fn results(case: &Case) -> Checked {
 }
 
 /// A tool starts only on an allow, within its grants and its limit, and with a person's approval
-/// where it needs one. A side effect starts once, unless it is idempotent.
+/// where it needs one. A side effect starts once, unless it is idempotent or a person is told of the doubt.
 pub(super) fn gate(case: &Case) -> Checked {
     let tools = &case.story.team.tools;
     let (mut verdicts, mut starts) = (BTreeMap::new(), BTreeSet::new());
@@ -90,6 +90,9 @@ pub(super) fn gate(case: &Case) -> Checked {
             }
             EventKind::ApprovalRequested { call, request } => {
                 asked.insert((place, *call), request.id.clone());
+                if &*request.rule == "outcome.unknown" {
+                    starts.remove(&(place, *call));
+                }
             }
             EventKind::CallFinished { call, .. } | EventKind::ApprovalWithdrawn { call, .. } => {
                 verdicts.remove(&(place, *call));

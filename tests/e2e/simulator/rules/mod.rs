@@ -42,8 +42,15 @@ pub(super) const RULES: [(&str, Rule); 17] = [
 
 /// The name of each rule that the story breaks, and how.
 pub(super) fn broken(story: &Story) -> Vec<(&'static str, String)> {
-    let case = Case::new(story);
-    RULES.iter().filter_map(|(name, rule)| Some((*name, rule(&case).err()?))).collect()
+    broken_among(story, |_| true)
+}
+
+pub(super) fn broken_among(
+    story: &Story,
+    applies: impl Fn(&str) -> bool,
+) -> Vec<(&'static str, String)> {
+    let (case, rules) = (Case::new(story), RULES.iter().filter(|(name, _)| applies(name)));
+    rules.filter_map(|(name, rule)| Some((*name, rule(&case).err()?))).collect()
 }
 
 macro_rules! require {
