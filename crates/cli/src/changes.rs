@@ -82,7 +82,8 @@ impl Stored {
         new.set.retain(|(name, _)| set.iter().all(|(given, _)| given != name));
         new.set.extend_from_slice(set);
         if new.set.len() > set.len() {
-            draft = new.parse(&new.text)?;
+            draft =
+                if path.is_file() { Draft::load(path, &new.set) } else { new.parse(&new.text) }?;
         }
         let old = self.base()?.spec.budget;
         self.overrides.budget.give_way(&old, &draft.spec.budget);

@@ -3,7 +3,7 @@
 use std::{io, path::Path, sync::Arc, time::Duration};
 
 use remuda::{Engine, NewRun, Progress, Report, Resume, SqliteJournal, Status, Team};
-use remuda_team::Draft;
+use remuda_team::{Draft, Problem};
 
 use crate::{
     exit::{Exit, Invalid},
@@ -86,7 +86,13 @@ impl Follower<'_> {
         Ok(if self.journal.is_some() { new.source(self.stored.to_source()?) } else { new })
     }
 
-    pub(crate) fn announce(&self, engine: &Engine, new: &NewRun, notes: &[String]) {
+    pub(crate) fn announce(
+        &self,
+        engine: &Engine,
+        new: &NewRun,
+        warnings: &[Problem],
+        notes: &[String],
+    ) {
         if engine.is_simulated() {
             out::note(format_args!(
                 "{} Replies are simulated by a script, not a model; tools run for real.\n\
@@ -97,7 +103,6 @@ impl Follower<'_> {
         if self.manner.quiet {
             return;
         }
-        let warnings = engine.team().warnings();
         warnings.iter().take(MOST_WARNINGS).map(text::headline).for_each(out::note);
         if warnings.len() > MOST_WARNINGS {
             out::note(format_args!("`remuda check` shows all {} warnings.", warnings.len()));
@@ -132,7 +137,11 @@ impl Follower<'_> {
             match (!stuck).then(|| self.answered(&engine, &ended)).flatten() {
                 Some(next) => (new, file) = next,
                 None => {
-                    return Ok(self.conclude(ended, engine.team(), self.stored.output.as_deref()));
+                    return Ok(self.conclude(
+                        ended,
+                        Some(engine.team()),
+                        self.stored.output.as_deref(),
+                    ));
                 }
             }
         }
@@ -184,7 +193,7 @@ impl Follower<'_> {
     pub(crate) fn conclude(
         &self,
         ended: Ended,
-        team: &remuda_team::Team,
+        team: Option<&remuda_team::Team>,
         file: Option<&Path>,
     ) -> Exit {
         let Ended { mut report, progress, streamed, unkept } = ended;

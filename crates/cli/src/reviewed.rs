@@ -79,20 +79,21 @@ fn entry(item: Value) -> Option<Entry> {
 /// Ids, under any titles. A remark beside an id may say "no", so it is never passed over.
 fn from_lines(path: &Path, content: &str) -> Result<Vec<Entry>, Invalid> {
     let is_id = |word: &&str| word.chars().filter(char::is_ascii_hexdigit).count() >= ID_DIGITS;
-    let mut entries = Vec::new();
+    let (mut entries, mut headed) = (Vec::new(), false);
     for (line, number) in content.lines().zip(1..) {
         let words = line.split(|c: char| c.is_whitespace() || ",;|\"'".contains(c));
         let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
         let shown = || text::brief(line, 60);
         match words[..] {
             [first, ..] if first.starts_with('#') => {}
-            [only] if only.eq_ignore_ascii_case("id") => {}
+            [only] if only.eq_ignore_ascii_case("id") => headed = true,
             _ if words.iter().all(is_id) => entries.extend(words.into_iter().map(Entry::new)),
-            _ if entries.is_empty() && !words.iter().any(is_id) => {
+            _ if !headed && entries.is_empty() && !words.iter().any(is_id) => {
                 out::note(format_args!("note: line {number} is taken as a title: {}", shown()));
             }
             _ => {
-                let message = format!("`{}` is not an id alone", shown());
+                let message =
+                    format!("`{}` is not an id alone, and other words might say \"no\"", shown());
                 return Err(Invalid::in_file(path, Some(number), message));
             }
         }

@@ -27,7 +27,7 @@ const HEADINGS: [&str; 10] = [
 type Row = [String; HEADINGS.len()];
 
 /// The spend of each agent, the notes on it, and the ending.
-pub(crate) fn whole(report: &Report, team: &Team, kept_in: Option<&Path>) -> String {
+pub(crate) fn whole(report: &Report, team: Option<&Team>, kept_in: Option<&Path>) -> String {
     let mut lines = text::table(HEADINGS, &rows(report, team), 1);
     lines[0] = paint(&lines[0]).dim().to_string();
     lines.push(String::new());
@@ -104,8 +104,9 @@ pub(crate) fn ending(report: &Report) -> String {
 }
 
 /// The agents that had work, or in a large team those that spent most, and then the total.
-fn rows(report: &Report, team: &Team) -> Vec<Row> {
+fn rows(report: &Report, team: Option<&Team>) -> Vec<Row> {
     let priced = |name: &str| {
+        let Some(team) = team else { return report.usage.usd.nanos > 0 };
         let model = team.agent_named(name).and_then(|agent| team.agent(agent).model);
         model.is_some_and(|model| team.spec().models[model.index()].price.is_some())
     };

@@ -1,25 +1,38 @@
 //! The `remuda` binary, as people and scripts use it. `REMUDA_BIN` names another build to test.
 
+mod approvals;
 mod commands;
 mod control;
+mod history;
 mod inputs;
+#[cfg(unix)]
+mod kill;
 mod models;
 mod output;
+mod resume;
 mod run;
+#[cfg(unix)]
+mod storage;
 mod teams;
 #[cfg(unix)]
 mod terminal;
+#[cfg(unix)]
+mod undo;
 
 use std::{
     env, fs,
     io::Write,
     path::PathBuf,
     process::{Command, Output, Stdio},
+    thread,
+    time::Duration,
 };
 
 use remuda_mock::{Mock, Request, Response};
 use serde_json::Value;
 use tempfile::TempDir;
+
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// One agent that answers with its task.
 const ECHO: &str = "
@@ -145,6 +158,13 @@ fn assert_holds(text: &str, phrases: &[&str]) {
     for phrase in phrases {
         assert!(text.contains(phrase), "no {phrase:?} in:\n{text}");
     }
+}
+
+/// Looks again and again, since a file or a server's count gives no notice of changing.
+#[expect(clippy::disallowed_methods, reason = "another process runs on real time")]
+fn eventually(mut holds: impl FnMut() -> bool) {
+    let mut pauses = (0..3000).map(|_| thread::sleep(PATIENCE / 3000));
+    assert!(pauses.any(|()| holds()));
 }
 
 /// A server, and the flags that put a team on it.

@@ -54,7 +54,7 @@ fn json_has_the_documented_members() {
         assert_eq!(report.pointer(pointer), Some(&value), "{pointer}");
     }
     assert!(report["run"].is_string());
-    assert!(!folder.path("state").exists());
+    assert!(folder.path("state").exists());
 }
 
 #[test]

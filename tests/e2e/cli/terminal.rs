@@ -6,7 +6,6 @@ use std::{
     process::{Child, Command},
     sync::mpsc::{self, Receiver, RecvTimeoutError},
     thread,
-    time::Duration,
 };
 
 use remuda_mock::Response;
@@ -18,9 +17,8 @@ use rustix::{
     termios::{Winsize, tcsetwinsize},
 };
 
-use super::{ECHO, Folder, HELD, Ran, assert_holds, each, serve};
+use super::{ECHO, Folder, HELD, PATIENCE, Ran, assert_holds, each, eventually, serve};
 
-const PATIENCE: Duration = Duration::from_secs(30);
 const QUESTION: &str = "[y/N] ";
 
 struct Terminal {
@@ -94,13 +92,6 @@ fn signal(child: &Child, signal: Signal) {
     kill_process(Pid::from_child(child), signal).unwrap();
 }
 
-/// Looks again and again, since a file or a server's count gives no notice of changing.
-#[expect(clippy::disallowed_methods, reason = "another process runs on real time")]
-fn eventually(mut holds: impl FnMut() -> bool) {
-    let mut pauses = (0..3000).map(|_| thread::sleep(PATIENCE / 3000));
-    assert!(pauses.any(|()| holds()));
-}
-
 #[test]
 fn only_yes_runs_a_held_call() {
     let cases = [
@@ -114,11 +105,32 @@ fn only_yes_runs_a_held_call() {
         let folder = Folder::with(HELD);
         let mut terminal = Terminal::run(&folder, "a.txt");
         let shown = terminal.answer(QUESTION, keys);
-        let facts =
-            ["lead", "save", "write", "trusted, private", "rule", "why", r#""path": "a.txt""#];
+        let facts = [
+            "lead",
+            "save",
+            "write",
+            "trusted, private",
+            "rule",
+            "why",
+            "risk",
+            "expires",
+            r#""path": "a.txt""#,
+        ];
         assert_holds(shown.split_once("needs your approval").unwrap().1, &facts);
         assert_holds(&terminal.exits(code), &[phrase]);
         assert_eq!(folder.path("out/a.txt").exists(), runs, "{keys:?}");
+    }
+}
+
+#[test]
+fn a_prompt_that_is_answered_from_elsewhere_says_so() {
+    for (command, phrase) in [("approve", "approved elsewhere"), ("deny", "denied elsewhere")] {
+        let folder = Folder::with(HELD);
+        let mut terminal = Terminal::run(&folder, "a.txt");
+        terminal.shown(Some(QUESTION));
+        folder.remuda(&format!("{command} {}", folder.held_ids()[0])).exits(0);
+        assert_holds(&terminal.exits(0), &[phrase]);
+        assert_eq!(folder.path("out/a.txt").exists(), command == "approve");
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use remuda::{Journal, RunId, RunStatus, Session, SqliteJournal, Status};
+use remuda::{Journal, RunId, RunStatus, SqliteJournal, Status};
 use remuda_journal::Summary;
 use remuda_team::printable;
 
@@ -65,7 +65,7 @@ impl Resume {
         let mut follower =
             Follower { manner: &self.manner, state, journal: Some(journal.clone()), stored };
         if has_completed(&journal, &run)? {
-            return self.report(&follower, &journal, (run, &session), own_output.as_deref());
+            return self.report(&follower, &journal, run, own_output.as_deref());
         }
         // Before the team is built, which can fail for a lesser reason.
         drop(journal.lease(&run)?);
@@ -92,7 +92,8 @@ impl Resume {
         }
         let new = follower.prepare(new)?;
         let file = self.open(&follower.stored, own_output.as_deref())?;
-        follower.announce(&built.0, &new, &[]);
+        let warnings = if self.team.is_some() { built.0.team().warnings() } else { &[] };
+        follower.announce(&built.0, &new, warnings, &[]);
         follower.follow(built, new, file).await
     }
 
@@ -110,27 +111,27 @@ impl Resume {
         stored.output.as_deref().map(open).transpose()
     }
 
-    /// Tells of a completed run again. That needs no key, and adds nothing to the journal.
+    /// Tells of a completed run again. That needs no team or key, and adds nothing to the journal.
     fn report(
         &self,
         follower: &Follower<'_>,
         journal: &SqliteJournal,
-        (run, session): (RunId, &Session),
+        run: RunId,
         own_output: Option<&Path>,
     ) -> Result<Exit, Invalid> {
         let stored = &follower.stored;
         secrets::learn(&stored.secrets);
-        let team = stored.draft(session)?.check()?;
         let mut summary = Summary::default();
         journal.scan(&run, &mut |event| summary.apply(&event))?;
         let report = summary.report(run);
         // The process may have died between the end of the run and its last row.
         let file = self.open(stored, own_output)?;
-        let unkept = file.and_then(|file| file.complete(&report.results).err());
+        let rows: Vec<_> = (0..).map_while(|nth| summary.result(nth).cloned()).collect();
+        let unkept = file.and_then(|file| file.complete(&rows).err());
         let mut shown = report.results.iter().filter(|_| follower.streams());
         let streamed = shown.try_for_each(watch::print_result);
         let ended = Ended { report, progress: summary.progress(), streamed, unkept };
-        Ok(follower.conclude(ended, &team, None))
+        Ok(follower.conclude(ended, None, None))
     }
 }
 

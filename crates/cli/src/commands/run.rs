@@ -88,7 +88,7 @@ impl Run {
         // Last, so that a run that cannot start leaves an earlier run's results alone.
         let open = |path| self.open(path, engine.is_simulated());
         let file = self.output.as_deref().map(open).transpose()?;
-        follower.announce(&engine, &new, &notes);
+        follower.announce(&engine, &new, engine.team().warnings(), &notes);
         follower.follow((engine, questions), new, file).await
     }
 

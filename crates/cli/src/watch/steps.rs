@@ -135,8 +135,14 @@ impl<'a> Steps<'a> {
             EventKind::ToolStarted { call, tool } => {
                 let what = self.team.tool(*tool).definition.name.clone();
                 let call = self.call(origin.task, *call);
-                let detail = call
-                    .map_or(Detail::Text("(the check)"), |call| Detail::Arguments(&call.arguments));
+                let until = self.team.agent_spec(origin.agent).until.as_ref();
+                let detail = match call {
+                    Some(call) => Detail::Arguments(&call.arguments),
+                    None if until.is_some_and(|until| until.tool == what) => {
+                        Detail::Text("(the check)")
+                    }
+                    None => Detail::Text("(proposed before the resume)"),
+                };
                 Some(Step { mark: '•', color: Color::Blue, what, detail })
             }
             EventKind::ModelReplied { reply, .. }
@@ -172,7 +178,13 @@ impl<'a> Steps<'a> {
                 &request.why,
             ),
             EventKind::CallFinished { call, result } if result.status != CallStatus::Ok => {
-                let name = &self.call(origin.task, *call)?.name;
+                let Some(ToolCall { name, .. }) = self.call(origin.task, *call) else {
+                    // An `until` check that fails is no trouble; the rest are from before a resume.
+                    let is_check = self.team.agent_spec(origin.agent).until.is_some()
+                        && !matches!(result.status, CallStatus::Refused | CallStatus::Unknown);
+                    let what = "an earlier call did not succeed".into();
+                    return step('✗', Color::Red, what, &result.content).filter(|_| !is_check);
+                };
                 let what = match result.status {
                     CallStatus::Refused => "refused",
                     CallStatus::Unknown => "has an unknown outcome",
