@@ -36,7 +36,9 @@ fn read_run(journal: &dyn Journal, run: &RunId, team: &TeamSpec, faults: &mut Ve
     let replay = remuda::replay(&history, &team, 1, &masker);
     faults.extend(replay.differences.iter().map(|difference| format!("{difference:?}")));
 
-    let is_decision = |kind: &EventKind| matches!(kind, EventKind::CallDecided { .. } | EventKind::Undelivered { .. });
+    let is_decision = |kind: &EventKind| {
+        matches!(kind, EventKind::CallDecided { .. } | EventKind::Undelivered { .. })
+    };
     let decisions = history.events().iter().filter(|event| is_decision(&event.kind));
     let records: Vec<_> = history.audit(&masker).collect();
     assert!(records.iter().map(|record| record.seq).eq(decisions.map(|event| event.seq)));
@@ -46,7 +48,8 @@ fn read_run(journal: &dyn Journal, run: &RunId, team: &TeamSpec, faults: &mut Ve
         for chain in &call.chains {
             let ends = chain.causes.first().zip(chain.causes.last());
             let is_whole = ends.is_some_and(|(first, last)| {
-                ["input", "data", "result", "ceiling", "code"].contains(&first.kind) && last.task == call.call.task
+                ["input", "data", "result", "ceiling", "code"].contains(&first.kind)
+                    && last.task == call.call.task
             });
             faults.extend((!is_whole).then(|| format!("{} has the chain {chain:?}", call.call)));
         }
@@ -59,15 +62,22 @@ fn the_same_team_decides_the_same_and_every_label_has_a_first_cause() {
     let all = 0..number("REMUDA_SEEDS").unwrap_or(DEFAULT_SEEDS) / 4;
     let judge = |seed: u64| {
         let dice = Dice::new(!seed);
-        let resumed = (0..SESSIONS).fold(None, |story, _| Some(in_virtual_time(session(seed, &dice, story))));
+        let resumed =
+            (0..SESSIONS).fold(None, |story, _| Some(in_virtual_time(session(seed, &dice, story))));
         [read(&play(seed)), read(&resumed.unwrap())]
     };
     let (mut failed, mut total) = (Vec::new(), 0);
-    on_all_cores(number("REMUDA_SEED").map_or(all, |seed| seed..seed + 1), judge, |seed, readings| {
-        for ((faults, replayed), how) in readings.into_iter().zip(["whole", "resumed"]) {
-            failed.extend(faults.first().map(|fault| format!("REMUDA_SEED={seed}, {how}: {fault}")));
-            total += replayed;
-        }
-    });
+    on_all_cores(
+        number("REMUDA_SEED").map_or(all, |seed| seed..seed + 1),
+        judge,
+        |seed, readings| {
+            for ((faults, replayed), how) in readings.into_iter().zip(["whole", "resumed"]) {
+                failed.extend(
+                    faults.first().map(|fault| format!("REMUDA_SEED={seed}, {how}: {fault}")),
+                );
+                total += replayed;
+            }
+        },
+    );
     assert!(failed.is_empty() && total > 0, "{}", failed.join("\n"));
 }

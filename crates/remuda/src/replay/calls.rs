@@ -93,8 +93,9 @@ impl Replayer<'_> {
         if asked.is_some() || in_doubt {
             return policy.hold(&self.gate.state, proposal, asked);
         }
+        let decision = self.with_state(call, |state| policy.decide(state, proposal));
         let times = self.gate.asked.entry(task.origin.input).or_default();
-        match policy.decide(&mut self.gate.state, proposal) {
+        match decision {
             Decision::Ask(_) if *times >= self.team.spec().approvals.per_input => {
                 Decision::Deny(ruling(
                     "approvals.per_input",
@@ -106,6 +107,12 @@ impl Replayer<'_> {
                 decision
             }
         }
+    }
+
+    /// An idempotent call that is made again after a resume has used its share of the limits already.
+    fn with_state<T>(&mut self, call: &CallRecord, decide: impl FnOnce(&mut RunState) -> T) -> T {
+        let is_repeat = self.gate.under_way.contains(&call.id);
+        if is_repeat { decide(&mut RunState::default()) } else { decide(&mut self.gate.state) }
     }
 
     fn record(&mut self, call: &CallRecord, decision: Decision, label: Label) -> Judgement {
@@ -134,10 +141,11 @@ impl Replayer<'_> {
         let (held, label) =
             (open.held.take().filter(|_| approved)?, open.compared.as_ref()?.1.label);
         if self.is_once_only(call) && self.gate.under_way.remove(&call.id) {
-            self.recall_lasting(call, &[Recalled::Ran]);
+            self.recall_lasting(call, Recalled::Ran);
         }
-        self.recall_lasting(call, &[Recalled::Approved]);
-        let decision = self.team.policy().approved(&mut self.gate.state, held);
+        self.recall_lasting(call, Recalled::Approved);
+        let policy = self.team.policy();
+        let decision = self.with_state(call, |state| policy.approved(state, held));
         let now = self.record(call, decision.map_or_else(Decision::Deny, Decision::Allow), label);
         self.compare(task, Some(call), &call.name, was, now);
         Some(())
@@ -176,11 +184,11 @@ impl Replayer<'_> {
         let started = self.gate.under_way.remove(&call.id);
         let was_allowed = call.decisions.last().is_some_and(|last| last.verdict == Verdict::Allow);
         if started || permitted && !was_allowed {
-            self.recall_lasting(call, &[Recalled::Ran]);
+            self.recall_lasting(call, Recalled::Ran);
         }
         if started && result.status == CallStatus::Unknown && self.is_once_only(call) {
-            self.recall_lasting(call, &[Recalled::Unknown]);
-            self.recall(call, &[Recalled::Unknown]);
+            self.recall_lasting(call, Recalled::Unknown);
+            self.recall(call, Recalled::Unknown);
         }
         // Remuda's own words about a call are clean under any contract.
         let is_ours = result.status == CallStatus::Refused
@@ -215,20 +223,21 @@ impl Replayer<'_> {
         let [first, last] = [0, u32::MAX].map(|call| CallId { task: task.origin.task, call });
         let calls: Vec<_> =
             self.gate.under_way.range(first..=last).filter_map(|id| task.call(id.call)).collect();
-        for call in calls {
-            if self.is_once_only(call) {
-                self.recall(call, &[Recalled::Unknown]);
-            }
-        }
+        calls.into_iter().for_each(|call| self.doubt(call));
     }
 
     pub(super) fn resume(&mut self) {
         self.gate.state = self.gate.lasting.clone();
         let history = self.history;
         for call in self.gate.under_way.clone().into_iter().filter_map(|id| history.call(id)) {
-            if self.is_once_only(call) {
-                self.recall(call, &[Recalled::Ran, Recalled::Unknown]);
-            }
+            self.recall(call, Recalled::Ran);
+            self.doubt(call);
+        }
+    }
+
+    fn doubt(&mut self, call: &CallRecord) {
+        if self.is_once_only(call) {
+            self.recall(call, Recalled::Unknown);
         }
     }
 
@@ -237,23 +246,18 @@ impl Replayer<'_> {
         policy.tool_named(&call.name).is_some_and(|tool| !policy.contract(tool).idempotent)
     }
 
-    fn recall(&mut self, call: &CallRecord, facts: &[Recalled]) {
-        tell(self.team.policy(), &mut self.gate.state, call, facts);
+    fn recall(&mut self, call: &CallRecord, fact: Recalled) {
+        tell(self.team.policy(), &mut self.gate.state, call, fact);
     }
 
-    fn recall_lasting(&mut self, call: &CallRecord, facts: &[Recalled]) {
-        tell(self.team.policy(), &mut self.gate.lasting, call, facts);
+    fn recall_lasting(&mut self, call: &CallRecord, fact: Recalled) {
+        tell(self.team.policy(), &mut self.gate.lasting, call, fact);
     }
 }
 
-fn tell(
-    policy: &remuda_policy::Policy,
-    state: &mut RunState,
-    call: &CallRecord,
-    facts: &[Recalled],
-) {
+fn tell(policy: &remuda_policy::Policy, state: &mut RunState, call: &CallRecord, fact: Recalled) {
     if let Some(tool) = policy.tool_named(&call.name) {
-        facts.iter().for_each(|&fact| policy.recall(state, tool, &call.arguments, fact));
+        policy.recall(state, tool, &call.arguments, fact);
     }
 }
 
