@@ -124,8 +124,10 @@ impl File {
     /// Connects, and gives the file's format unless it is to be refused. It writes nothing.
     fn inspect(&self) -> Result<(Connection, usize), Fault> {
         let (logged, bytes) = (self.has_log(), fs::metadata(&self.path)?.len());
-        // SQLite would take these for a new file, or fill them up with zeros.
-        if if logged || self.has_log() { bytes < 512 } else { bytes % 512 != 0 } {
+        // SQLite would take a cut file for a new one, or fill it up with zeros.
+        // With a log, the last page may be one that a full disk cut off and that the log still has.
+        let is_cut = if logged || self.has_log() { bytes < 512 } else { bytes % 512 != 0 };
+        if is_cut {
             return Err(Fault::Damaged("it is cut short, or is not a database".into()));
         }
         let connection = self.reader()?;
@@ -149,6 +151,7 @@ impl File {
         self.connect(false)
     }
 
+    #[expect(clippy::disallowed_methods, reason = "another process ends its write in real time")]
     fn connect(&self, keep_log: bool) -> Result<Connection, Fault> {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let mut connection = Connection::open_with_flags(&self.path, flags)?;
@@ -222,6 +225,10 @@ pub(super) fn migrate(connection: &Connection, steps: &[&str]) -> Result<(), Fau
 /// Begins to write, unless a newer version has changed the format since the file was opened.
 pub(super) fn begin(connection: &Connection) -> Result<Transaction<'_>, Fault> {
     let transaction = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
-    format(connection, STEPS.len())?;
+    // The whole check costs too much for every commit.
+    let mut version = connection.prepare_cached("PRAGMA user_version")?;
+    if version.query_row([], |row| row.get(0)) != Ok(STEPS.len()) {
+        format(connection, STEPS.len())?;
+    }
     Ok(transaction)
 }

@@ -52,6 +52,7 @@ async fn both_journals_keep_the_contract() {
 }
 
 #[test]
+#[expect(clippy::disallowed_methods, reason = "the writer's thread keeps real time")]
 fn events_that_nobody_waits_for_are_stored_and_their_queue_is_bounded() {
     let state = State::new();
     let (journal, reader, run) = (state.open(), state.open(), id("run"));
