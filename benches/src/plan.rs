@@ -11,13 +11,13 @@ pub(crate) struct Peer {
 
 pub(crate) fn peer(workload: Workload) -> Option<Peer> {
     match workload {
-        Workload::ShortSwarm | Workload::LongSwarm => {
+        Workload::ShortSwarm | Workload::LongSwarm | Workload::JournalledSwarm => {
             Some(Peer { name: "autoagents 0.4.0", threads: &[1] })
         }
         Workload::Star | Workload::Ring | Workload::Idle => {
             Some(Peer { name: "actix 0.13.6", threads: &[1, 2] })
         }
-        Workload::EngineStar | Workload::EngineIdle => None,
+        Workload::EngineStar | Workload::EngineIdle | Workload::Journal => None,
     }
 }
 
@@ -27,6 +27,7 @@ pub(crate) fn target(workload: Workload, figure: Figure) -> Option<f64> {
         (Workload::ShortSwarm, Figure::CpuMicrosPerCall) => Some(1.5),
         (Workload::ShortSwarm | Workload::Star | Workload::Idle, _) => Some(2.0),
         (Workload::LongSwarm, _) => Some(3.0),
+        (Workload::JournalledSwarm | Workload::Journal, _) => None,
         (Workload::Ring | Workload::EngineStar | Workload::EngineIdle, _) => None,
     }
 }

@@ -87,6 +87,8 @@ fn style(figure: Figure) -> (&'static str, usize) {
         Figure::CpuMicrosPerCall => ("CPU per model call, µs", 1),
         Figure::PeakMebibytes => ("peak memory, MiB", 0),
         Figure::MillionMessagesPerSecond => ("million messages a second", 2),
+        Figure::MillisToShow => ("opening for `show`, ms", 0),
+        Figure::MillisToResume => ("opening for `resume`, ms", 0),
         Figure::BytesPerAgent => ("bytes per agent", 0),
     }
 }

@@ -32,7 +32,7 @@ fn main() -> Result<()> {
         meter::pin(Core::Client);
     }
     let sample = match job.workload {
-        Workload::ShortSwarm | Workload::LongSwarm => {
+        Workload::ShortSwarm | Workload::LongSwarm | Workload::JournalledSwarm => {
             ensure!(threads == 1, "a swarm runs on one thread");
             let (swarm, port) = Swarm::of(job).zip(port).context("a swarm needs --port")?;
             meter::one_thread()?.block_on(swarm::measure(swarm, port))
@@ -40,7 +40,9 @@ fn main() -> Result<()> {
         Workload::Star => actix::System::new().block_on(actors::star(job, threads)),
         Workload::Ring => actix::System::new().block_on(actors::ring(job, threads)),
         Workload::Idle => actix::System::new().block_on(actors::idle(job, threads)),
-        Workload::EngineStar | Workload::EngineIdle => bail!("{} has no peer", job.workload),
+        Workload::EngineStar | Workload::EngineIdle | Workload::Journal => {
+            bail!("{} has no peer", job.workload)
+        }
     }?;
     println!("{}", serde_json::to_string(&sample)?);
     Ok(())

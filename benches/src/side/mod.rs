@@ -1,6 +1,7 @@
 //! Remuda's side of each workload.
 
 mod engine;
+mod journal;
 mod runtime;
 mod swarm;
 
@@ -10,10 +11,11 @@ use remuda_workloads::{Job, Sample, Workload, swarm::Swarm};
 /// Does the job and verifies it. A swarm needs the port of a mock.
 pub(crate) async fn measure(job: Job, port: Option<u16>) -> Result<Sample> {
     match job.workload {
-        Workload::ShortSwarm | Workload::LongSwarm => {
+        Workload::ShortSwarm | Workload::LongSwarm | Workload::JournalledSwarm => {
             let (swarm, port) = Swarm::of(job).zip(port).context("a swarm needs a mock")?;
-            swarm::measure(swarm, port).await
+            swarm::measure(swarm, port, job.workload == Workload::JournalledSwarm).await
         }
+        Workload::Journal => journal::measure(job).await,
         Workload::Star => runtime::star(job).await,
         Workload::Ring => runtime::ring(job).await,
         Workload::Idle => runtime::idle(job).await,

@@ -3,22 +3,22 @@
 use std::{convert::Infallible, future::ready, sync::Arc};
 
 use anyhow::Result;
-use remuda::{Agent, Effect, Model, Team, Tool, spec::BudgetSpec};
+use remuda::{Agent, Effect, Model, SqliteJournal, Team, Tool, spec::BudgetSpec};
 use remuda_workloads::{
     Sample,
     swarm::{KEY_VARIABLE, MODEL, PROMPT, Swarm, TOOL, TOOL_DESCRIPTION, base_url},
 };
 
 /// Every call reserves from this pool and settles with it, but none has to wait.
-const TOKENS: u64 = 1_000_000_000_000;
+pub(super) const TOKENS: u64 = 1_000_000_000_000;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
-struct Lookup {
+pub(super) struct Lookup {
     /// What to find.
-    query: String,
+    pub(super) query: String,
 }
 
-pub(super) async fn measure(swarm: Swarm, port: u16) -> Result<Sample> {
+pub(super) async fn measure(swarm: Swarm, port: u16, journalled: bool) -> Result<Sample> {
     let (agents, swarm) = (swarm.agents(), Arc::new(swarm));
     let mut model =
         Model::openai_chat(MODEL).base_url(base_url(port)).stream(false).concurrency(agents);
@@ -29,13 +29,17 @@ pub(super) async fn measure(swarm: Swarm, port: u16) -> Result<Sample> {
         let swarm = swarm.clone();
         move |Lookup { query }| ready(Ok::<_, Infallible>(swarm.lookup(&query)))
     });
-    let engine = Team::new("swarm")
+    let team = Team::new("swarm")
         .model("default", model)
         .tool(TOOL, lookup.effect(Effect::Read))
         .agent("worker", Agent::llm(PROMPT).tools([TOOL]).replicas(agents))
         .budget(BudgetSpec { tokens: Some(TOKENS), ..BudgetSpec::default() })
-        .edit(|team| team.limits.live_inputs = agents)
-        .build()?;
+        .edit(|team| team.limits.live_inputs = agents);
+    let state = journalled.then(tempfile::tempdir).transpose()?;
+    let engine = match &state {
+        Some(state) => team.journal(SqliteJournal::open(state)?).build()?,
+        None => team.build()?,
+    };
     let wave = async |tasks| {
         let results = super::completed(engine.batch(tasks)?.await)?.results;
         Ok(results.iter().filter_map(|result| result.output.as_deref().map(Into::into)).collect())

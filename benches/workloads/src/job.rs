@@ -12,6 +12,8 @@ pub enum Workload {
     ShortSwarm,
     /// Agents that each make 20 tool calls with 4 KiB results and answer.
     LongSwarm,
+    /// The long swarm with Remuda's journal on disk. The peer stores nothing.
+    JournalledSwarm,
     /// Rounds of request and reply between a supervisor and its workers, on the actor runtime.
     Star,
     /// A ring of actors with a token each, on the actor runtime.
@@ -22,6 +24,8 @@ pub enum Workload {
     EngineStar,
     /// Agents with no task, in a whole engine.
     EngineIdle,
+    /// Opening a stored run, in which each agent made 100 model calls, for `show` and `resume`.
+    Journal,
 }
 
 impl fmt::Display for Workload {
@@ -38,7 +42,8 @@ pub struct Job {
     /// How many agents [default: 1,000, or 100,000 idle ones].
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..=400_000))]
     pub agents: Option<u32>,
-    /// A swarm's measured waves, a star's rounds or a token's stops [default: the workload's own].
+    /// A swarm's measured waves, a star's rounds, a token's stops or a stored agent's model calls
+    /// [default: the workload's own].
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub repeats: Option<u32>,
 }
@@ -59,7 +64,8 @@ impl Job {
     pub fn repeats(&self) -> u32 {
         let usual = match self.workload {
             Workload::ShortSwarm => 10,
-            Workload::LongSwarm => 3,
+            Workload::LongSwarm | Workload::JournalledSwarm => 3,
+            Workload::Journal => 100,
             Workload::Star | Workload::EngineStar => 1_000,
             Workload::Ring => 5_000,
             Workload::Idle | Workload::EngineIdle => return 1,
@@ -80,6 +86,10 @@ pub enum Figure {
     MillionMessagesPerSecond,
     /// The growth of resident memory, for each agent.
     BytesPerAgent,
+    /// The wall time from opening the journal to having a run's history.
+    MillisToShow,
+    /// The wall time from opening the journal to having a run that is ready to go on.
+    MillisToResume,
 }
 
 /// The figures of one process, which prints them as JSON.

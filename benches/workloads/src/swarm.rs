@@ -38,7 +38,7 @@ impl Swarm {
     pub fn of(job: Job) -> Option<Self> {
         let (tool_calls, page_bytes) = match job.workload {
             Workload::ShortSwarm => (3, 0),
-            Workload::LongSwarm => (20, 4096),
+            Workload::LongSwarm | Workload::JournalledSwarm => (20, 4096),
             _ => return None,
         };
         let page = LINE.chars().cycle().take(page_bytes).collect();
