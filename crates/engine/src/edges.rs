@@ -78,7 +78,12 @@ impl Worker {
         let edge = self.team().graph().edge(sending.edge);
         let to = self.engine().name(edge.to);
         if edge.kind != EdgeKind::Notify {
-            return as_result(to, self.ask(sending).await);
+            let outcome = self.ask(sending).await;
+            // On another thread, a halt can end a worker before its caller notices. That is no result.
+            return match self.frame.halt.cause().filter(|_| outcome.status != Status::Completed) {
+                Some(halted) => Err(halted.clone().into()),
+                None => as_result(to, outcome),
+            };
         }
         match self.tell(sending).await {
             Ok(()) => as_result(to, Outcome::completed(format!("Sent to {to}."))),

@@ -86,7 +86,6 @@ fn effects_are_authorised(ran: &Ran, from: usize) -> usize {
         approved: bool,
         started: bool,
     }
-    let EventKind::RunStarted { session, .. } = &ran.events[0].kind else { unreachable!() };
     let (mut calls, mut effects) = (BTreeMap::<_, Call>::new(), 0);
     for (at, event) in ran.events.iter().enumerate() {
         let Some(task) = event.origin.map(|origin| origin.task) else { continue };
@@ -103,7 +102,7 @@ fn effects_are_authorised(ran: &Ran, from: usize) -> usize {
             }
             EventKind::ToolStarted { call, tool } => {
                 let (name, call) =
-                    (&*session.cast.tools[tool.index()].0, calls.entry((task, call)).or_default());
+                    (&*ran.cast().tools[tool.index()].0, calls.entry((task, call)).or_default());
                 if matches!(name, "note" | "mail") {
                     assert!(call.approved || name == "mail" && !call.started, "unasked at {at}");
                     *call = Call { started: true, ..Call::default() };
@@ -247,6 +246,13 @@ async fn a_batch() {
     let yaml =
         "limits: {live_inputs: 2}; agents: {lead: {prompt: p, replicas: 1, tools: [mail, vault]}}";
     assert_eq!(survives(3, || scripted(yaml, busy)).await.completed(), 3);
+}
+
+/// The server refuses any request in which a call lacks its result.
+#[tokio::test]
+async fn requests_to_a_strict_server() {
+    let yaml = "agents: {lead: {prompt: lead, tools: [look]}}; edges: [{from: lead, to: worker}]";
+    assert_eq!(survives(1, || wired(yaml, wire_relay)).await.answer(), "lead[seen|worker[0]]");
 }
 
 /// The events of a run, up to the first that `is_last`.

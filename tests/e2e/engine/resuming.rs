@@ -215,8 +215,7 @@ async fn a_changed_team_needs_consent_and_what_was_held_stays_held() {
 async fn a_team_fits_a_run_if_it_has_all_of_its_parts() {
     let plan = |edges: &str| scripted(&format!("{NOTER}; edges: [{edges}]"), relay);
     let first = plan("{from: lead, to: a}, {from: lead, to: b}").run("go").await;
-    let EventKind::RunStarted { session, .. } = &first.events[0].kind else { unreachable!() };
-    let aligned = |plan: Plan| plan.with(|team| team.align(&session.cast));
+    let aligned = |plan: Plan| plan.with(|team| team.align(first.cast()));
     let more = || plan("{from: lead, to: c}, {from: lead, to: b}, {from: lead, to: a}");
     let unfit = [
         (more(), "the agent `a`"),
@@ -304,4 +303,43 @@ async fn a_follow_up_has_the_earlier_conversation_and_its_label_in_every_session
         let ran = rig.resume(&whole.run, Resume::default()).await;
         assert_eq!((ran.answer(), ran.label()), ("then, now", label));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_chain_of_tasks_can_be_let_go() {
+    let yaml = "limits: {max_hops: 9000}; edges: [{from: lead, to: lead}]";
+    let code = async |job: remuda::Task| match job.text().parse::<u32>()? {
+        0 => std::future::pending().await,
+        left => Ok(job.delegate("lead", (left - 1).to_string()).await?.to_string()),
+    };
+    let rig = scripted(yaml, relay).code("lead", code).build();
+    let run = rig.engine.run("4000").start();
+    sleep(SECOND).await;
+    run.cancel();
+    rig.wait(&run).await;
+    let plan = scripted(yaml, relay).code("lead", async |_| Ok("no need".into()));
+    let rig = plan.after(run.id(), &rig.journal.events(run.id()));
+    assert_eq!(rig.resume(run.id(), Resume::default()).await.answer(), "no need");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_notice_that_ended_with_its_senders_stays_ended() {
+    let yaml =
+        "agents: {top: {prompt: p, task_quota: {time: 5s}}, last: {prompt: p, tools: [note]}}
+        edges: [{from: lead, to: top}, {from: top, to: mid}, {from: mid, to: last, kind: notify}]";
+    let script = |turn: &Turn| match (turn.agent(), turn.number()) {
+        ("mid", 1) => relay(turn).after(MINUTE),
+        _ => relay(turn),
+    };
+    let first = scripted(yaml, script).run("go").await;
+    assert_eq!(first.agents["last"].stopped, 1);
+    // The caller has read of the stop, and the crash comes before its answer.
+    let kept = up_to(
+        &first,
+        |kind| matches!(kind, EventKind::CallFinished { result, .. } if result.content.contains("mid was stopped")),
+    );
+    let rig = scripted(yaml, script).after(&first.run, kept);
+    let ran = rig.resume(&first.run, Resume::default()).await;
+    assert_eq!((&ran.output, ran.status), (&first.output, first.status));
+    assert_eq!((ran.approvals.len(), ran.effects.len()), (0, 0));
 }

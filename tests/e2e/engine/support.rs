@@ -318,6 +318,12 @@ impl Ran {
         output.as_deref().unwrap_or_default()
     }
 
+    /// What the ids in the events of its first session stand for.
+    pub(crate) fn cast(&self) -> &remuda::Cast {
+        let EventKind::RunStarted { session, .. } = &self.events[0].kind else { panic!() };
+        &session.cast
+    }
+
     pub(crate) fn label(&self) -> Label {
         self.results[0].label
     }

@@ -3,6 +3,7 @@
 mod call;
 mod fit;
 mod task;
+mod tree;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 

@@ -4,10 +4,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use remuda_budget::{Amount, Resource};
 use remuda_policy::{Policy, RunState};
-use remuda_team::{OnFailure, Team};
 use remuda_types::{
-    EdgeId, EdgeKind, EventKind, Label, Message, ModelId, Origin, Outcome, Status, TaskId, Text,
-    Usage,
+    EdgeId, EventKind, Label, Message, ModelId, Origin, Outcome, Status, TaskId, Text, Usage,
 };
 
 use super::{PastCall, Worked};
@@ -30,7 +28,7 @@ pub(crate) struct PastTask {
     /// Whether it failed, and is to try again.
     pub(crate) retry: bool,
     /// Whether that outcome stands, so that it is visited only for the tasks beneath it.
-    settled: bool,
+    pub(super) settled: bool,
     /// The events that its conversation is a fold of.
     pub(crate) events: Vec<EventKind>,
     pub(crate) calls: BTreeMap<u32, PastCall>,
@@ -208,51 +206,5 @@ impl PastTask {
         for call in self.calls.values().filter(|call| call.result.is_none()) {
             call.recall(policy, state, call.in_doubt(policy));
         }
-    }
-
-    /// Takes in a task that it sent, if that has to be taken up again or leads to one that does.
-    pub(super) fn adopt(&mut self, mut task: Self, team: &Team, retry_failed: bool) {
-        self.spent = self.spent + task.spent;
-        let kind = task.edge.map(|edge| team.graph().edge(edge).kind);
-        let has_result = task
-            .call
-            .and_then(|call| self.calls.get(&call))
-            .is_some_and(|call| call.result.is_some());
-        // A model's handoff has its result at once, and is over only if the model went on after it.
-        let handed_off =
-            kind == Some(EdgeKind::Handoff) && team.agent(self.origin.agent).model.is_some();
-        let is_past =
-            task.call.is_some_and(|call| call < self.first_of_round) || self.is_completed();
-        let awaited = !is_past && (!has_result || handed_off);
-        task.settle(team, awaited || kind == Some(EdgeKind::Notify), retry_failed);
-        if awaited {
-            self.awaited.insert(task.call, task);
-        } else if !task.settled || !task.detached.is_empty() {
-            self.detached.push(task);
-        }
-    }
-
-    /// Decides whether it goes on. One that is not `wanted` has nobody left to work for.
-    pub(super) fn settle(&mut self, team: &Team, wanted: bool, retry_failed: bool) {
-        let failed = self.ended.as_ref().is_some_and(|outcome| outcome.status == Status::Failed);
-        // A failure that ends the whole input has to happen again to do so.
-        let ends_input = team.agent_spec(self.origin.agent).on_failure == OnFailure::Stop;
-        self.retry = failed && retry_failed;
-        self.settled = !wanted || self.is_completed() || failed && !retry_failed && !ends_input;
-        if self.settled {
-            for mut task in std::mem::take(&mut self.awaited).into_values() {
-                task.settle(team, false, false);
-                self.detached.extend((!task.detached.is_empty()).then_some(task));
-            }
-        }
-    }
-
-    /// Its outcome, if that stands.
-    pub(crate) fn standing(&self) -> Option<Outcome> {
-        self.settled.then(|| self.ended.clone().unwrap_or(Outcome::bare(Status::Cancelled)))
-    }
-
-    fn is_completed(&self) -> bool {
-        self.ended.as_ref().is_some_and(|outcome| outcome.status == Status::Completed)
     }
 }
