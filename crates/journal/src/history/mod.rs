@@ -16,7 +16,7 @@ use std::{
 
 use remuda_types::{
     AgentId, Assignment, Cast, CastEdge, EdgeId, EdgeKind, Event, EventKind, InputId, Origin,
-    Outcome, RunId, Session, TaskId, Text,
+    Outcome, RunId, Session, Status, TaskId, Text,
 };
 
 use self::task::Source;
@@ -86,6 +86,11 @@ impl History {
             self.refused.extend(task.apply(event));
         }
         if let EventKind::TaskFinished { outcome } = &event.kind {
+            let last = self.task(origin.task).and_then(TaskRecord::ends_on);
+            let last = last.filter(|_| outcome.status == Status::Failed);
+            if let Some(answerer) = last.and_then(|task| self.tasks.get_mut(&task)) {
+                answerer.sender_failed.clone_from(&outcome.reason);
+            }
             self.pass_back(origin.task, event.seq, outcome);
         }
     }

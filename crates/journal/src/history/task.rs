@@ -52,6 +52,8 @@ pub struct TaskRecord {
     pub text: Text,
     /// How it last ended, unless it has been taken up again.
     pub outcome: Option<Outcome>,
+    /// Why its sender failed, if that was the next thing after it had read this task's answer unasked.
+    pub sender_failed: Option<Text>,
     /// What it spent itself.
     pub usage: Usage,
     /// From each start to its end, waits included.
@@ -94,6 +96,7 @@ impl TaskRecord {
             label,
             text,
             outcome,
+            sender_failed: None,
             usage,
             time,
             history,
@@ -218,6 +221,13 @@ impl TaskRecord {
         let (read, had) = (Read { seq, label, source }, self.label_before(u64::MAX));
         self.reads.push(read);
         self.raises.extend((had.join(label) != had).then_some(read));
+    }
+
+    /// The task whose answer is the last thing that it read, if it has sent none since.
+    pub(super) fn ends_on(&self) -> Option<TaskId> {
+        let Source::Answer(task) = self.reads.last()?.source else { return None };
+        let is_later = |child: &TaskId| *child > task;
+        (!self.children.last().is_some_and(is_later)).then_some(task)
     }
 
     /// The worst of all that the events show it to have read before the event `seq`.

@@ -27,6 +27,8 @@ pub(super) struct Gate {
     open: HashMap<CallId, Open>,
     /// The permitted calls that have started and have no result.
     under_way: BTreeSet<CallId>,
+    /// Those of them that started in this session, in a task that has not ended.
+    running: BTreeSet<CallId>,
     asked: BTreeMap<InputId, u32>,
 }
 
@@ -140,10 +142,6 @@ impl Replayer<'_> {
         let open = self.gate.open.get_mut(&call.id)?;
         let (held, label) =
             (open.held.take().filter(|_| approved)?, open.compared.as_ref()?.1.label);
-        if self.is_once_only(call) && self.gate.under_way.remove(&call.id) {
-            self.recall_lasting(call, Recalled::Ran);
-        }
-        self.recall_lasting(call, Recalled::Approved);
         let policy = self.team.policy();
         let decision = self.with_state(call, |state| policy.approved(state, held));
         let now = self.record(call, decision.map_or_else(Decision::Deny, Decision::Allow), label);
@@ -151,9 +149,20 @@ impl Replayer<'_> {
         Some(())
     }
 
+    /// An approval ends doubts as soon as it is stored, even if its session ends before it is acted on.
+    pub(super) fn approve(&mut self, call: &CallRecord) -> Option<()> {
+        self.gate.open.get(&call.id)?.held.as_ref()?;
+        if self.is_once_only(call) && self.gate.under_way.remove(&call.id) {
+            self.recall_lasting(call, Recalled::Ran);
+        }
+        self.recall_lasting(call, Recalled::Approved);
+        Some(())
+    }
+
     pub(super) fn start(&mut self, call: &CallRecord) -> Option<()> {
         self.gate.open.get(&call.id).filter(|open| open.permitted)?;
         self.gate.under_way.insert(call.id);
+        self.gate.running.insert(call.id);
         self.is_once_only(call).then(|| self.withdraw(call))?
     }
 
@@ -181,14 +190,17 @@ impl Replayer<'_> {
             self.try_new_tool(task, call);
         }
         let permitted = self.gate.open.remove(&call.id).is_some_and(|open| open.permitted);
-        let started = self.gate.under_way.remove(&call.id);
+        let (started, ran_now) =
+            (self.gate.under_way.remove(&call.id), self.gate.running.remove(&call.id));
         let was_allowed = call.decisions.last().is_some_and(|last| last.verdict == Verdict::Allow);
         if started || permitted && !was_allowed {
             self.recall_lasting(call, Recalled::Ran);
         }
         if started && result.status == CallStatus::Unknown && self.is_once_only(call) {
             self.recall_lasting(call, Recalled::Unknown);
-            self.recall(call, Recalled::Unknown);
+            if ran_now {
+                self.doubt(call);
+            }
         }
         // Remuda's own words about a call are clean under any contract.
         let is_ours = result.status == CallStatus::Refused
@@ -221,13 +233,18 @@ impl Replayer<'_> {
     /// A task that ends leaves each side effect that it had under way in doubt.
     pub(super) fn abandon(&mut self, task: &TaskRecord) {
         let [first, last] = [0, u32::MAX].map(|call| CallId { task: task.origin.task, call });
-        let calls: Vec<_> =
-            self.gate.under_way.range(first..=last).filter_map(|id| task.call(id.call)).collect();
+        let calls: Vec<_> = self
+            .gate
+            .running
+            .extract_if(first..=last, |_| true)
+            .filter_map(|id| task.call(id.call))
+            .collect();
         calls.into_iter().for_each(|call| self.doubt(call));
     }
 
     pub(super) fn resume(&mut self) {
         self.gate.state = self.gate.lasting.clone();
+        self.gate.running.clear();
         let history = self.history;
         for call in self.gate.under_way.clone().into_iter().filter_map(|id| history.call(id)) {
             self.recall(call, Recalled::Ran);

@@ -187,10 +187,8 @@ impl Replayer<'_> {
         let started = outcome.label.join(task.label) == outcome.label;
         replayed.answer =
             if started { replayed.labels } else { Labels::CLEAN }.given(outcome.label);
-        let parent =
-            self.history.task(task.parent?).filter(|_| self.history.answers_unasked(task))?;
-        let failure = parent.outcome.as_ref().filter(|outcome| outcome.status == Status::Failed);
-        self.come_back(task, seq, outcome, failure.map(Outcome::why))
+        self.history.answers_unasked(task).then_some(())?;
+        self.come_back(task, seq, outcome, task.sender_failed.as_deref())
     }
 
     /// Takes in the result of the call that sent `task`.

@@ -186,6 +186,9 @@ impl Replayer<'_> {
             }
             EventKind::CallDecided { call, .. } => self.decide(task, task.call(*call)?, event.seq),
             EventKind::ToolStarted { call, .. } => self.start(task.call(*call)?),
+            EventKind::ApprovalDecided { call, answer, .. } if answer.approved => {
+                self.approve(task.call(*call)?)
+            }
             EventKind::ApprovalWithdrawn { call, .. } => self.withdraw(task.call(*call)?),
             EventKind::CallFinished { call, result } => {
                 self.finish_call(task, task.call(*call)?, event.seq, result)
