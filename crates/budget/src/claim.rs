@@ -21,6 +21,8 @@ pub struct ScopeId(pub(crate) usize);
 pub enum Key {
     /// A section with a key for each resource, such as `budget`.
     Section(Text),
+    /// The same, where the keys are not set and their defaults apply.
+    Defaults(Text),
     /// One key for all resources, such as an edge's `share`.
     Whole(Text),
 }
@@ -28,7 +30,9 @@ pub enum Key {
 impl Key {
     pub(crate) fn of(&self, resource: Resource) -> String {
         match self {
-            Self::Section(section) => format!("{section}.{}", resource.key()),
+            Self::Section(section) | Self::Defaults(section) => {
+                format!("{section}.{}", resource.key())
+            }
             Self::Whole(key) => key.to_string(),
         }
     }
@@ -167,6 +171,9 @@ impl fmt::Display for Shortfall {
         let show = |quantity| self.resource.show(quantity);
         match self.set_by {
             Key::Section(_) => write!(f, "{} is {}", self.key(), show(self.limit))?,
+            Key::Defaults(_) => {
+                write!(f, "{} is not set, so each input has {}", self.key(), show(self.limit))?
+            }
             Key::Whole(_) => {
                 write!(f, "{} allows {}", self.key(), self.resource.count(self.limit))?
             }

@@ -52,6 +52,7 @@ pub struct Throttle {
     most_in_flight: u64,
     in_flight: u64,
     served: u64,
+    last_served: Option<Duration>,
     retry_share: Share,
     credit: u64,
 }
@@ -67,6 +68,7 @@ impl Throttle {
             most_in_flight: u64::MAX,
             in_flight: 0,
             served: 0,
+            last_served: None,
             retry_share,
             credit: FIRST_CREDIT,
         }
@@ -109,7 +111,7 @@ impl Throttle {
         let current = started.cool_downs == self.cool_downs;
         match answered {
             Answered::Served => {
-                self.served += 1;
+                (self.served, self.last_served) = (self.served + 1, Some(now));
                 self.most_in_flight = self.most_in_flight.max(1).saturating_add(current.into());
             }
             Answered::Limited(wait) => {
@@ -127,6 +129,11 @@ impl Throttle {
     /// How many requests the provider has served.
     pub fn served(&self) -> u64 {
         self.served
+    }
+
+    /// When it last served one.
+    pub fn last_served(&self) -> Option<Duration> {
+        self.last_served
     }
 
     /// Notes a first attempt, which earns its share of a retry.

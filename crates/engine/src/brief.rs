@@ -1,6 +1,6 @@
 //! What a person is shown about a held call, in the core's words.
 
-use remuda_policy::{Contract, Held, Role, Ruling, UNKNOWN};
+use remuda_policy::{Approval, Contract, Held, Role, Ruling, UNKNOWN};
 use remuda_types::{ApprovalRequest, Effect, unix_ms};
 use serde_json::Value;
 
@@ -87,7 +87,12 @@ fn alternatives(contract: &Contract, rule: &str) -> Vec<String> {
         None => {
             format!("Declare `tools.{tool}.effect`, so that its calls are judged by what they do.")
         }
-        Some(Effect::Send | Effect::Spend | Effect::Fetch) => {
+        _ if rule.contains(".arguments.") => {
+            format!("If such calls are fine, widen `{rule}` in the team file.")
+        }
+        Some(Effect::Send | Effect::Spend | Effect::Fetch)
+            if contract.approval != Some(Approval::Unproven) =>
+        {
             format!(
                 "Give `tools.{tool}` a destination with an `allow` list and `approval: unproven`, so that such calls need nobody."
             )

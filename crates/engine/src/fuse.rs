@@ -20,11 +20,11 @@ use crate::{engine::Shared, frame::Frame};
 
 /// Work with nowhere else to go sits out this many failed probes, so that a short outage loses
 /// nothing. After that it fails at once, so that a long one does not hang a batch.
-const PROBES_WAITED_FOR: u32 = 2;
+const PROBES_WAITED_FOR: u32 = 4;
 /// Nor does it wait longer than this for one probe to end.
 const LONGEST_PROBE: Duration = Duration::from_secs(180);
-/// Those that wait ask again at some time within this.
-const PROBE_SPREAD: Duration = Duration::from_millis(100);
+/// Those that wait ask again in groups this far apart, each at some time by chance.
+const PROBE_SPREAD: Duration = Duration::from_millis(30);
 
 /// The time since its first use, for cores that take the time as an argument.
 #[derive(Default)]
@@ -57,7 +57,7 @@ impl Fuse {
             failures: own.failures.or(all.failures).unwrap_or(10),
             rate: own.rate.or(all.rate).unwrap_or(Share::percent(80.0)),
             window: own.window.or(all.window).unwrap_or(50),
-            cooldown: own.cooldown.or(all.cooldown).unwrap_or(Duration::from_secs(3)),
+            cooldown: own.cooldown.or(all.cooldown).unwrap_or(Duration::from_secs(1)),
         };
         own.enabled.or(all.enabled).unwrap_or(true).then(|| {
             let (key, breaker) =
@@ -86,10 +86,10 @@ impl Fuse {
         self.open().filter(|open| open.failed_probes >= PROBES_WAITED_FOR)
     }
 
-    /// Waits until it is worth asking again, and says whether it is. The first to ask is the probe, so
-    /// chance decides who that is: the calls that tripped it may be bad ones, next to each other in a
-    /// batch. One that `has_failed` itself asks last.
-    pub(crate) async fn may_pass_soon(&self, engine: &Shared, has_failed: bool) -> bool {
+    /// Waits until it is worth asking again, and says whether it is. The first to ask is the probe. The
+    /// calls that tripped it may need only one more try, or may be bad ones, so probes are by turns the
+    /// call with the most `retries` and one that is untried.
+    pub(crate) async fn may_pass_soon(&self, engine: &Shared, retries: u32) -> bool {
         let changed = self.changed.notified();
         let Some(open) = self.breaker.lock().open().cloned() else { return true };
         let Some(probe_at) = open.probe_at else {
@@ -99,8 +99,8 @@ impl Fuse {
         if open.failed_probes >= PROBES_WAITED_FOR {
             return false;
         }
-        let lag =
-            PROBE_SPREAD.mul_f64(engine.random.lock().f64() + f64::from(u8::from(has_failed)));
+        let place = if open.failed_probes % 2 == 0 { 2 - retries.min(2) } else { retries.min(1) };
+        let lag = PROBE_SPREAD.mul_f64(engine.random.lock().f64() + f64::from(place));
         let _ = timeout(probe_at.saturating_sub(self.epoch.now()) + lag, changed).await;
         true
     }
@@ -117,7 +117,7 @@ impl Fuse {
                 || frame.terms.holder.is_some() || frame.lineage().any(|frame| frame.is_probe);
             let _working = frame.tree.working();
             if open.probe_at.is_none() && may_block_probe()
-                || !Box::pin(self.may_pass_soon(frame.engine(), false)).await
+                || !Box::pin(self.may_pass_soon(frame.engine(), 0)).await
             {
                 return Err(open);
             }

@@ -1,6 +1,9 @@
 //! A model with the limits that all of its callers share, over every agent and run.
 
-use std::sync::{Arc, atomic::AtomicU64};
+use std::{
+    sync::{Arc, atomic::AtomicU64},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use remuda_budget::{Answered, Blocked, Started, Throttle};
@@ -14,6 +17,9 @@ use crate::{
     Error, Setup,
     fuse::{Epoch, Fuse, Trial},
 };
+
+/// Shorter than the first backoff, so that an outage trips the breaker while calls have retries left.
+const JUST_NOW: Duration = Duration::from_millis(300);
 
 pub(crate) struct Lane {
     pub(crate) id: ModelId,
@@ -64,6 +70,16 @@ impl Lane {
 
     pub(crate) fn price(&self) -> Price {
         self.spec.price.unwrap_or_default()
+    }
+
+    /// Whether it has served a request just now.
+    pub(crate) fn is_serving(&self) -> bool {
+        self.throttle.lock().last_served().is_some_and(|at| self.epoch.now() < at + JUST_NOW)
+    }
+
+    /// Whether any request waits for the throttle.
+    pub(crate) fn has_line(&self) -> bool {
+        self.front.try_take().is_none()
     }
 
     /// Lets a request leave now, unless it has to wait. These checks come last, so that nothing

@@ -1,6 +1,9 @@
 //! Running a permitted call: its breaker, the budget, the journal, the tool, and what its error means.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use remuda_budget::{Amount, Resource};
 use remuda_policy::{Attempt, Permit, Ruling};
@@ -63,8 +66,13 @@ impl Worker {
             }
             _ => (format!("Error: {content}"), Some("an error")),
         };
-        let is_answer =
-            |_: &&str| trouble.is_none() && fuse.is_some_and(|fuse| fuse.is_new_error(&content));
+        // A tool that fails again after the task has changed something, as tests do, is answering.
+        let changed_since =
+            self.changed.swap(fault.is_none() && !self.only_reads(proposed.tool), Relaxed);
+        let is_answer = |_: &&str| {
+            trouble.is_none()
+                && (fuse.is_some_and(|fuse| fuse.is_new_error(&content)) || changed_since)
+        };
         trial.end(&self.frame, fault.filter(|fault| !is_answer(fault)));
         if let Err(shortfall) =
             self.purse.charge(Amount::only(Resource::Bytes, content.len() as u64))

@@ -105,7 +105,7 @@ impl Tree {
         run.trees.lock().insert(id, Arc::downgrade(&tree));
 
         let (key, kept, spent) = (
-            Key::Section(engine.budget_key.clone()),
+            Key::Defaults(engine.budget_key.clone()),
             engine.estimates.kept_back(limit, 1),
             spent.total,
         );

@@ -45,6 +45,21 @@ pub(crate) fn given_up(answer: &str) -> Option<&str> {
     Some(reason.trim_start_matches('*').trim())
 }
 
+/// A task, what `count` delegates found for it, and the call for a write-up.
+pub(crate) fn digest(task: &str, found: &str, count: usize, is_cut: bool) -> String {
+    let cut = if is_cut { "\n[The rest is cut.]" } else { "" };
+    format!(
+        "{task}\n\n{count} of the tasks that you sent out were answered:\n{found}{cut}\n\n{WRITE_UP}"
+    )
+}
+
+pub(crate) fn cut_for_budget(kept: &str) -> String {
+    let bytes = kept.len();
+    format!(
+        "{kept}\n[Cut after {bytes} bytes, since little budget is left. If you need the rest, ask for it in parts.]"
+    )
+}
+
 pub(crate) fn running_low(left: &str) -> String {
     format!("The budget is running low: {left} left. Finish now with what you have. {WAY_OUT}")
 }

@@ -1,7 +1,10 @@
 //! A task that has started. Models and Rust code act through this alike.
 
 use std::{
-    sync::{Arc, OnceLock, atomic::AtomicU32},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, AtomicU32},
+    },
     time::Duration,
 };
 
@@ -35,6 +38,8 @@ pub(crate) struct Worker {
     pub(crate) pacer: OnceLock<Box<Pacer>>,
     /// How many of the tasks that it waited for were stopped for going in circles.
     pub(crate) looped_delegates: AtomicU32,
+    /// Whether its latest tool call was a side effect that succeeded.
+    pub(crate) changed: AtomicBool,
     pub(crate) unfinished: Mutex<Option<Box<Unfinished>>>,
     stamp: Mutex<Stamp>,
 }
@@ -53,7 +58,7 @@ impl Worker {
         let deadline = time.map_or(terms.deadline, |time| {
             terms.deadline.within_quota(frame.tree.clock().elapsed(), agent, time, ran)
         });
-        let (seat, pacer, unfinished, looped_delegates) = Default::default();
+        let (seat, pacer, unfinished, looped_delegates, changed) = Default::default();
         let worker = Self {
             frame,
             seat,
@@ -63,6 +68,7 @@ impl Worker {
             purse,
             deadline,
             looped_delegates,
+            changed,
             stamp: Mutex::new(stamp),
         };
         worker.read(stamp.label());

@@ -52,9 +52,9 @@ pub use remuda_engine::{
 pub use remuda_journal::{
     AgentReport, InputReport, Journal, JournalError, Lease, MemoryJournal, Progress, Report,
 };
+pub use remuda_journal::{History, earlier, history};
 #[cfg(feature = "sqlite")]
 pub use remuda_journal::{RunRow, RunStatus, SqliteJournal};
-pub use remuda_journal::{History, earlier, history};
 pub use remuda_models::{Script, Step, Turn};
 pub use remuda_policy::Masker;
 pub use remuda_tools::{CallKey, ToolError};

@@ -131,9 +131,10 @@ impl Command {
                 let Some(code) = status.code() else {
                     return bounds.interrupted(&format!("was ended by {status}"));
                 };
-                // Many programs explain a failure on stdout.
-                let words = text(if stderr.trim_ascii().is_empty() { &stdout } else { &stderr });
-                let Output { content: words, .. } = bounds.cut(Output::error(words));
+                // Test runners explain a failure on stdout, whatever else they warn of.
+                let Output { content: said, .. } = bounds.cut(Output::error(text(&stdout)));
+                let words = [said.trim_end(), &text(&stderr)].join("\n");
+                let words = words.trim_start_matches('\n');
                 let trouble =
                     self.troubles.iter().find(|(known, _)| *known == code.cast_unsigned());
                 let words = format!("The tool failed with exit code {code}.\n{words}");

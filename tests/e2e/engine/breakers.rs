@@ -41,9 +41,14 @@ async fn a_streak_opens_a_tools_breaker_and_probes_close_it() {
     let seen = ran.breaker("tools.t.breaker");
     assert_eq!(seen.len(), changes.len(), "{seen:?}");
     seen.iter().zip(changes).for_each(|(seen, change)| has(seen, &[change]));
-    // Calls sit it out until two probes have failed.
-    has(&ran.calls("lead")[5].content, &["Refused", "3 in a row", "tools.t.breaker"]);
-    assert_eq!((ran.usage.tool_calls, ran.alerted()[0]), (7, "tools.t.breaker"));
+    // Calls sit it out, so none is refused.
+    assert_eq!((&*ran.calls("lead")[5].content, ran.alerted()[0]), ("up", "tools.t.breaker"));
+
+    // Once four probes have failed, they are refused at once.
+    let ran =
+        scripted(yaml, script).t(|_, _: &str| Err(ToolError::passing("down"))).run("go").await;
+    has(&ran.calls("lead")[7].content, &["Refused", "3 in a row", "tools.t.breaker"]);
+    assert_eq!(ran.usage.tool_calls, 7);
 }
 
 #[tokio::test(start_paused = true)]
@@ -113,10 +118,27 @@ fn outage(length: Duration) -> impl Fn(&Turn) -> Step {
 
 #[tokio::test(start_paused = true)]
 async fn a_short_outage_loses_no_input_of_a_batch() {
-    for (edges, seconds) in [("", 2), ("", 5), ("edges: [{from: lead, to: worker}]", 5)] {
+    for (edges, seconds) in [("", 2), ("", 5), ("", 12), ("edges: [{from: lead, to: worker}]", 5)] {
         let ran = scripted(edges, outage(seconds * SECOND)).batch(100).await;
         assert_eq!((ran.completed(), answers_with(&ran, "failed")), (100, 0), "{seconds} {edges}");
         has(ran.breaker("models.default.breaker").last().unwrap(), &["closed"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_breaker_loses_nothing_that_retries_would_save() {
+    for (failures, replicas) in [(1, 8), (1, 200), (2, 50)] {
+        let script = move |turn: &Turn| match turn.attempt() {
+            attempt if attempt < failures => Step::fail(500),
+            _ => relay(turn).after(SECOND / 10),
+        };
+        let yaml = format!(
+            "budget: {{model_calls: 10k}}; agents: {{lead: {{prompt: p, replicas: {replicas}}}}}
+             models: {{default: {{retry_share: 200%}}}}"
+        );
+        let ran = scripted(&yaml, script).batch(200).await;
+        assert_eq!(ran.completed(), 200, "{failures} {replicas}");
+        assert!(ran.elapsed < MINUTE, "{failures} {replicas}: {:?}", ran.elapsed);
     }
 }
 

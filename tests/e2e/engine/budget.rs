@@ -56,9 +56,19 @@ async fn a_key_that_is_not_set_has_a_default_for_each_input() {
         assert_eq!(ran.results[0].usage, ran.results[1].usage);
         ran
     };
-    let ran = greedy("budget: {tokens: 1B}", fan("look", 1)).await;
+    let crowd = |budget: &str| {
+        let yaml = format!(
+            "{budget}; limits: {{calls_per_turn: 1500}}; edges: [{{from: lead, to: worker}}]
+            models: {{default: {{max_output_tokens: 20k}}}}"
+        );
+        scripted(&yaml, opening(fan("delegate_to_worker", 1500), SECOND))
+    };
+    let ran = crowd("").run("go").await;
     ran.stopped_by("budget.model_calls");
-    assert_eq!(ran.usage.model_calls, 2 * 1_000);
+    has(ran.detail.as_deref().unwrap(), &["is not set, so each input has 1000"]);
+    assert_eq!(ran.usage.model_calls, 1_000);
+    // Under a limit on spend, the count of calls is only a backstop.
+    assert_eq!(crowd("budget: {tokens: 1M}").run("go").await.agents["worker"].completed, 1500);
 
     let ran = greedy("", fan("look", 60)).await;
     ran.stopped_by("budget.tool_calls");
@@ -271,4 +281,46 @@ async fn a_write_up_makes_no_calls_whatever_the_model_proposes() {
     .await;
     assert_eq!(ran.stopped_by("budget.model_calls").matches("worker[").count(), 18);
     assert_eq!((ran.mock().calls(), ran.effects.len()), (20, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_fits_its_budget_exactly_is_completed() {
+    let yaml = "budget: {model_calls: 22}; edges: [{from: lead, to: worker}]";
+    let ran = scripted(yaml, opening(fan("delegate_to_worker", 20), SECOND)).run("go").await;
+    has(ran.answer(), &["worker[19]"]);
+}
+
+#[tokio::test]
+async fn a_write_up_that_cannot_afford_its_conversation_is_made_from_a_digest() {
+    let yaml = "budget: {tokens: 50k}; models: {default: {max_output_tokens: 2000}}; edges: [{from: lead, to: worker}]";
+    let ran = wired(yaml, |request| match (request.prompt(), request.tools().is_empty()) {
+        ("lead", false) => wire_fan("delegate_to_worker", 40),
+        ("lead", true) => Response::say(format!("Summary of {}", request.task().len())),
+        _ => Response::say("a finding. ".repeat(100)).usage(100, 2000),
+    })
+    .run("go")
+    .await;
+    has(ran.stopped_by("budget.tokens"), &["Summary of"]);
+    has(ran.requests("lead")[1].task(), &["go", "a finding.", "The rest is cut"]);
+    assert!(ran.mock().tokens() <= 50_000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_that_the_pool_cannot_reserve_for_is_cut_and_the_task_goes_on() {
+    let yaml = "budget: {tokens: 50k}; tools: {t: {effect: read}}; agents: {lead: {prompt: p, tools: [t]}}";
+    let script =
+        |turn: &remuda::Turn| if turn.number() == 0 { fan("t", 1) } else { Step::say("done") };
+    let ran = scripted(yaml, script).t(|_, _: &str| Ok("x".repeat(60_000))).run("go").await;
+    assert_eq!(ran.answer(), "done");
+    has(&ran.calls("lead")[0].content, &["Cut after", "little budget"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_supervisor_that_fails_keeps_what_its_delegates_found() {
+    let script = |turn: &remuda::Turn| match (turn.agent(), turn.number()) {
+        ("lead", 1) => Step::fail(400),
+        _ => relay(turn),
+    };
+    let ran = scripted("edges: [{from: lead, to: worker}]", script).run("go").await;
+    assert_eq!(ran.ended(Status::Failed, "400"), "worker[go]");
 }

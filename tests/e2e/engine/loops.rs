@@ -171,3 +171,29 @@ async fn one_worker_that_loops_costs_its_siblings_and_other_inputs_nothing() {
     assert_eq!((ran.completed(), ran.agents["worker"].completed), (12, 24));
     assert_eq!(ran.told("lead"), [""; 0]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn different_targets_and_edits_between_tries_are_no_loop() {
+    let yaml = "tools: {t: {effect: read, breaker: {enabled: false}}}; agents: {lead: {prompt: p, tools: [t]}}";
+    let looking =
+        |turn: &Turn| if turn.number() < 15 { onward("t", turn) } else { Step::say("done") };
+    let absent = |_, _: &str| Err("not found".into());
+    assert_eq!(scripted(yaml, looking).t(absent).run("go").await.answer(), "done");
+
+    let yaml = "tools: {t: {effect: read}}; agents: {lead: {prompt: p, tools: [t, mail]}}";
+    let editing = |turn: &Turn| match turn.number() {
+        25 => Step::say("done"),
+        turn => Step::call("mail", letter(&turn.to_string())).and_call("t", task("tests")),
+    };
+    let ran = scripted(yaml, editing).t(absent).run("go").await;
+    assert_eq!((ran.answer(), ran.usage.tool_calls), ("done", 50));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_time_in_an_error_does_not_hide_a_loop() {
+    let yaml = "tools: {t: {effect: read}}; agents: {lead: {prompt: p, tools: [t]}}";
+    let timed = |call, _: &str| Err(format!("failed after {call}ms").into());
+    let ran = scripted(yaml, |_| fan("t", 1)).t(timed).run("go").await;
+    ran.stopped_by("limits.repeats");
+    assert_eq!(ran.usage.tool_calls, 11);
+}

@@ -24,7 +24,7 @@ async fn a_request_says_what_would_happen_in_the_cores_words() {
     );
     assert_eq!(json!([held.target, held.leaving]), json!([["eve@example.org"], ["task"]]));
     has(&held.risk, &["L4", "cannot be taken back"]);
-    has(&held.alternatives.join(" "), &["Deny it", "`tools.mail`"]);
+    has(&held.alternatives.join(" "), &["Deny it", "`tools.mail.arguments.to.allow`"]);
     lacks(&json!([held.rule, held.why, held.risk, held.alternatives]).to_string(), "This is safe");
 }
 

@@ -67,6 +67,7 @@ impl Run {
     async fn run(&self, state: Option<&Path>) -> Result<Exit, Invalid> {
         let (stored, draft) = Stored::read(&self.team.path, &self.team.set)?;
         let stored = Stored {
+            inputs: self.inputs.as_deref().map(stored::absolute).transpose()?,
             overrides: self.overrides.clone(),
             output: self.output.as_deref().map(stored::absolute).transpose()?,
             batch: self.inputs.is_some(),

@@ -226,7 +226,7 @@ impl<'a> Llm<'a> {
 
     fn finish(&mut self, (call, called): Done, plan: &mut Plan<'a>) {
         let result = match called {
-            Ok(result) => Some(result),
+            Ok(result) => Some(self.affordable(call, result)),
             Err(Miss::Blocked(blocked)) => {
                 if &*blocked.key == HOPS {
                     self.warnings.at_hop_limit = Some(Box::new(blocked.outcome()));

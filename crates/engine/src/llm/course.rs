@@ -1,11 +1,11 @@
-//! Keeping a model on course between its turns: warnings, loops, and a last word when it must stop.
+//! Keeping a model on course between its turns: its limits, warnings and loops.
 
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use remuda_budget::{Amount, Resource};
-use remuda_types::{EventKind, Finish, Label, Outcome};
+use remuda_types::{Label, Outcome};
 
-use super::{Llm, loops::Course, request::Purpose, turn::Step};
+use super::{Llm, loops::Course};
 use crate::{deadline::Deadline, ending::Ending, permission::REPEATS, supervise::Doer, words};
 
 /// A pause before a model that repeats itself goes on, in case it waits for something to change.
@@ -24,7 +24,7 @@ pub(super) struct Warnings {
 }
 
 impl Llm<'_> {
-    fn most_turns(&self) -> u32 {
+    pub(super) fn most_turns(&self) -> u32 {
         self.worker.spec().turns.unwrap_or(self.worker.limits().turns)
     }
 
@@ -50,7 +50,7 @@ impl Llm<'_> {
         if turns == 0 || self.warnings.told_low {
             return Ok(());
         }
-        let call = self.claim(Purpose::Work, 0).amount() + Amount::only(Resource::ToolCalls, 1);
+        let call = self.claim(0).amount() + Amount::only(Resource::ToolCalls, 1);
         let spend = || {
             worker.purse.running_low(call).map(|(key, resource, left)| (key, resource.count(left)))
         };
@@ -110,26 +110,5 @@ impl Llm<'_> {
                 Err(Outcome::stopped(REPEATS, detail).into())
             }
         }
-    }
-
-    /// Lets a supervisor that is out of budget put what its delegates found into an answer.
-    pub(super) async fn write_up(&mut self, mut ending: Box<Ending>) -> Box<Ending> {
-        if !ending.spent
-            || !(1..self.most_turns()).contains(&self.state.turns())
-            || !self.worker.kit().delegates
-        {
-            return ending;
-        }
-        self.record(EventKind::WritingUp);
-        self.close_calls();
-        self.tell(ending.outcome.reason.clone().unwrap_or_default(), words::WRITE_UP, Label::CLEAN);
-        if let (Ok(()), Step::Answer(reply)) =
-            (self.request(Purpose::WriteUp).await, self.state.step())
-            && reply.finish != Finish::Refused
-            && !reply.text.trim().is_empty()
-        {
-            ending.outcome.output = Some(reply.text.as_str().into());
-        }
-        ending
     }
 }

@@ -32,6 +32,8 @@ pub(super) struct Loops {
     /// The latest error of each call that has failed.
     errors: HashMap<u64, u64>,
     turn: u32,
+    /// How many new side effects have succeeded. After each, a call that failed is worth another try.
+    changes: u32,
     /// Whether this turn brought anything new, and anything new that succeeded.
     novel: bool,
     gained: bool,
@@ -44,24 +46,33 @@ pub(super) struct Loops {
 }
 
 impl Loops {
-    pub(super) fn note(&mut self, call: &ToolCall, result: &CallResult) {
+    /// Takes in a call's result. `changes` says whether its tool has side effects.
+    pub(super) fn note(&mut self, call: &ToolCall, result: &CallResult, changes: bool) {
         let hash = FixedState::default();
         // Parsed, so that spacing and the order of keys make no difference.
         let arguments = serde_json::from_str::<Value>(&call.arguments);
         let arguments =
             arguments.map_or_else(|_| hash.hash_one(&call.arguments), |value| hash.hash_one(value));
-        let outcome = hash.hash_one((&call.name, &*result.content));
-        // A call that kept failing and is now refused, as by a breaker, is no further on.
         let asked = hash.hash_one((&call.name, arguments));
-        let outcome = match result.status {
-            CallStatus::Ok => outcome,
-            CallStatus::Refused => self.errors.get(&asked).copied().unwrap_or(outcome),
-            _ => *self.errors.entry(asked).insert_entry(outcome).get(),
+        // A time or a counter in an error does not make it another error.
+        let error = || {
+            hash.hash_one((&call.name, result.content.replace(|c: char| c.is_ascii_digit(), "")))
         };
-        let mut seen = self.count(hash.hash_one((outcome, arguments)));
-        if result.status != CallStatus::Ok {
-            self.failures = self.failures.max(seen.turns);
-            // The same error again is nothing new, however the arguments were varied.
+        let outcome = match result.status {
+            CallStatus::Ok => hash.hash_one(&*result.content),
+            // A call that kept failing and is now refused, as by a breaker, is no further on.
+            CallStatus::Refused => self.errors.get(&asked).copied().unwrap_or_else(error),
+            _ => *self.errors.entry(asked).insert_entry(error()).get(),
+        };
+        let mut seen = self.count(hash.hash_one((asked, outcome)));
+        if result.status == CallStatus::Ok {
+            self.changes += u32::from(changes && seen.turns == 1);
+        } else {
+            let since_last_change = self.count(hash.hash_one((asked, outcome, self.changes)));
+            self.failures = self.failures.max(since_last_change.turns);
+        }
+        if result.status == CallStatus::Refused {
+            // The same rule refusing again is nothing new, however the arguments were varied.
             seen = self.count(outcome);
         }
         let novel = seen.first_turn == self.turn;

@@ -2,6 +2,7 @@
 
 mod calls;
 mod course;
+mod last_word;
 mod loops;
 mod request;
 mod retry;
@@ -169,7 +170,12 @@ impl<'a> Llm<'a> {
             EventKind::CallFinished { call, result } => {
                 worker.read(result.label);
                 if let Some(made) = self.state.open_call(*call) {
-                    self.loops.note(made, result);
+                    let changes = worker
+                        .team()
+                        .policy()
+                        .tool_named(&made.name)
+                        .is_some_and(|tool| !worker.only_reads(tool));
+                    self.loops.note(made, result, changes);
                     let edge = worker
                         .kit()
                         .by_call
@@ -209,6 +215,11 @@ impl Doer for Llm<'_> {
             Ok(accepted) => {
                 self.gathered = vec![accepted.text.clone()];
                 Ok(accepted)
+            }
+            Err(mut ending) if ending.fault.is_some() => {
+                // What its delegates found is not lost with it.
+                ending.outcome.output = self.finished_so_far();
+                Err(ending)
             }
             Err(ending) => Err(Box::pin(self.write_up(ending)).await),
         }

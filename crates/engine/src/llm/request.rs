@@ -21,7 +21,7 @@ use crate::{
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
     Work,
-    /// A last answer, with no calls. The entry agent's may use the share that was kept back.
+    /// A last answer, with no calls.
     WriteUp,
 }
 
@@ -37,6 +37,8 @@ pub(super) enum Miss {
         usage: Usage,
         /// How long to wait, if another attempt may do better.
         delay: Option<Duration>,
+        /// Whether it went first for all who wait, and so should not cost this call a retry.
+        for_others: bool,
     },
 }
 
@@ -95,13 +97,17 @@ impl InFlight<'_> {
         let began_cool_down = self
             .departure
             .end(usage.tokens(), limited.map_or(Answered::Otherwise, Answered::Limited));
+        let (lane, is_probe) = (self.lane, self.departure.trial.is_probe());
+        // An endpoint that is serving others is not down because one call needs its retry.
+        let passing =
+            !is_probe && delay.is_some() && retries < lane.spec.retries && lane.is_serving();
         // All that one cool-down turns away count as one failure.
-        if let Some(fault) =
-            endpoint_fault(failure.kind).filter(|_| limited.is_none() || began_cool_down)
-        {
+        let counts = !passing && (limited.is_none() || began_cool_down);
+        if let Some(fault) = endpoint_fault(failure.kind).filter(|_| counts) {
             self.departure.trial.end(&self.worker.frame, Some(&fault));
         }
-        Miss::Failed { failure, usage, delay }
+        let for_others = is_probe || limited.is_some() && lane.has_line();
+        Miss::Failed { failure, usage, delay, for_others }
     }
 }
 
@@ -135,7 +141,7 @@ impl<'a> Llm<'a> {
         retries: u32,
     ) -> Result<(), Box<Miss>> {
         let (worker, lane) = (self.worker, self.lane);
-        let flight = self.board(purpose).await?;
+        let flight = self.board().await?;
         let Some(reservation) = flight.hold.reservation() else { return Ok(()) };
         self.last_cap = (reservation.output_cap(), reservation.lowered_by().map(Shortfall::key));
         flight.departure.trial.announce(&worker.frame);
@@ -172,20 +178,20 @@ impl<'a> Llm<'a> {
         }
     }
 
-    pub(super) fn claim(&self, purpose: Purpose, allowance: u64) -> Claim {
+    pub(super) fn claim(&self, allowance: u64) -> Claim {
         let input = self.state.conversation.input_bound().saturating_add(allowance);
         let tokens = Tokens { input, output: self.lane.spec.max_output_tokens.into() };
         Claim {
             rank: self.worker.stamp().rank(),
             tokens,
             price: self.lane.price(),
-            last_word: purpose == Purpose::WriteUp && self.worker.frame.parent().is_none(),
+            last_word: self.worker.frame.parent().is_none(),
         }
     }
 
     /// Takes a slot and then a reservation, so that tasks in line for the provider tie up no
     /// budget. One that has to wait for budget gives its slot back meanwhile.
-    async fn board(&self, purpose: Purpose) -> Result<InFlight<'a>, Box<Miss>> {
+    async fn board(&self) -> Result<InFlight<'a>, Box<Miss>> {
         let (worker, lane) = (self.worker, self.lane);
         let take_slot = async || match lane.slots.try_take() {
             Some(slot) => slot,
@@ -196,7 +202,7 @@ impl<'a> Llm<'a> {
         };
         let mut slot = take_slot().await;
         let allowed = lane.allowance.load(Relaxed);
-        let claim = self.claim(purpose, allowed);
+        let claim = self.claim(allowed);
         let hold = match worker.purse.reserve(claim) {
             Ok(decided) => decided.map_err(Miss::Unaffordable)?,
             Err(queued) => {

@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{ending::Ending, supervise::Doer};
 
-/// A request that is turned away for the provider's rate while others are served is only waiting its
-/// turn, so it has this many attempts besides its retries.
+/// A call has this many attempts besides its retries for when it is only waiting its turn: as a probe,
+/// or turned away for the provider's rate along with others.
 const TURNS_IN_LINE: u32 = 8;
 
 /// One call's attempts on one model.
@@ -22,6 +22,8 @@ struct Tries {
     turns_in_line: u32,
     /// How many requests the provider had served at the last of them.
     served: u64,
+    /// Whether the last of them went first for all who wait.
+    for_others: bool,
 }
 
 impl Llm<'_> {
@@ -37,7 +39,7 @@ impl Llm<'_> {
     fn first_try(&self) -> Tries {
         let mut throttle = self.lane.throttle.lock();
         throttle.earn_retry();
-        Tries { retries: 0, turns_in_line: 0, served: throttle.served() }
+        Tries { retries: 0, turns_in_line: 0, served: throttle.served(), for_others: false }
     }
 
     /// Makes ready for another attempt, unless there is to be none.
@@ -46,8 +48,9 @@ impl Llm<'_> {
             Miss::Unaffordable(shortfall) => Err(shortfall.into()),
             Miss::Unrecorded(failure) => Err(failure.into()),
             Miss::Open(_) if self.fall_back(tries) => Ok(()),
-            Miss::Open(open) => self.sit_out(&open, tries.retries > 0).await,
-            Miss::Failed { failure, usage, delay } => {
+            Miss::Open(open) => self.sit_out(&open, tries.retries + tries.turns_in_line).await,
+            Miss::Failed { failure, usage, delay, for_others } => {
+                tries.for_others = for_others;
                 self.retry(&failure, usage, delay, tries).await
             }
         }
@@ -97,7 +100,10 @@ impl Llm<'_> {
         let (mut throttle, most) = (self.lane.throttle.lock(), self.lane.spec.retries);
         let others_were_served =
             std::mem::replace(&mut tries.served, throttle.served()) < tries.served;
-        if limited && others_were_served && most > 0 && tries.turns_in_line < TURNS_IN_LINE {
+        if (tries.for_others || limited && others_were_served)
+            && most > 0
+            && tries.turns_in_line < TURNS_IN_LINE
+        {
             tries.turns_in_line += 1;
         } else if tries.retries >= most {
             return Err("");
@@ -118,9 +124,9 @@ impl Llm<'_> {
         true
     }
 
-    async fn sit_out(&self, open: &Open, has_failed: bool) -> Result<(), Box<Ending>> {
+    async fn sit_out(&self, open: &Open, retries: u32) -> Result<(), Box<Ending>> {
         if let Some(fuse) = &self.lane.fuse
-            && !self.worker.away(fuse.may_pass_soon(self.worker.engine(), has_failed)).await
+            && !self.worker.away(fuse.may_pass_soon(self.worker.engine(), retries)).await
         {
             let failure = format!(
                 "model `{}` is out of service: {} ({})",

@@ -93,6 +93,11 @@ impl State {
         }
     }
 
+    /// The size of the results that have yet to enter the conversation.
+    pub(super) fn pending_bytes(&self) -> u64 {
+        self.results.iter().flatten().map(|result| result.len() as u64).sum()
+    }
+
     /// The call with this number, if it is one of the open reply's.
     pub(super) fn open_call(&self, call: u32) -> Option<&ToolCall> {
         self.open.as_ref()?.calls.get(call.checked_sub(self.first_call)? as usize)

@@ -81,7 +81,7 @@ pub struct BreakerSpec {
     /// How many calls `rate` is taken over. Default: 50.
     pub window: Option<u32>,
     /// How long it stays open before one probe may go. Each failed probe doubles that, up to 16 times
-    /// as long. Default: 3s.
+    /// as long. Default: 1s.
     #[serde(deserialize_with = "Time::read")]
     #[schemars(with = "Time")]
     pub cooldown: Option<Duration>,

@@ -22,9 +22,11 @@ pub struct BudgetSpec {
     #[serde(deserialize_with = "Time::read")]
     #[schemars(with = "Time")]
     pub time: Option<Duration>,
-    /// Requests to models, retries included. Default: 1,000 for each input.
+    /// Requests to models, retries included. Default: 1,000 for each input, or 20,000 if `tokens`
+    /// or `usd` is set.
     pub model_calls: Option<u64>,
-    /// Tool calls that run. Default: 2,000 for each input.
+    /// Tool calls that run. Default: 2,000 for each input, or 40,000 if `tokens`, `usd` or
+    /// `model_calls` is set.
     pub tool_calls: Option<u64>,
 }
 
@@ -40,11 +42,14 @@ impl BudgetSpec {
 
     /// The limits of each input: the defaults of the keys that are not set.
     pub fn input_limits(&self) -> Limits {
+        // Under a limit on spend, a count of calls is only a backstop, and should not be what ends the run.
+        let bounded = self.tokens.is_some() || self.usd.is_some() || self.model_calls.is_some();
+        let calls = if bounded { 20_000 } else { 1_000 };
         Limits {
             tokens: self.tokens.is_none().then_some(2_000_000),
             usd: self.usd.is_none().then_some(Usd::new(10.0)),
-            model_calls: self.model_calls.is_none().then_some(1_000),
-            tool_calls: self.tool_calls.is_none().then_some(2_000),
+            model_calls: self.model_calls.is_none().then_some(calls),
+            tool_calls: self.tool_calls.is_none().then_some(2 * calls),
         }
     }
 }

@@ -57,8 +57,8 @@ fn what_is_left_out_has_a_default() {
     let rest = Limits {
         tokens: None,
         usd: Some(Usd::new(10.0)),
-        model_calls: Some(1_000),
-        tool_calls: Some(2_000),
+        model_calls: Some(20_000),
+        tool_calls: Some(40_000),
     };
     assert_eq!(
         (spec.budget.input_limits(), spec.edges.len(), team.graph().max_hops()),
