@@ -1,16 +1,11 @@
 //! What a resumed run takes from a team file that has changed: nothing that lets an agent do more.
 
-use std::{collections::HashSet, fmt::Debug, path::Path};
+use std::{fmt::Debug, path::Path};
 
 use remuda::Session;
-use remuda_team::{Draft, TeamSpec};
+use remuda_team::{BudgetSpec, Draft, TeamSpec};
 
-use crate::{
-    exit::Invalid,
-    source,
-    stored::{Denial, Stored},
-    text,
-};
+use crate::{exit::Invalid, overrides::Budget, source, stored::Stored, tightening::Tightening};
 
 impl Stored {
     /// Takes what it may from the team file as that is now, and gives what to tell the user.
@@ -20,7 +15,7 @@ impl Stored {
         if !self.path.is_file() {
             return Ok(unchanged("is gone".into()));
         }
-        let has_taken = self.budget_from.is_some() || self.models_from.is_some();
+        let has_taken = self.budget.is_some() || self.models_from.is_some();
         let text = match source::read(&self.path) {
             Ok(text) if text == self.text && !has_taken => return Ok(Vec::new()),
             Ok(text) => text,
@@ -50,24 +45,25 @@ impl Stored {
         let keeps_models = session.cast.models.iter().all(|name| new.models.contains_key(&**name));
         let new_models = differ(&old.models, &new.models);
         if new_models && keeps_models {
-            take(self, "`models`".into(), &|stored| stored.models_from.clone_from(&later));
+            take(self, describe_models(&old, &new), &|stored| {
+                stored.models_from.clone_from(&later)
+            });
         }
-        if differ(&old.budget, &new.budget) {
-            take(self, "`budget`".into(), &|stored| {
-                stored.budget_from.clone_from(&later);
+        let (edited, dropped) = budget_changes(old.budget, new.budget, self.overrides.budget);
+        if !edited.is_empty() {
+            take(self, format!("`budget`, with {}", edited.join(", ")), &|stored| {
+                stored.budget = Some(Budget::from(new.budget).over(old.budget).into());
                 stored.overrides.budget.give_way(&old.budget, &new.budget);
             });
         }
-        for denial in added_denials(&old, &new) {
-            let (agent, pattern) = &denial;
-            let list = agent.as_ref().map(|agent| format!("agents.{agent}.")).unwrap_or_default();
-            let what = format!("`{}` in `{list}deny_tools`", text::brief(pattern, 80));
-            take(self, what, &|stored| stored.denials.push(denial.clone()));
+        for each in Tightening::between(&old, &new) {
+            take(self, each.to_string(), &|stored| stored.tightenings.push(each.clone()));
         }
+        notes.extend(dropped.iter().map(|key| format!("not taken: the removal of {key}.")));
         if new_models && !keeps_models {
             notes.push("not taken: `models`, which lacks a model of the run.".into());
         }
-        notes.push("--team FILE adopts all of a file.".into());
+        notes.push("other changes, such as to tools, grants and edges, are NOT applied without --team FILE.".into());
         Ok(notes)
     }
 
@@ -88,7 +84,7 @@ impl Stored {
         let old = self.base()?.spec.budget;
         self.overrides.budget.give_way(&old, &draft.spec.budget);
         (self.path, self.text, self.set) = (new.path, new.text, new.set);
-        (self.budget_from, self.models_from, self.denials) = (None, None, Vec::new());
+        (self.budget, self.models_from, self.tightenings) = (None, None, Vec::new());
         Ok(draft)
     }
 
@@ -109,14 +105,36 @@ fn differ<T: Debug>(old: &T, new: &T) -> bool {
     format!("{old:?}") != format!("{new:?}")
 }
 
-fn added_denials(old: &TeamSpec, new: &TeamSpec) -> Vec<Denial> {
-    let denials = |spec: &TeamSpec| {
-        let agents = spec.agents.iter().filter(|(name, _)| old.agents.contains_key(*name));
-        let lists = agents.map(|(name, agent)| (Some(name), &agent.deny_tools));
-        let all = [(None, &spec.deny_tools)].into_iter().chain(lists);
-        all.flat_map(|(agent, list)| list.iter().map(move |each| (agent.cloned(), each.clone())))
-            .collect::<Vec<_>>()
+/// `models`, with each server that changes, since the stored conversations then go there.
+fn describe_models(old: &TeamSpec, new: &TeamSpec) -> String {
+    let moves = old.models.iter().filter_map(|(name, was)| {
+        let urls = [was, new.models.get(name)?].map(|model| model.base_url.as_deref());
+        let [from, to] = urls.map(|url| url.unwrap_or("the default"));
+        (from != to).then(|| format!(", with `models.{name}.base_url` from {from} to {to}"))
+    });
+    format!("`models`{}", moves.collect::<String>())
+}
+
+/// The keys that `new` gives another value, and those that it drops, under the run's `flags`.
+fn budget_changes(old: BudgetSpec, new: BudgetSpec, flags: Budget) -> (Vec<String>, Vec<String>) {
+    let values = |BudgetSpec { tokens, usd, time, model_calls, tool_calls }| {
+        let count = |count: Option<u64>| count.map(|count| count.to_string());
+        [
+            ("tokens", count(tokens)),
+            ("usd", usd.map(|usd| format!("${}", usd.dollars()))),
+            ("time", time.map(|time| humantime::format_duration(time).to_string())),
+            ("model_calls", count(model_calls)),
+            ("tool_calls", count(tool_calls)),
+        ]
     };
-    let mut known: HashSet<_> = denials(old).into_iter().collect();
-    denials(new).into_iter().filter(|denial| known.insert(denial.clone())).collect()
+    let (mut edited, mut dropped) = (Vec::new(), Vec::new());
+    let keys = values(old).into_iter().zip(values(new)).zip(values(flags.over(old)));
+    for (((key, was), (_, now)), (_, in_force)) in keys.filter(|((was, now), _)| was != now) {
+        let in_force = in_force.or(was).unwrap_or_else(|| "the default".into());
+        match now {
+            Some(now) => edited.push(format!("`{key}` from {in_force} to {now}")),
+            None => dropped.push(format!("`budget.{key}`, which stays at {in_force}")),
+        }
+    }
+    (edited, dropped)
 }

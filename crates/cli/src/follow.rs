@@ -76,7 +76,8 @@ impl Follower<'_> {
         stored.secrets.extend(secrets::variables(engine.team().spec()));
         stored.secrets.sort();
         stored.secrets.dedup();
-        secrets::learn(&stored.secrets);
+        secrets::of(stored).fingerprint(&mut stored.fingerprints);
+        secrets::learn(stored);
         Ok((engine, questions))
     }
 
@@ -202,6 +203,7 @@ impl Follower<'_> {
             (report.status, report.reason, report.detail) =
                 (Status::Failed, Some(why.into()), None);
         }
+        secrets::mask_report(&mut report);
         let printed = match &report.output {
             _ if json => out::json(&report),
             Some(answer) if !batch => out::print(answer),

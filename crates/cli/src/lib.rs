@@ -18,6 +18,7 @@ mod stored;
 mod summary;
 mod team_file;
 mod text;
+mod tightening;
 mod watch;
 
 use std::{env, ffi::OsString, process::ExitCode};

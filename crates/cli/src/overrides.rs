@@ -31,9 +31,15 @@ pub(crate) struct Budget {
     tool_calls: Option<u64>,
 }
 
+impl From<BudgetSpec> for Budget {
+    fn from(BudgetSpec { tokens, usd, time, model_calls, tool_calls }: BudgetSpec) -> Self {
+        Self { tokens, usd, time, model_calls, tool_calls }
+    }
+}
+
 impl Budget {
     /// These flags, and for the other keys those `beneath`.
-    fn over(self, beneath: BudgetSpec) -> BudgetSpec {
+    pub(crate) fn over(self, beneath: BudgetSpec) -> BudgetSpec {
         BudgetSpec {
             tokens: self.tokens.or(beneath.tokens),
             usd: self.usd.or(beneath.usd),
@@ -100,9 +106,7 @@ impl Overrides {
 
     /// Adds the flags of a later session.
     pub(crate) fn add(&mut self, budget: Budget, denials: &[String]) {
-        let BudgetSpec { tokens, usd, time, model_calls, tool_calls } =
-            budget.over(self.budget.over(BudgetSpec::default()));
-        self.budget = Budget { tokens, usd, time, model_calls, tool_calls };
+        self.budget = budget.over(self.budget.over(BudgetSpec::default())).into();
         self.deny_tool.extend_from_slice(denials);
     }
 

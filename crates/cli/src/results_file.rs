@@ -16,7 +16,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::{exit::Invalid, out, source, text};
+use crate::{exit::Invalid, out, secrets, source, text};
 
 const COLUMNS: &str = "id,status,reason,detail,output,\
     input_tokens,output_tokens,model_calls,tool_calls,usd,estimated,simulated\n";
@@ -189,7 +189,9 @@ impl ResultsFile {
     }
 
     fn row(&self, result: &InputReport) -> io::Result<Vec<u8>> {
-        if self.csv { self.csv_row(result) } else { self.json_row(result) }
+        let mut result = result.clone();
+        secrets::mask_result(&mut result);
+        if self.csv { self.csv_row(&result) } else { self.json_row(&result) }
     }
 
     fn json_row(&self, result: &InputReport) -> io::Result<Vec<u8>> {

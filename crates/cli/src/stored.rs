@@ -6,14 +6,17 @@ use std::{
 };
 
 use remuda::{RunId, Session, SqliteJournal};
+use remuda_policy::Fingerprint;
 use remuda_team::{Draft, Problems};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{exit::Invalid, overrides::Overrides, source};
-
-/// A pattern of `deny_tools`, and the agent that has it if the team as a whole does not.
-pub(crate) type Denial = (Option<String>, String);
+use crate::{
+    exit::Invalid,
+    overrides::{Budget, Overrides},
+    source,
+    tightening::Tightening,
+};
 
 /// It names the variables that hold keys, and never has their values.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -24,11 +27,12 @@ pub(crate) struct Stored {
     pub(crate) text: String,
     pub(crate) set: Vec<(String, String)>,
     pub(crate) overrides: Overrides,
-    /// Later texts of the file, of which only the `budget` or the `models` count.
-    pub(crate) budget_from: Option<String>,
+    /// The `budget`, once a later text of the file has changed it.
+    pub(crate) budget: Option<Budget>,
+    /// A later text of the file, of which only the `models` count.
     pub(crate) models_from: Option<String>,
-    /// What later texts of the file have added to `deny_tools`.
-    pub(crate) denials: Vec<Denial>,
+    /// How later texts of the file were stricter.
+    pub(crate) tightenings: Vec<Tightening>,
     /// The `--output` file, as an absolute path.
     pub(crate) output: Option<PathBuf>,
     /// The `--inputs` file, as an absolute path. One row must not be able to read the others.
@@ -38,6 +42,8 @@ pub(crate) struct Stored {
     pub(crate) simulated: bool,
     /// The environment variables whose values are masked.
     pub(crate) secrets: Vec<String>,
+    /// Of the values that those had in any session, for a process that lacks them.
+    pub(crate) fingerprints: Vec<Fingerprint>,
 }
 
 impl Stored {
@@ -101,19 +107,11 @@ impl Stored {
     pub(crate) fn base(&self) -> Result<Draft, Problems> {
         let mut draft = self.parse(&self.text)?;
         let spec = &mut draft.spec;
-        if let Some(text) = &self.budget_from {
-            spec.budget = self.parse(text)?.spec.budget;
-        }
+        spec.budget = self.budget.unwrap_or_default().over(spec.budget);
         if let Some(text) = &self.models_from {
             spec.models = self.parse(text)?.spec.models;
         }
-        for (agent, pattern) in &self.denials {
-            let denied = match agent {
-                Some(agent) => spec.agents.get_mut(agent).map(|agent| &mut agent.deny_tools),
-                None => Some(&mut spec.deny_tools),
-            };
-            denied.into_iter().for_each(|denied| denied.push(pattern.clone()));
-        }
+        self.tightenings.iter().for_each(|each| each.apply(spec));
         Ok(draft)
     }
 

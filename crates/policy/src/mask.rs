@@ -5,6 +5,8 @@ use std::{borrow::Cow, ops::Range, sync::LazyLock};
 use regex::Regex;
 use serde_json::Value;
 
+use crate::Fingerprint;
+
 const MASK: &str = "[masked]";
 
 /// A shorter value would be found all over ordinary text.
@@ -42,6 +44,8 @@ static NAME: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(&format!("{NA
 pub struct Masker {
     /// `None` masks nothing at all.
     secrets: Option<Vec<String>>,
+    /// Of the secrets whose values it lacks.
+    prints: Vec<Fingerprint>,
 }
 
 impl Masker {
@@ -58,12 +62,30 @@ impl Masker {
         }
         forms.sort_unstable();
         forms.dedup();
-        Self { secrets: Some(forms) }
+        Self { secrets: Some(forms), prints: Vec::new() }
+    }
+
+    /// Adds to `prints` a fingerprint of each value that this was given and they lack.
+    pub fn fingerprint(&self, prints: &mut Vec<Fingerprint>) {
+        for secret in self.secrets.iter().flatten() {
+            if !prints.iter().any(|print| print.is_of(secret)) {
+                prints.push(Fingerprint::new(secret));
+            }
+        }
+    }
+
+    /// This masker, which also finds the secrets that `prints` were taken of.
+    #[must_use]
+    pub fn recognising(mut self, prints: &[Fingerprint]) -> Self {
+        let is_new =
+            |print: &&Fingerprint| !self.secrets.iter().flatten().any(|secret| print.is_of(secret));
+        self.prints.extend(prints.iter().filter(is_new).cloned());
+        self
     }
 
     /// A masker that changes nothing.
     pub fn none() -> Self {
-        Self { secrets: None }
+        Self { secrets: None, prints: Vec::new() }
     }
 
     /// `text` without its secrets. Mask before cutting: half a secret is not recognised.
@@ -75,6 +97,7 @@ impl Masker {
             shapes.captures_iter(text).filter_map(|all| all.iter().skip(1).flatten().next());
         let mut found: Vec<Range<usize>> = known
             .map(|(at, secret)| at..at + secret.len())
+            .chain(self.prints.iter().flat_map(|print| print.find(text)))
             .chain(shaped.map(|secret| secret.range()))
             .collect();
         if found.is_empty() {

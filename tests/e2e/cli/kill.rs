@@ -213,7 +213,12 @@ impl Trial {
             for request in &self.mock.requests()[asked..] {
                 let (agent, turn) = (request.prompt(), request.turn());
                 let known = replied.get(agent).copied().unwrap_or(0);
-                assert!(turn >= known, "seed {seed}: turn {turn} of {agent} was requested again");
+                // A write-up starts a conversation of its own.
+                let writes_up = turn == 0 && request.task().contains("The budget is nearly spent");
+                assert!(
+                    turn >= known || writes_up,
+                    "seed {seed}: turn {turn} of {agent} was requested again"
+                );
             }
             let spent = (self.mock.calls() as u64, self.mock.tokens());
             assert!(spent.0 <= self.pool.0 && spent.1 <= self.pool.1, "seed {seed}: {spent:?}");

@@ -109,6 +109,51 @@ fn a_changed_file_gives_its_budget_models_and_denials() {
 }
 
 #[test]
+fn a_stricter_file_holds_on_this_resume_and_later_ones() {
+    let cases = [
+        ("tools: [save]", "tools: []", 0, "`save` is no longer granted to lead"),
+        ("root: out", "root: out, approval: always", 4, "`tools.save.approval: always`"),
+        ("root: out", "root: out, limits: {calls: 1}", 0, "`tools.save.limits.calls: 1`"),
+    ];
+    for (from, to, code, phrase) in cases {
+        let folder = stopped(WRITER, "");
+        folder.write("team.yaml", WRITER.replace(from, to));
+        folder.remuda("resume last").exits(3).says(&[phrase, "NOT applied without --team"]);
+        folder.write("team.yaml", WRITER);
+        folder.remuda("resume last --model-calls 3").exits(code);
+        assert!(folder.path("out/a").exists() && !folder.path("out/b").exists(), "{phrase}");
+    }
+}
+
+#[test]
+fn a_deleted_budget_key_keeps_its_value() {
+    let folder = stopped(WRITER, "");
+    let resume = |budget: &str, flags: &str| {
+        folder.write("team.yaml", WRITER.replace("model_calls: 1", budget));
+        folder.remuda(&format!("resume last {flags}"))
+    };
+    resume("model_calls: 2", "").exits(3).says(&["`model_calls` from 1 to 2"]);
+    let notes = ["`tool_calls` from the default to 9", "`budget.model_calls`, which stays at 2"];
+    resume("tool_calls: 9", "").exits(3).says(&notes);
+    resume("tool_calls: 9", "--team team.yaml").exits(0);
+}
+
+#[test]
+fn a_changed_server_is_named() {
+    let [(old, _), (new, _)] = [(); 2].map(|()| serve(|_| Response::status(400, "no")));
+    let team = |url| {
+        format!(
+            "version: 1\nentry: a\nagents: {{a: {{prompt: Hi.}}}}\nmodels: {{default: {{provider: openai-chat, model: m, base_url: '{url}'}}}}"
+        )
+    };
+    let folder = Folder::with(&team(old.url()));
+    folder.run("go").exits(1);
+    folder.write("team.yaml", team(new.url()));
+    let note = format!("`models.default.base_url` from {} to {}", old.url(), new.url());
+    folder.remuda("resume last --failed").exits(1).says(&[&note]);
+}
+
+#[test]
 fn only_the_team_flag_loosens_the_policy() {
     let folder = stopped(&format!("{WRITER}deny_tools: [save]"), "");
     folder.write("team.yaml", WRITER.replace("agents: {", "agents: {idle: {prompt: Rest.}, "));
@@ -267,6 +312,41 @@ fn secrets_are_masked_in_steps_and_listings_but_not_in_approvals_or_answers() {
     {
         assert!(secrets.iter().all(|secret| !shown.contains(&secret[..10])), "{shown}");
     }
+}
+
+#[cfg(unix)]
+#[test]
+fn errors_are_masked_in_results_and_in_a_shell_without_the_variable() {
+    let team = "
+version: 1
+entry: lead
+models: {default: {provider: sim, script: {lead: [{calls: [{tool: boom, arguments: {a: '{{task}}'}}]}]}}}
+tools:
+  boom:
+    command: [sh, -c, 'echo saw $TOKEN >&2; exit 9']
+    parameters: {type: object}
+    effect: read
+    env: [TOKEN]
+    fatal_on: [9]
+agents: {lead: {prompt: Try., tools: [boom]}}
+";
+    let (folder, secret) = (Folder::with(team), "plain-value-of-the-tool");
+    let masked = |shown: &str| {
+        assert!(shown.contains("[masked]") && !shown.contains(secret), "{shown}");
+    };
+    folder.write("denying.yaml", format!("{team}deny_tools: [boom]"));
+    for name in ["out.jsonl", "out.csv"] {
+        let mut run = folder.command(&format!("run team.yaml {secret} --json --output {name}"));
+        masked(&Ran::of(run.env("TOKEN", secret)).exits(1).stdout);
+        masked(&folder.read(name));
+    }
+    let readers =
+        ["audit last", "show last --transcripts", "explain last 0.0", "runs", "runs --json"];
+    for command in readers.into_iter().chain(["replay last --team denying.yaml"]) {
+        masked(&folder.remuda(command).exits(0).stdout);
+    }
+    masked(&Ran::of(folder.command("resume last --json").env("TOKEN", "another-value")).stdout);
+    masked(&folder.remuda("audit last").stdout);
 }
 
 #[test]

@@ -129,6 +129,7 @@ fn a_compensation_that_may_have_run_is_not_run_again_unasked() {
     assert_eq!(undo(&folder, "", 1), json!(["cannot", "failed", "failed"]));
     folder.write("cancel.sh", CANCEL);
     assert_eq!(undo(&folder, "", 1), json!(["cannot", "refused", "refused"]));
+    folder.remuda("undo last").exits(1).says(&["add --retry-unknown"]);
     assert!(!folder.path("cancelled").exists());
     assert_eq!(undo(&folder, "--retry-unknown", 0), json!(["cannot", "undone", "undone"]));
 }
@@ -153,4 +154,14 @@ fn undo_is_checked_as_a_command_is() {
     for (from, to, words) in cases {
         Folder::with(&BOOKS.replacen(from, to, 1)).run("go").exits(2).says(&[words]);
     }
+}
+
+#[test]
+fn a_decision_offers_no_resume_of_an_undone_run() {
+    let folder = Folder::with(&BOOKS.replace("approval: unproven}", "approval: always}"));
+    folder.write("cancel.sh", CANCEL);
+    folder.run("go").exits(4);
+    folder.remuda("undo last").exits(0);
+    let denied = folder.remuda(&format!("deny {}", folder.held_ids()[0])).exits(0);
+    assert!(!denied.says(&["was undone"]).stderr.contains("resume"));
 }

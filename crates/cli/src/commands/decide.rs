@@ -6,7 +6,7 @@ use std::{
     path::PathBuf,
 };
 
-use remuda::{Answer, RunStatus};
+use remuda::{Answer, EventKind, Journal, RunId, RunStatus, SqliteJournal};
 use remuda_team::printable;
 use serde_json::json;
 
@@ -82,6 +82,8 @@ impl Calls {
         for run in calls.iter().map(|call| &call.run).collect::<BTreeSet<_>>() {
             out::note(if running.contains(run) {
                 format!("Run {run} is under way, and goes on by itself.")
+            } else if is_undone(&journal, run) {
+                format!("Run {run} was undone, so it cannot go on.")
             } else {
                 format!("To go on: {}", state::command(state, &format!("resume {run}")))
             });
@@ -101,6 +103,21 @@ impl Calls {
             None => Ok(entries),
         }
     }
+}
+
+/// Whether the engine would refuse to resume `run`. An undo that failed changed nothing.
+fn is_undone(journal: &SqliteJournal, run: &RunId) -> bool {
+    let mut undone = HashSet::new();
+    let read = journal.scan(run, &mut |event| match event.kind {
+        EventKind::Undoing { call } | EventKind::Undone { call, error: None } => {
+            undone.insert((event.origin.map(|origin| origin.task), call));
+        }
+        EventKind::Undone { call, .. } => {
+            _ = undone.remove(&(event.origin.map(|origin| origin.task), call))
+        }
+        _ => {}
+    });
+    read.is_ok() && !undone.is_empty()
 }
 
 /// Anyone can set the name, so the id that the system vouches for goes with it.

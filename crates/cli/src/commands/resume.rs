@@ -71,7 +71,7 @@ impl Resume {
         drop(journal.lease(&run)?);
 
         let stored = &mut follower.stored;
-        let denials = stored.denials.len();
+        let tightenings = stored.tightenings.len();
         let draft = match &self.team {
             Some(path) => stored.adopt(path, &self.set)?,
             None => {
@@ -82,7 +82,7 @@ impl Resume {
             }
         };
         stored.overrides.add(self.budget, &self.deny_tool);
-        let denies_more = stored.denials.len() > denials || !self.deny_tool.is_empty();
+        let denies_more = stored.tightenings.len() > tightenings || !self.deny_tool.is_empty();
         let how =
             remuda::Resume { failed: self.failed, accept_team: self.team.is_some() || denies_more };
         let built = follower.build(draft, |team| team.align(&session.cast))?;
@@ -120,7 +120,7 @@ impl Resume {
         own_output: Option<&Path>,
     ) -> Result<Exit, Invalid> {
         let stored = &follower.stored;
-        secrets::learn(&stored.secrets);
+        secrets::learn(stored);
         let mut summary = Summary::default();
         journal.scan(&run, &mut |event| summary.apply(&event))?;
         let report = summary.report(run);

@@ -29,12 +29,12 @@ impl Runs {
             rows = journal.runs(limit.saturating_add(1))?;
             more = rows.len() > limit;
             rows.truncate(limit);
-            let stored = rows.iter().filter_map(|row| Stored::load(&journal, &row.run).ok());
-            secrets::learn(&stored.flat_map(|(_, stored)| stored.secrets).collect::<Vec<_>>());
-        }
-        for row in &mut rows {
-            for text in row.reason.iter_mut().chain([&mut row.task]) {
-                *text = secrets::mask(text).into();
+            for row in &mut rows {
+                let stored = Stored::load(&journal, &row.run).map(|(_, stored)| stored);
+                let masker = secrets::of(&stored.unwrap_or_default());
+                for text in row.reason.iter_mut().chain([&mut row.task]) {
+                    *text = masker.mask(text).into();
+                }
             }
         }
         if self.json {

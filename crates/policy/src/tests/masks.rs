@@ -47,3 +47,23 @@ fn json_is_masked_by_name_and_by_value() {
     let expected = json!({"apiKey": "[masked]", "list": ["a [masked]", 7], "secret": false});
     assert_eq!(masker().mask_json(&value), expected);
 }
+
+#[test]
+fn fingerprints_mask_what_the_values_do() {
+    let known = Masker::new(["op\"en/sesame", "sésame-seed", "aaaaaa"].map(String::from));
+    let mut prints = Vec::new();
+    known.fingerprint(&mut prints);
+    let stored = json!(prints);
+    known.fingerprint(&mut prints);
+    assert_eq!(json!(prints), stored);
+    assert!(!stored.to_string().contains("same"));
+
+    let blind = Masker::new([]).recognising(&serde_json::from_value::<Vec<_>>(stored).unwrap());
+    assert_eq!(blind.mask("sésame-seed"), "[masked]");
+    let pieces = ["op\"en/sesame", r#"op\"en\/sesame"#, "sésame-", "seed", "aaaa", "é", " "];
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..500 {
+        let text: String = (0..rng.usize(..12)).map(|_| rng.choice(pieces).unwrap()).collect();
+        assert_eq!(blind.mask(&text), known.mask(&text));
+    }
+}

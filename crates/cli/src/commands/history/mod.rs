@@ -97,7 +97,7 @@ impl Found {
     fn new(state: Option<&Path>, run: &str) -> Result<Self, Invalid> {
         let (journal, run) = state::find(state, run)?;
         // A run that another program started names no variables.
-        secrets::learn(&Stored::of(&*journal.session(&run)?).unwrap_or_default().secrets);
+        secrets::learn(&Stored::of(&*journal.session(&run)?).unwrap_or_default());
         Ok(Self { journal, run, masker: secrets::masker() })
     }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{Found, Subject};
 use crate::{
     exit::{Exit, Invalid},
-    follow,
+    follow, out,
     stored::Stored,
     text,
 };
@@ -50,6 +50,17 @@ impl Undo {
             let failed = steps
                 .iter()
                 .any(|step| matches!(step.status, UndoStatus::Refused | UndoStatus::Failed));
+            // Of a tool with an `undo`, only a repeat is refused.
+            let compensates =
+                |tool: &str| team.spec().tools.get(tool).is_some_and(|tool| tool.undo.is_some());
+            if steps
+                .iter()
+                .any(|step| step.status == UndoStatus::Refused && compensates(&step.tool))
+            {
+                out::note(
+                    "To run an `undo` again that may have taken effect, add --retry-unknown.",
+                );
+            }
             let report = json!({"run": found.run, "dry_run": self.dry_run, "steps": steps});
             self.subject.print(
                 &report,
