@@ -21,7 +21,7 @@ impl Worker {
             matches!(contract.effect, None | Some(Effect::Fetch | Effect::Send | Effect::Spend));
         let expire = self.team().spec().approvals.expire;
         ApprovalRequest {
-            id: format!("a{:012x}", fastrand::u64(..1 << 48)),
+            id: format!("a{:012x}", remuda_types::random_bits() >> 16),
             run: self.frame.tree.run.log.run.clone(),
             agent: self.name().to_owned(),
             tool: contract.name.clone(),

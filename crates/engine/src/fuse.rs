@@ -106,19 +106,20 @@ impl Fuse {
     }
 
     /// Lets a call of `frame` through, if need be after sitting out the breaker on its input's clock.
-    pub(crate) async fn pass(self: &Arc<Self>, frame: &Frame) -> Result<Trial, Open> {
+    /// One that `may_hold_up` a probe does not wait for it, which could be for ever, but goes along.
+    pub(crate) async fn pass(
+        self: &Arc<Self>,
+        frame: &Frame,
+        may_hold_up: bool,
+    ) -> Result<Trial, Open> {
         loop {
             let open = match Trial::begin(Some(self)) {
                 Ok(trial) => return Ok(trial),
+                Err(Open { probe_at: None, .. }) if may_hold_up => return Ok(Trial::default()),
                 Err(open) => open,
             };
-            // A probe under way could be waiting for this very task, or for the state that it holds up.
-            let may_block_probe =
-                || frame.terms.holder.is_some() || frame.lineage().any(|frame| frame.is_probe);
             let _working = frame.tree.working();
-            if open.probe_at.is_none() && may_block_probe()
-                || !Box::pin(self.may_pass_soon(frame.engine(), 0)).await
-            {
+            if !Box::pin(self.may_pass_soon(frame.engine(), 0)).await {
                 return Err(open);
             }
         }

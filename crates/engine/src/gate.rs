@@ -2,6 +2,7 @@
 
 use remuda_policy::{Call, Decision as Ruled, Held, Permit, Proposal, Ruling, RunState};
 use remuda_types::{CallResult, Effect, EventKind, Label, ToolId, Verdict};
+use serde_json::Value;
 
 use crate::{
     ending::Called,
@@ -51,7 +52,7 @@ impl Worker {
             Proposed { call, tool, asker, label: self.label(), bytes: arguments.len() as u64 };
         match self.gate(proposed, arguments) {
             Gated::Allowed(permit) => self.run_tool(proposed, permit).await,
-            Gated::Held(held) => Box::pin(self.run_held(proposed, *held)).await,
+            Gated::Held(held) => Box::pin(self.run_held(self.queue(proposed, *held))).await,
             Gated::Refused(result) => Ok(result),
         }
     }
@@ -71,7 +72,10 @@ impl Worker {
             Asker::Check => policy.examine_check(call),
         };
         // Before the decision, so that a call which cannot run uses no limit and troubles no person.
-        match examined.and_then(|proposal| self.tool_is_up(proposed).map(|()| proposal)) {
+        match examined
+            .and_then(storable)
+            .and_then(|proposal| self.tool_is_up(proposed).map(|()| proposal))
+        {
             Ok(proposal) => self.decide_call(proposed, proposal),
             Err(ruling) => self.refuse(proposed, ruling),
         }
@@ -139,4 +143,22 @@ impl Worker {
 
 pub(crate) fn denial(Ruling { rule, why }: &Ruling) -> CallResult {
     refused(format_args!("{why} (rule: {rule})"))
+}
+
+/// Refuses arguments that could not be read back from a request for approval, which any call may
+/// come to need: JSON is read only 128 deep, and a stored request adds a few levels.
+fn storable(proposal: Proposal) -> Result<Proposal, Ruling> {
+    const DEEPEST: usize = 100;
+
+    fn depth(value: &Value) -> usize {
+        let items = value.as_array().into_iter().flatten();
+        let inner = items.chain(value.as_object().into_iter().flat_map(|fields| fields.values()));
+        inner.map(|inner| depth(inner) + 1).max().unwrap_or(0)
+    }
+
+    if depth(proposal.arguments()) > DEEPEST {
+        let why = format!("The arguments are nested more than {DEEPEST} deep.");
+        return Err(Ruling { rule: "arguments".into(), why: why.into() });
+    }
+    Ok(proposal)
 }

@@ -11,42 +11,56 @@ use remuda_policy::{Decision as Ruled, Held, Ruling, RunState};
 use remuda_types::{
     Answer, ApprovalRequest, CallResult, CallStatus, EventKind, Label, Outcome, Status, unix_ms,
 };
-use serde_json::Value;
+use tokio::time::Instant;
 
 use crate::{
     Decision,
     ending::Called,
     frame::Frame,
     gate::{Gated, Proposed},
+    past::PastCall,
     tree::is_shortcoming,
     worker::Worker,
 };
 
-/// JSON is read only 128 deep, and a stored request wraps its arguments in a few levels more.
-const DEEPEST_ARGUMENTS: usize = 100;
+/// A request that is withdrawn if it is dropped undecided, unless a resume would take it up again.
+struct Asking<'a> {
+    frame: &'a Frame,
+    call: u32,
+    request: Arc<ApprovalRequest>,
+    is_open: bool,
+}
 
-/// A request that is withdrawn if its wait is dropped, unless a resume would take it up again.
-struct Asking<'a>(&'a Frame, u32, Option<&'a ApprovalRequest>);
+/// A held call that is in the queue, and that its task has yet to wait for.
+pub(crate) struct Queued<'a> {
+    proposed: Proposed,
+    held: Held,
+    asking: Asking<'a>,
+    expires: Instant,
+    earlier: PastCall,
+}
+
+impl Queued<'_> {
+    pub(crate) fn call(&self) -> u32 {
+        self.proposed.call
+    }
+}
 
 impl Drop for Asking<'_> {
     fn drop(&mut self) {
-        let Self(frame, call, request) = *self;
+        let Self { frame, call, is_open, .. } = *self;
         let resumable = frame.tree.halt.cause().is_some_and(|cause| cause.status != Status::Failed)
             || frame.halt.cause().is_some_and(is_shortcoming);
-        if let Some(request) = request.filter(|_| !resumable) {
-            frame.emit(EventKind::ApprovalWithdrawn { call, id: request.id.clone() });
+        if is_open && !resumable {
+            frame.emit(EventKind::ApprovalWithdrawn { call, id: self.request.id.clone() });
         }
     }
 }
 
 impl Worker {
-    /// Refuses a call that would be held, if it cannot be stored or its input may ask no more.
+    /// Refuses a call that would be held, if its input may ask no more.
     pub(crate) fn within_approvals(&self, ruled: Ruled) -> Ruled {
-        let Ruled::Ask(held) = &ruled else { return ruled };
-        if depth(held.arguments()) > DEEPEST_ARGUMENTS {
-            let why = format!("The arguments are nested more than {DEEPEST_ARGUMENTS} deep.");
-            return Ruled::Deny(Ruling { rule: "approvals".into(), why: why.into() });
-        }
+        let Ruled::Ask(_) = &ruled else { return ruled };
         let most = self.team().spec().approvals.per_input;
         let one_more = |asked: u32| (asked < most).then_some(asked + 1);
         if self.frame.tree.asked.fetch_update(Relaxed, Relaxed, one_more).is_ok() {
@@ -74,24 +88,37 @@ impl Worker {
         }
     }
 
-    /// Puts a held call to a person, and runs it if they approve and its limits still hold.
-    pub(crate) async fn run_held(&self, proposed: Proposed, held: Held) -> Called {
-        let (tree, call, policy) = (&self.frame.tree, proposed.call, self.team().policy());
+    /// Puts a held call in the queue at once, so that a person can see it while its task does other things.
+    pub(crate) fn queue(&self, proposed: Proposed, held: Held) -> Queued<'_> {
+        let (frame, call) = (&*self.frame, proposed.call);
         let earlier =
             self.unfinished(|unfinished| unfinished.calls.remove(&call)).unwrap_or_default();
-        let (in_doubt, is_repeat) = (earlier.in_doubt(policy), earlier.is_repeat(policy));
         let left = |request: &Arc<ApprovalRequest>| {
             Duration::from_millis(request.expires_unix_ms.saturating_sub(unix_ms()))
         };
-        let left = earlier.request.as_ref().map_or(self.team().spec().approvals.expire, left);
-        let request = earlier.request.unwrap_or_else(|| {
+        let (longest, now) = (self.team().spec().approvals.expire, Instant::now());
+        let expires = now
+            .checked_add(earlier.request.as_ref().map_or(longest, left))
+            .unwrap_or(now + longest);
+        let request = earlier.request.clone().unwrap_or_else(|| {
             let request = Arc::new(self.brief(proposed, &held));
-            self.frame.emit(EventKind::ApprovalRequested { call, request: request.clone() });
+            frame.emit(EventKind::ApprovalRequested { call, request: request.clone() });
             request
         });
+        let asking = Asking { frame, call, request, is_open: earlier.answer.is_none() };
+        Queued { proposed, held, asking, expires, earlier }
+    }
+
+    /// Waits for a person, and runs the call if they approve and its limits still hold.
+    pub(crate) async fn run_held(
+        &self,
+        Queued { proposed, held, asking, expires, earlier }: Queued<'_>,
+    ) -> Called {
+        let (tree, policy) = (&self.frame.tree, self.team().policy());
+        let (in_doubt, is_repeat) = (earlier.in_doubt(policy), earlier.is_repeat(policy));
         let answer = match earlier.answer {
             Some(answer) => answer,
-            None => self.await_answer(call, &request, left).await?,
+            None => self.await_answer(asking, expires).await?,
         };
         let decide = |state: &mut RunState| match answer.approved {
             true => policy.approved(state, held).map_or_else(Ruled::Deny, Ruled::Allow),
@@ -111,12 +138,10 @@ impl Worker {
     /// Waits for the first answer from any source. With none to be had, the task ends as waiting.
     async fn await_answer(
         &self,
-        call: u32,
-        request: &Arc<ApprovalRequest>,
-        left: Duration,
+        mut asking: Asking<'_>,
+        expires: Instant,
     ) -> Result<Answer, Outcome> {
-        let tree = &self.frame.tree;
-        let mut asking = Asking(&self.frame, call, Some(request));
+        let (tree, call, request) = (&self.frame.tree, asking.call, &asking.request.clone());
         let answered = async {
             let _held = tree.held();
             // Only a stored request can be answered from elsewhere.
@@ -132,8 +157,8 @@ impl Worker {
                 }
             };
             let expiry = async {
-                if !left.is_zero() {
-                    tokio::time::sleep(left).await;
+                if expires > Instant::now() {
+                    tokio::time::sleep_until(expires).await;
                 }
             };
             let answer = tokio::select! {
@@ -142,7 +167,7 @@ impl Worker {
                 () = expiry => Some(Answer { approved: false, reason: None, by: EXPIRY.into() }),
                 answer = approver => Some(answer),
             };
-            asking.2 = None;
+            asking.is_open = false;
             // At once, since the task may have to wait for a replica before it can act on it.
             let answer = answer
                 .ok_or(Outcome::bare(Status::Waiting))
@@ -180,12 +205,6 @@ fn not_run_again(refusal: &CallResult) -> CallResult {
         refusal.content
     );
     CallResult { status: CallStatus::Unknown, content: content.into(), label: Label::CLEAN }
-}
-
-fn depth(value: &Value) -> usize {
-    let items = value.as_array().into_iter().flatten();
-    let inner = items.chain(value.as_object().into_iter().flat_map(|fields| fields.values()));
-    inner.map(|inner| depth(inner) + 1).max().unwrap_or(0)
 }
 
 /// A journal tells an expired call from a decided one by this word.

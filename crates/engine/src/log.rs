@@ -178,6 +178,10 @@ impl Events {
             .journal
             .as_ref()
             .filter(|_| recent.front().is_some_and(|first| first.seq > self.next));
+        if journal.is_some() {
+            // What has left the recent events may still be on its way to the store.
+            let _ = self.log.acknowledged().await;
+        }
         let stored = journal
             .and_then(|journal| journal.read(&self.log.run, self.next, EVENTS_PER_READ).ok());
         Some(stored.filter(|stored| !stored.is_empty()).map_or(recent, VecDeque::from))

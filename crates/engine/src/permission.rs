@@ -287,7 +287,12 @@ impl Worker {
         if !others.is_empty() {
             return Err(refusal(open, &format!(" In service: {others}.")));
         }
-        Box::pin(self.away(fuse.pass(&self.frame))).await.map_err(|open| refusal(open, ""))
+        // This probe may wait for the state that this task holds up, or for the probe above it.
+        let may_hold_up =
+            self.holder().is_some() || self.frame.lineage().any(|frame| frame.is_probe);
+        Box::pin(self.away(fuse.pass(&self.frame, may_hold_up)))
+            .await
+            .map_err(|open| refusal(open, ""))
     }
 }
 

@@ -32,7 +32,8 @@ pub struct NewRun {
 impl NewRun {
     pub(crate) fn new(engine: Engine, inputs: Vec<Input>) -> Self {
         // The time and then random bits, so that ids sort by age.
-        let id = RunId(format!("{:011x}-{:010x}", unix_ms(), fastrand::u64(..1 << 40)).into());
+        let id =
+            RunId(format!("{:011x}-{:010x}", unix_ms(), remuda_types::random_bits() >> 24).into());
         let (log, label) =
             (Writer(Arc::new(Log::new(id, engine.0.clone())), None), engine.team().spec().input);
         let inputs = inputs.into_iter().enumerate().map(|(at, input)| {

@@ -7,8 +7,8 @@ use remuda_team::{OnFailure, Until};
 use remuda_types::{CallResult, CallStatus, EventKind, Label, Message, Outcome, Text};
 
 use crate::{
-    answer::Accepted, ending::Ending, frame::Order, gate::Asker, past::PastTask, words,
-    worker::Worker,
+    answer::Accepted, ending::Ending, frame::Order, gate::Asker, past::PastTask,
+    permission::REPEATS, words, worker::Worker,
 };
 
 const RESTARTS: u32 = 2;
@@ -54,7 +54,7 @@ pub(crate) async fn supervise(worker: &Worker, doer: &mut impl Doer, order: Orde
         // A check that is taken up again is counted again below.
         (restarts, rounds) = (past.restarts, past.checks - u32::from(past.check.is_some()));
     } else if circling {
-        doer.tell("limits.repeats", words::circling(), Label::CLEAN);
+        doer.tell(REPEATS, words::circling(), Label::CLEAN);
     }
     let ending = loop {
         let answered = AssertUnwindSafe(doer.answer()).catch_unwind().await;

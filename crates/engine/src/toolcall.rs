@@ -50,7 +50,7 @@ impl Worker {
         let fuse = self.tool_fuse(proposed);
         let mut trial = Trial::default();
         if let Some(fuse) = fuse {
-            match fuse.pass(&self.frame).await {
+            match fuse.pass(&self.frame, false).await {
                 Ok(passed) => trial = passed,
                 Err(open) => return Ok(denial(&out_of_service(fuse, &open))),
             }
@@ -102,11 +102,15 @@ impl Worker {
         mut permit: Permit,
     ) -> Result<Output, Box<Ending>> {
         let spec = self.team().tool_spec(proposed.tool);
-        let mut retries = 0;
+        let (mut retries, mut last) = (0, None);
         loop {
             let may_repeat = spec.builtin.is_none() && retries < spec.retries();
             let again = may_repeat.then(|| self.team().policy().again(&permit)).flatten();
-            let output = self.attempt(proposed, permit).await?;
+            let output = match self.attempt(proposed, permit).await {
+                Ok(output) => output,
+                // A retry that cannot be paid for leaves the call with the result that it had.
+                Err(ending) => return last.ok_or(ending),
+            };
             permit = match (again, output.trouble) {
                 (Some(again), Some(Trouble::Passing)) => again,
                 // A timeout is slow to repeat, so that takes the team's own word.
@@ -114,7 +118,7 @@ impl Worker {
                 _ => return Ok(output),
             };
             Box::pin(tokio::time::sleep(FIRST_BACKOFF * (1 << retries.min(DOUBLINGS)))).await;
-            retries += 1;
+            (retries, last) = (retries + 1, Some(output));
         }
     }
 

@@ -11,6 +11,7 @@ use std::{
 
 use parking_lot::Mutex;
 use remuda_budget::Key;
+use remuda_policy::Recalled;
 use remuda_runtime::Stopwatch;
 use remuda_team::BudgetSpec;
 use remuda_types::{InputId, Outcome, Rank, Status, TaskId, Text, Trust};
@@ -119,7 +120,15 @@ impl Tree {
         let mut order = root.map_or_else(|| Order::new(text), Order::again);
         if let Some(earlier) = &assignment.earlier {
             order.history.clone_from(&earlier.messages);
-            run.policy.lock().may_read(earlier.label.sensitivity);
+            let (policy, state) = (engine.team.policy(), &mut *run.policy.lock());
+            state.may_read(earlier.label.sensitivity);
+            for (tool, arguments) in &earlier.doubts {
+                if let Some(tool) =
+                    policy.tool_named(tool).filter(|&tool| !policy.contract(tool).idempotent)
+                {
+                    policy.recall(state, tool, arguments, Recalled::Unknown);
+                }
+            }
         }
         let rank = Rank::of_input(engine.inputs_started.fetch_add(1, Relaxed));
         let pass = engine.router.enter(engine.team.entry(), label, rank);

@@ -60,8 +60,12 @@ pub(crate) fn cut_for_budget(kept: &str) -> String {
     )
 }
 
+pub(crate) const LOW: &str = "The budget is running low";
+pub(crate) const RAISED: &str =
+    "The budget has been raised, so there is no need to finish early. Go on with the task.";
+
 pub(crate) fn running_low(left: &str) -> String {
-    format!("The budget is running low: {left} left. Finish now with what you have. {WAY_OUT}")
+    format!("{LOW}: {left} left. Finish now with what you have.")
 }
 
 pub(crate) fn check_failed(tool: &str, result: &str) -> String {

@@ -44,6 +44,13 @@ pub struct Proposal {
     pub(crate) standing: Standing,
 }
 
+impl Proposal {
+    /// Exactly what the tool would be given.
+    pub fn arguments(&self) -> &Value {
+        &self.call.arguments
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Parsed {
     pub(crate) attempt: Attempt,

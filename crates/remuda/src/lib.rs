@@ -56,7 +56,7 @@ pub use remuda_journal::{History, earlier, history};
 #[cfg(feature = "sqlite")]
 pub use remuda_journal::{RunRow, RunStatus, SqliteJournal};
 pub use remuda_models::{Script, Step, Turn};
-pub use remuda_policy::Masker;
+pub use remuda_policy::{Fingerprint, Masker};
 pub use remuda_tools::{CallKey, ToolError};
 pub use remuda_types::{
     AgentId, Alert, Answer, ApprovalRequest, Assignment, BreakerState, CallResult, CallStatus,

@@ -51,7 +51,8 @@ impl Team {
                 tool.root.as_ref().map(|root| root.to_string_lossy()),
                 tool.deny,
                 tool.allow_secrets,
-                tool.max_depth
+                tool.max_depth,
+                tool.max_file_bytes
             ]);
             let arguments: BTreeMap<_, _> = tool.arguments.iter().collect();
             (
@@ -75,7 +76,7 @@ impl Team {
                     agent.tools,
                     agent.deny_tools,
                     agent.returns,
-                    agent.until.as_ref().map(|until| &until.tool)
+                    agent.until.as_ref().map(|until| (&until.tool, &until.arguments))
                 ]),
             )
         });
@@ -90,12 +91,16 @@ impl Team {
                 edge.rights,
                 edge.returns,
                 edge.history,
-                edge.when
+                edge.when,
+                edge.rate.map(|rate| (rate.count, rate.period))
             ])
         });
         let (tools, agents): (BTreeMap<_, _>, BTreeMap<_, _>) = (tools.collect(), agents.collect());
         json!([
             spec.entry,
+            spec.limits.max_hops,
+            spec.approvals.per_input,
+            spec.approvals.expire,
             spec.input.trust,
             spec.input.sensitivity,
             spec.deny_tools,

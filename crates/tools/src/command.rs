@@ -3,7 +3,8 @@
 use std::{
     env,
     ffi::OsString,
-    io,
+    fs::File,
+    io::{self, Seek, Write},
     path::PathBuf,
     pin::pin,
     process::{ExitStatus, Stdio},
@@ -15,7 +16,7 @@ use remuda_team::Team;
 use remuda_types::ToolId;
 use serde_json::Value;
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
+    io::{AsyncRead, AsyncReadExt},
     process::Child,
     sync::Semaphore,
     time::timeout,
@@ -105,7 +106,7 @@ impl Command {
         processes: &Semaphore,
     ) -> Output {
         let _place = processes.acquire().await;
-        let mut tree = match self.spawn(&key) {
+        let mut tree = match self.spawn(&arguments, &key) {
             Ok(tree) => tree,
             Err(error) => {
                 let lasting = matches!(
@@ -120,8 +121,7 @@ impl Command {
             }
         };
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        let ending =
-            tree.converse(format!("{arguments}\n"), &mut stdout, &mut stderr, bounds).await;
+        let ending = tree.converse(&mut stdout, &mut stderr, bounds).await;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         match ending {
             None => bounds.timed_out(),
@@ -143,7 +143,7 @@ impl Command {
         }
     }
 
-    fn spawn(&self, key: &str) -> io::Result<Tree> {
+    fn spawn(&self, arguments: &Value, key: &str) -> io::Result<Tree> {
         let mut command = tokio::process::Command::new(&self.program);
         command
             .args(&self.arguments)
@@ -152,7 +152,7 @@ impl Command {
             .envs(self.env.iter().cloned())
             .env("REMUDA_IDEMPOTENCY_KEY", key);
         command
-            .stdin(Stdio::piped())
+            .stdin(input(arguments)?)
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .kill_on_drop(true);
@@ -162,6 +162,19 @@ impl Command {
     }
 }
 
+/// A nameless file that holds the arguments. Through a pipe, a program would act on a part of them,
+/// or on none, if Remuda were killed just after starting it.
+fn input(arguments: &Value) -> io::Result<File> {
+    #[cfg(target_os = "linux")]
+    let mut file =
+        File::from(rustix::fs::memfd_create("arguments", rustix::fs::MemfdFlags::CLOEXEC)?);
+    #[cfg(not(target_os = "linux"))]
+    let mut file = tempfile::tempfile()?;
+    file.write_all(format!("{arguments}\n").as_bytes())?;
+    file.rewind()?;
+    Ok(file)
+}
+
 /// A program and all that it starts. The group goes first, while its leader still keeps the id taken.
 struct Tree {
     group: Group,
@@ -169,18 +182,15 @@ struct Tree {
 }
 
 impl Tree {
-    /// Feeds and drains the program until it exits, or gives `None` at the timeout.
+    /// Drains the program until it exits, or gives `None` at the timeout.
     async fn converse(
         &mut self,
-        input: String,
+
         stdout: &mut Vec<u8>,
         stderr: &mut Vec<u8>,
         bounds: &Bounds,
     ) -> Option<io::Result<ExitStatus>> {
-        let (stdin, out, err) =
-            (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take());
-        // A program may ignore its input, so failing to write it is no error.
-        let mut feed = pin!(async move { stdin?.write_all(input.as_bytes()).await.ok() }.fuse());
+        let (out, err) = (self.child.stdout.take(), self.child.stderr.take());
         // A character more than the limit shows that there is something to cut.
         let head = |bytes: &mut Vec<u8>| bytes.truncate(bounds.max_result_bytes.saturating_add(4));
         let tail_bytes = STDERR_TAIL_BYTES.min(bounds.max_result_bytes);
@@ -194,7 +204,7 @@ impl Tree {
                 tokio::select! {
                     biased;
                     status = self.child.wait() => return status,
-                    _ = &mut feed => {}
+
                     _ = &mut drained => open = false,
                 }
             }

@@ -22,7 +22,7 @@ pub use message::{
     CallResult, CallStatus, Finish, Message, Opaque, Reply, ToolCall, ToolDefinition,
 };
 pub use outcome::{Outcome, Status};
-pub use session::{Assignment, Cast, CastEdge, Earlier, Session, unix_ms};
+pub use session::{Assignment, Cast, CastEdge, Earlier, Session, random_bits, unix_ms};
 pub use usage::{Limits, Price, Tokens, Usage, Usd};
 
 /// Text that events, messages and results share without copying.

@@ -82,6 +82,9 @@ pub struct Earlier {
     pub messages: Vec<Message>,
     /// The worst of all that went into them.
     pub label: Label,
+    /// The tool and arguments of each call that may or may not have taken effect.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub doubts: Vec<(Text, Text)>,
 }
 
 /// The time of day, in milliseconds since 1970. It is for people and for expiry: no limit of a
@@ -89,4 +92,9 @@ pub struct Earlier {
 pub fn unix_ms() -> u64 {
     let now = std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH);
     now.unwrap_or_default().as_millis() as u64
+}
+
+/// Bits for an id. They come from the system, where a generator could be seeded by the host program.
+pub fn random_bits() -> u64 {
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())
 }

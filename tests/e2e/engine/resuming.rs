@@ -296,7 +296,7 @@ async fn a_follow_up_has_the_earlier_conversation_and_its_label_in_every_session
     };
     let label = Label { trust: Trust::Untrusted, sensitivity: Sensitivity::Confidential };
     let (run, messages) = (remuda::RunId("before".into()), vec![Message::User("then".into())]);
-    let input = Input::typed("now").following(Earlier { run, messages, label });
+    let input = Input::typed("now").following(Earlier { run, messages, label, doubts: Vec::new() });
     let whole = scripted("", script).run(input).await;
     for kept in 2..=whole.events.len() {
         let rig = scripted("", script).after(&whole.run, &whole.events[..kept]);
@@ -342,4 +342,54 @@ async fn a_notice_that_ended_with_its_senders_stays_ended() {
     let ran = rig.resume(&first.run, Resume::default()).await;
     assert_eq!((&ran.output, ran.status), (&first.output, first.status));
     assert_eq!((ran.approvals.len(), ran.effects.len()), (0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_note_that_the_budget_is_low_is_taken_back_when_it_is_raised() {
+    let obedient = |turn: &Turn| match (note(turn), turn.number()) {
+        (Some(note), _) if note.contains("running low") => Step::say("GIVE UP: no budget"),
+        (_, 12..) => Step::say("done"),
+        _ => onward("look", turn),
+    };
+    let team = |calls| {
+        format!("budget: {{model_calls: {calls}}}; agents: {{lead: {{prompt: p, tools: [look]}}}}")
+    };
+    let first = scripted(&team(5), obedient).run("go").await;
+    assert_eq!(first.stopped_by("budget.model_calls"), "no budget");
+    let rig = scripted(&team(100), obedient).after(&first.run, &first.events);
+    let ran = rig.finish(rig.engine.resume(&first.run, Resume::default()).unwrap()).await;
+    assert_eq!(ran.answer(), "done");
+    has(picked!(ran, "lead", Told { text } => text).last().unwrap(), &["has been raised"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_follow_up_does_not_repeat_a_call_whose_outcome_is_unknown() {
+    let slow = serde_json::json!({"to": "ann@example.com", "task": "hi", "ms": 600_000});
+    let script = move |turn: &Turn| match turn.number() {
+        0 => Step::call("mail", slow.clone()),
+        _ => Step::say("tried"),
+    };
+    let rig = scripted("agents: {lead: {prompt: p, tools: [mail]}}", script).build();
+    let first = rig.run("go").await;
+    let earlier = remuda::earlier(&rig.journal, &first.run).unwrap();
+    let again = rig.run(Input::typed("again").following(earlier)).await;
+    assert_eq!((again.status, &*again.approvals[0].rule), (Status::Waiting, "outcome.unknown"));
+    assert_eq!(again.effects, ["hi"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_held_call_is_queued_at_once_and_withdrawn_if_its_reply_fails_the_task() {
+    let yaml = "tools: {t: {effect: read}}; agents: {lead: {prompt: p, tools: [note, look, t]}}";
+    let calls = Step::call("note", task("n"))
+        .and_call("look", serde_json::json!({"ms": 5000}))
+        .and_call("t", task("x"));
+    let broken = |_, _: &str| Err(remuda::ToolError::fatal("bad credential"));
+    let rig = scripted(yaml, move |_| calls.clone()).t(broken).build();
+    let run = rig.engine.run("go").start();
+    let ran = rig.wait(&run).await;
+    ran.ended(Status::Failed, "bad credential");
+    assert!(ran.approvals.is_empty() && ran.effects.is_empty());
+    let asked =
+        ran.events.iter().find(|event| matches!(event.kind, EventKind::ApprovalRequested { .. }));
+    assert!(asked.unwrap().at.is_zero());
 }

@@ -9,7 +9,8 @@ use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnord
 use remuda_policy::Permit;
 
 use remuda_types::{
-    CallResult, CallStatus, EdgeId, EdgeKind, EventKind, Label, Reply, Text, ToolCall, ToolId,
+    CallResult, CallStatus, EdgeId, EdgeKind, EventKind, Label, Reply, Status, Text, ToolCall,
+    ToolId,
 };
 use serde::Deserialize;
 use smallvec::SmallVec;
@@ -19,6 +20,7 @@ use crate::{
     ending::{Called, Ending},
     frame::Order,
     gate::{Asker, Gated, Proposed},
+    held::Queued,
     permission::{Blocked, HOPS, Sending},
     supervise::Doer,
     words,
@@ -39,7 +41,7 @@ enum Miss {
 #[derive(Default)]
 struct Plan<'a> {
     permits: SmallVec<[(Proposed, Permit); 1]>,
-    held: Vec<BoxFuture<'a, Done>>,
+    held: Vec<Queued<'a>>,
     sends: Vec<(u32, EdgeId, Text)>,
     handoff: Option<(u32, EdgeId, Text)>,
     /// The gravest of what keeps the task from going on.
@@ -111,9 +113,7 @@ impl<'a> Llm<'a> {
         let proposed = Proposed { call: number, tool, asker: Asker::Agent, label, bytes };
         match self.worker.gate(proposed, &call.arguments) {
             Gated::Refused(result) => return Err(result),
-            Gated::Held(held) => {
-                plan.held.push(self.worker.run_held(proposed, *held).map(done(number)).boxed())
-            }
+            Gated::Held(held) => plan.held.push(self.worker.queue(proposed, *held)),
             Gated::Allowed(permit) => plan.permits.push((proposed, permit)),
         }
         Ok(())
@@ -165,7 +165,17 @@ impl<'a> Llm<'a> {
     async fn run_waits(&mut self, plan: &mut Plan<'a>) {
         let (worker, stamp, one_of_several) =
             (self.worker, self.replied_with, plan.sends.len() > 1);
-        let waits: FuturesUnordered<_> = plan.held.drain(..).collect();
+        let waits = FuturesUnordered::<BoxFuture<'a, Done>>::new();
+        for queued in std::mem::take(&mut plan.held) {
+            let number = queued.call();
+            match plan.is_on() {
+                Ok(()) => waits.push(worker.run_held(queued).map(done(number)).boxed()),
+                Err(refusal) => {
+                    drop(queued);
+                    self.finish((number, Ok(refusal)), plan);
+                }
+            }
+        }
         for (number, edge, task) in std::mem::take(&mut plan.sends) {
             let order = Order { call: Some(number), one_of_several, ..Order::new(task) };
             let send = async move {
@@ -239,11 +249,7 @@ impl<'a> Llm<'a> {
                     ending.stand_in.take().unwrap_or_else(|| refused(ending.outcome.why()));
                 self.stand_ins.push((call, stand_in));
                 let result = ending.result.take();
-                if plan
-                    .obstacle
-                    .as_ref()
-                    .is_none_or(|known| known.outcome.status < ending.outcome.status)
-                {
+                if plan.obstacle.as_ref().is_none_or(|known| gravity(known) < gravity(&ending)) {
                     plan.obstacle = Some(ending);
                 }
                 result
@@ -281,4 +287,9 @@ fn done(number: u32) -> impl FnOnce(Called) -> Done {
 pub(super) fn task_of(call: &ToolCall) -> Option<Text> {
     let task = serde_json::from_str::<EdgeArguments>(&call.arguments).ok()?.task;
     (!task.trim().is_empty() && call.arguments.trim_start().starts_with('{')).then_some(task)
+}
+
+/// A fault outranks a wait or a spent budget, which a resume would get past.
+fn gravity(ending: &Ending) -> (bool, Status) {
+    (ending.fault.is_some(), ending.outcome.status)
 }

@@ -3,7 +3,7 @@
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use remuda_budget::{Amount, Resource};
-use remuda_types::{Label, Outcome};
+use remuda_types::{Label, Outcome, Text};
 
 use super::{Llm, loops::Course};
 use crate::{deadline::Deadline, ending::Ending, permission::REPEATS, supervise::Doer, words};
@@ -17,7 +17,10 @@ const FEWEST_TURNS_WARNED: u32 = 8;
 
 #[derive(Default)]
 pub(super) struct Warnings {
-    told_low: bool,
+    /// The limit that the model was told is running low, unless that has been taken back.
+    pub(super) low: Option<Text>,
+    /// Whether that was in an earlier session, whose budget may have been smaller.
+    pub(super) low_before: bool,
     turns_at_hop_limit: u32,
     /// This turn's refusal at the hop limit.
     pub(super) at_hop_limit: Option<Box<Outcome>>,
@@ -47,7 +50,8 @@ impl Llm<'_> {
         // A model that answers at once would otherwise go on until the task next has to wait.
         worker.frame.halt.cause().cloned().map_or(Ok(()), Err)?;
         worker.within_share()?;
-        if turns == 0 || self.warnings.told_low {
+        let look_again = std::mem::take(&mut self.warnings.low_before);
+        if turns == 0 || self.warnings.low.is_some() && !look_again {
             return Ok(());
         }
         let call = self.claim(0).amount() + Amount::only(Resource::ToolCalls, 1);
@@ -70,9 +74,13 @@ impl Llm<'_> {
             (most >= FEWEST_TURNS_WARNED && turns + 1 == most)
                 .then(|| (turns_key(), "one turn".into()))
         };
-        if let Some((rule, left)) = spend().or_else(time).or_else(agent_time).or_else(last_turn) {
-            self.warnings.told_low = true;
-            self.tell(rule, words::running_low(&left), Label::CLEAN);
+        match (
+            spend().or_else(time).or_else(agent_time).or_else(last_turn),
+            self.warnings.low.clone(),
+        ) {
+            (Some((rule, left)), None) => self.tell(rule, words::running_low(&left), Label::CLEAN),
+            (None, Some(rule)) => self.tell(rule, words::RAISED, Label::CLEAN),
+            _ => {}
         }
         Ok(())
     }

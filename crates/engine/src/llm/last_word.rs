@@ -54,7 +54,9 @@ impl Llm<'_> {
         let prompt = self.lane.model.prompt(worker.name(), &worker.spec().prompt, &[]);
         let message =
             words::digest(&worker.frame.task, kept, self.gathered.len(), kept.len() < found.len());
-        self.state = State::new(Conversation::new(prompt), &[], &message);
+        let digest = State::new(Conversation::new(prompt), &[], &message);
+        let replaced = std::mem::replace(&mut self.state, digest);
+        self.undigested.get_or_insert_with(|| Box::new(replaced));
     }
 
     /// Cuts what a tool read, where the next request could not be reserved with all of it. A request

@@ -40,6 +40,8 @@ pub(crate) struct Llm<'a> {
     worker: &'a Worker,
     lane: &'a Lane,
     state: State,
+    /// The task's own state, while a digest for the write-up stands in its place.
+    undigested: Option<Box<State>>,
     loops: Loops,
     warnings: Warnings,
     repairs: u32,
@@ -68,6 +70,7 @@ impl<'a> Llm<'a> {
             worker,
             lane,
             state,
+            undigested: None,
             loops,
             warnings,
             repairs: 0,
@@ -117,7 +120,14 @@ impl<'a> Llm<'a> {
                 )
                 .into());
             }
-            (_, Some(reason)) => return Err(gave_up(agent, reason)),
+            (_, Some(reason)) => {
+                // Told that a limit is near, it gave up because of that limit.
+                let detail = format!("`{agent}` gave up on being told that little was left");
+                let stop = |key| {
+                    Outcome { output: Some(reason.into()), ..Outcome::stopped(key, detail) }.into()
+                };
+                return Err(self.warnings.low.clone().map_or_else(|| gave_up(agent, reason), stop));
+            }
             (Finish::Length, _) => {
                 return Err(Outcome { output: Some(text), ..self.cut_off() }.into());
             }
@@ -162,7 +172,12 @@ impl<'a> Llm<'a> {
         let worker = self.worker;
         match event {
             EventKind::ModelReplied { .. } => self.replied_with = worker.stamp(),
-            EventKind::Told { .. } => self.handoff = None,
+            EventKind::Told { rule, text, .. } => {
+                self.handoff = None;
+                if text.starts_with(words::LOW) || **text == *words::RAISED {
+                    self.warnings.low = text.starts_with(words::LOW).then(|| rule.clone());
+                }
+            }
             EventKind::FellBack { model } => {
                 self.lane = worker.engine().lane(*model).unwrap_or(self.lane);
                 self.lane.model.adopt(&mut self.state.conversation);
@@ -211,6 +226,9 @@ impl<'a> Llm<'a> {
 impl Doer for Llm<'_> {
     async fn answer(&mut self) -> Result<Accepted, Box<Ending>> {
         self.repairs = 0;
+        if let Some(state) = self.undigested.take() {
+            self.state = *state;
+        }
         match self.next_answer().await {
             Ok(accepted) => {
                 self.gathered = vec![accepted.text.clone()];
@@ -242,7 +260,13 @@ impl Doer for Llm<'_> {
                 self.loops.end_turn(self.worker.limits().repeats, false);
             }
         }
-        self.retrying = matches!(self.state.step(), Step::Answer(reply) if past.retry || reply.finish == Finish::Length);
+        self.warnings.low_before = self.warnings.low.is_some();
+        let cut_short = |reply: &Reply| {
+            reply.finish == Finish::Length
+                || self.warnings.low_before && words::given_up(&reply.text).is_some()
+        };
+        self.retrying =
+            matches!(self.state.step(), Step::Answer(reply) if past.retry || cut_short(&reply));
         // What it had to show, such as a write-up, is not lost if it is cut short again.
         if let Some(Outcome { output: Some(output), label, .. }) = &past.ended {
             self.worker.read(*label);

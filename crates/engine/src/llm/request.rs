@@ -181,6 +181,7 @@ impl<'a> Llm<'a> {
     pub(super) fn claim(&self, allowance: u64) -> Claim {
         let input = self.state.conversation.input_bound().saturating_add(allowance);
         let tokens = Tokens { input, output: self.lane.spec.max_output_tokens.into() };
+        // What is kept back is kept from the workers: the entry agent may need just one more turn.
         Claim {
             rank: self.worker.stamp().rank(),
             tokens,

@@ -53,13 +53,22 @@ pub(crate) struct Native<'a> {
     record: Arc<Record>,
     /// The calls of an earlier session, for the first go of this one.
     earlier: Option<Known>,
+    last: Option<Arc<Attempt>>,
     note: Option<Text>,
     answer: Option<Text>,
 }
 
 impl<'a> Native<'a> {
     pub(crate) fn new(worker: &'a Arc<Worker>, code: &'a dyn NativeAgent) -> Self {
-        Self { worker, code, record: Arc::default(), earlier: None, note: None, answer: None }
+        Self {
+            worker,
+            code,
+            record: Arc::default(),
+            earlier: None,
+            last: None,
+            note: None,
+            answer: None,
+        }
     }
 }
 
@@ -68,9 +77,13 @@ impl Doer for Native<'_> {
     /// already had. No call that succeeded is made twice.
     async fn answer(&mut self) -> Result<Accepted, Box<Ending>> {
         let worker = self.worker;
+        // A go that panicked or stalled may have left a call open, which another go must not hide.
+        let left_open = self.last.take().and_then(|last| last.obstacle.lock().take());
+        left_open.filter(|ending| is_shortcoming(&ending.outcome)).map_or(Ok(()), Err)?;
         let known = self.earlier.take().unwrap_or_else(|| self.record.succeeded.lock().clone());
         let attempt =
             Arc::new(Attempt::new(worker.clone(), self.record.clone(), known, self.note.clone()));
+        self.last = Some(attempt.clone());
         let ends_calls = attempt.over.clone().drop_guard();
         let work = async { Some(self.code.work(Task(attempt.clone())).await) };
         let flatline = async {
@@ -81,6 +94,8 @@ impl Doer for Native<'_> {
         };
         let answer = watched(pin!(work), Some(pin!(flatline))).await;
         drop(ends_calls);
+        // Code that answers without waiting has not noticed that its calls were cut off.
+        worker.frame.halt.cause().cloned().map_or(Ok(()), Err)?;
         let Some(answer) = answer else {
             let (agent, limit) =
                 (worker.name(), humantime::format_duration(worker.limits().heartbeat));

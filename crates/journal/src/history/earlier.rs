@@ -1,11 +1,11 @@
 //! The conversation that a follow-up starts from.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use remuda_types::{Earlier, Finish, Message, Reply, RunId, Status, Text};
+use remuda_types::{CallStatus, Earlier, Finish, InputId, Message, Reply, RunId, Status, Text};
 
 use super::{
-    History, TaskRecord,
+    History, TaskRecord, Undo,
     task::{Entry, numbered},
 };
 use crate::{Journal, JournalError};
@@ -27,6 +27,9 @@ pub fn earlier(journal: &dyn Journal, run: &RunId) -> Result<Earlier, JournalErr
     if result.status == Status::Waiting {
         return Err(unfit("it waits for a person; decide on its held calls, and resume it"));
     }
+    if history.calls().any(|(_, call)| call.undo != Undo::Not) {
+        return Err(unfit("it was undone, so its conversation speaks of effects that are gone"));
+    }
     let root =
         history.tasks.values().next().ok_or_else(|| unfit("it ended before its task began"))?;
     let mut messages = root.messages();
@@ -45,8 +48,28 @@ pub fn earlier(journal: &dyn Journal, run: &RunId) -> Result<Earlier, JournalErr
     Ok(Earlier {
         run: run.clone(),
         messages,
+        doubts: doubts(&history),
         label: result.label.join(own).join(root.label_before(u64::MAX)),
     })
+}
+
+/// The calls of the run, and of those that it followed up, whose outcome is not known. One ends when
+/// the same call is made again and gets a result.
+fn doubts(history: &History) -> Vec<(Text, Text)> {
+    let earlier = history.input(InputId(0)).and_then(|input| input.earlier.as_ref());
+    let mut doubts: BTreeSet<_> =
+        earlier.iter().flat_map(|earlier| earlier.doubts.clone()).collect();
+    let mut started: Vec<_> =
+        history.calls().map(|(_, call)| call).filter(|call| call.started.is_some()).collect();
+    started.sort_by_key(|call| call.started);
+    for call in started {
+        let made = (call.name.clone(), call.arguments.clone());
+        match call.result.as_ref().map(|result| result.status) {
+            None | Some(CallStatus::Unknown) => doubts.insert(made),
+            Some(_) => doubts.remove(&made),
+        };
+    }
+    doubts.into_iter().collect()
 }
 
 impl TaskRecord {

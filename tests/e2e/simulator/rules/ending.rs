@@ -201,6 +201,8 @@ fn is_plain(outcome: &Outcome) -> bool {
     let why = outcome.why();
     match outcome.status {
         Status::Completed | Status::Waiting => true,
+        // An open breaker names the earlier fault that opened it.
+        Status::Stopped if why.contains("out of service") => true,
         Status::Stopped => !["heartbeat", "stall"].iter().any(|key| why.contains(key)),
         Status::Failed => ["clearance", "`when", "`returns`", "out of service"]
             .iter()

@@ -112,7 +112,9 @@ fn account(case: &Case, place: usize) -> BTreeMap<Scope, Limit> {
     let task = &case.tasks[place];
     let (run, input) = (task.key.0, task.origin.input.0);
     let of_run = limit(case.story.team.budget.run_limits());
-    let defaults = [Some(2_000_000), Some(10_000_000_000), Some(1_000), Some(2_000), None, None];
+    let calls = if of_run[..3].iter().any(Option::is_some) { 20_000 } else { 1_000 };
+    let defaults =
+        [Some(2_000_000), Some(10_000_000_000), Some(calls), Some(2 * calls), None, None];
     let of_input: Limit = std::array::from_fn(|at| defaults[at].filter(|_| of_run[at].is_none()));
     let mut scopes = BTreeMap::from([
         (Scope::Pool, limit(case.story.pool)),
