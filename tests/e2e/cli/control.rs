@@ -57,6 +57,8 @@ models:
     let words = report["output"].as_str().unwrap().split_whitespace();
     let peaks_kib: Vec<u64> = words.filter_map(|word| word.parse().ok()).collect();
     // A leak shows in every stretch of 5,000 tasks, and a step by the allocator in one or two.
-    let growth = [9, 19, 29].map(|from| (peaks_kib[from + 10] - peaks_kib[from]) * 1024 / 5_000);
+    // The kernel's figure is approximate, and can fall by a page.
+    let growth =
+        [9, 19, 29].map(|from| peaks_kib[from + 10].saturating_sub(peaks_kib[from]) * 1024 / 5_000);
     assert!(growth.iter().any(|&bytes_a_task| bytes_a_task < 50), "{peaks_kib:?}");
 }
