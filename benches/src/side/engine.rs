@@ -41,7 +41,8 @@ fn engine(job: Job, tally: Arc<Tally>) -> Result<Engine> {
         });
         team = team.agent(&name, worker).edge(Edge::delegate("supervisor", name));
     }
-    Ok(team.build()?)
+    let messages = job.agents().saturating_mul(job.repeats());
+    Ok(team.edit(|team| team.limits.messages = messages).build()?)
 }
 
 async fn rounds(job: Job, task: Task, tally: Arc<Tally>) -> Result<String, remuda::Failure> {
