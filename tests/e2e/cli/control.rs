@@ -56,9 +56,11 @@ models:
     assert_eq!(report["agents"]["worker"]["completed"], 20_000);
     let words = report["output"].as_str().unwrap().split_whitespace();
     let peaks_kib: Vec<u64> = words.filter_map(|word| word.parse().ok()).collect();
-    // A leak shows in every stretch of 5,000 tasks, and a step by the allocator in one or two.
+    // A leak shows in most rounds, and a step by the allocator in a few, so the median is judged.
     // The kernel's figure is approximate, and can fall by a page.
-    let growth =
-        [9, 19, 29].map(|from| peaks_kib[from + 10].saturating_sub(peaks_kib[from]) * 1024 / 5_000);
-    assert!(growth.iter().any(|&bytes_a_task| bytes_a_task < 50), "{peaks_kib:?}");
+    let mut steps_kib: Vec<u64> =
+        peaks_kib[9..].windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect();
+    steps_kib.sort_unstable();
+    let bytes_a_task = steps_kib[steps_kib.len() / 2] * 1024 / 500;
+    assert!(bytes_a_task < 100, "{peaks_kib:?}");
 }
