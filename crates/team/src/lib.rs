@@ -21,7 +21,7 @@ pub mod units;
 
 pub use check::roots::resolve;
 pub use draft::Draft;
-pub use problem::{Problem, Problems, Severity, printable};
+pub use problem::{Problem, Problems, Severity, printable, steers};
 pub use reference::reference;
 pub use schema::schema;
 pub use spec::*;

@@ -127,7 +127,8 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
-pub(crate) fn steers(c: char) -> bool {
+/// Whether a character could steer a terminal or reorder what is shown.
+pub fn steers(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

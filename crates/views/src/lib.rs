@@ -2,6 +2,7 @@
 
 mod caption;
 mod diagram;
+pub mod page;
 #[cfg(test)]
 mod tests;
 mod tree;
