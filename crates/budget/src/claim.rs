@@ -61,7 +61,7 @@ pub struct Claim {
     pub rank: Rank,
     /// An upper bound of its input, and the output cap that it would like.
     pub tokens: Tokens,
-    /// The dearest rates that can apply.
+    /// The model's rates. It is reserved at the dearest that can apply.
     pub price: Price,
     /// Whether it may use what its scopes keep back for a write-up.
     pub last_word: bool,
@@ -70,18 +70,28 @@ pub struct Claim {
 impl Claim {
     /// What it would take from each scope, with the cap that it would like.
     pub fn amount(&self) -> Amount {
-        usage(self.tokens, self.price).into()
+        self.most().into()
+    }
+
+    /// Nobody knows beforehand how a provider's cache will treat the input.
+    fn dearest_input(&self) -> Usd {
+        let Price { input, cache_read, cache_write, .. } = self.price;
+        input.max(cache_read.max(cache_write).unwrap_or(input))
+    }
+
+    fn most(&self) -> Usage {
+        usage(self.tokens, Price::new(self.dearest_input(), self.price.output))
     }
 
     /// This claim with its cap lowered to fit `room`, but not below a useful size.
     pub(crate) fn within(self, room: Amount) -> Self {
-        let Tokens { input, output } = self.tokens;
+        let Tokens { input, output, .. } = self.tokens;
         let by_tokens = room[Resource::Tokens].saturating_sub(input);
         let money = (u128::from(room[Resource::Usd]) * MILLION)
-            .saturating_sub(u128::from(input) * u128::from(self.price.input.nanos));
+            .saturating_sub(u128::from(input) * u128::from(self.dearest_input().nanos));
         let by_money = money.checked_div(self.price.output.nanos.into()).map_or(u64::MAX, narrow);
         let output = output.min(by_tokens.min(by_money).max(USEFUL_OUTPUT_TOKENS));
-        Self { tokens: Tokens { input, output }, ..self }
+        Self { tokens: Tokens::new(input, output), ..self }
     }
 }
 
@@ -120,9 +130,7 @@ impl Reservation {
             Bill::Unsent => Usage::default(),
             Bill::Refused => usage(Tokens::default(), self.claim.price),
             Bill::Reported(tokens) => usage(tokens, self.claim.price),
-            Bill::Unknown => {
-                Usage { estimated: true, ..usage(self.claim.tokens, self.claim.price) }
-            }
+            Bill::Unknown => Usage { estimated: true, ..self.claim.most() },
         }
     }
 }
@@ -188,10 +196,22 @@ impl fmt::Display for Shortfall {
 
 fn usage(tokens: Tokens, price: Price) -> Usage {
     let cost = |tokens: u64, rate: Usd| u128::from(tokens) * u128::from(rate.nanos);
-    let cost = cost(tokens.input, price.input).saturating_add(cost(tokens.output, price.output));
+    // A provider's parts may add up to more than their whole.
+    let written = tokens.cache_write.min(tokens.input);
+    let read = tokens.cache_read.min(tokens.input - written);
+    let parts = [
+        cost(tokens.input - written - read, price.input),
+        cost(read, price.cache_read.unwrap_or(price.input)),
+        cost(written, price.cache_write.unwrap_or(price.input)),
+        cost(tokens.output, price.output),
+    ];
+    let cost = parts.into_iter().fold(0, u128::saturating_add);
     Usage {
         input_tokens: tokens.input,
         output_tokens: tokens.output,
+        cache_read_tokens: read,
+        cache_write_tokens: written,
+        reasoning_tokens: tokens.reasoning.min(tokens.output),
         model_calls: 1,
         usd: Usd { nanos: narrow(cost.div_ceil(MILLION)) },
         ..Usage::default()

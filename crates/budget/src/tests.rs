@@ -17,7 +17,7 @@ fn pool(limit: Amount, kept: u64) -> (Ledger<u64>, Account, ScopeId) {
 }
 
 fn claim(nth_input: u64, input: u64, output: u64) -> Claim {
-    let (rank, tokens) = (Rank::of_input(nth_input), Tokens { input, output });
+    let (rank, tokens) = (Rank::of_input(nth_input), Tokens::new(input, output));
     Claim { rank, tokens, price: Price::default(), last_word: false }
 }
 
@@ -41,7 +41,7 @@ fn granted(ledger: &mut Ledger<u64>) -> Vec<u64> {
 
 #[test]
 fn each_bill_is_charged_by_its_own_rule() {
-    let reported = Bill::Reported(Tokens { input: 900, output: 1 });
+    let reported = Bill::Reported(Tokens::new(900, 1));
     let cases = [
         (Bill::Unsent, 0, 0, false),
         (Bill::Refused, 0, 1, false),
@@ -68,7 +68,7 @@ fn the_cap_is_lowered_to_a_useful_minimum_and_then_the_call_is_refused() {
     let (mut ledger, account, _) = pool(tokens(1000), 0);
     let lowered = now(&mut ledger, &account, claim(0, 700, 4096)).unwrap();
     assert_eq!(lowered.output_cap(), 300);
-    ledger.settle(lowered, Bill::Reported(Tokens { input: 700, output: 100 }));
+    ledger.settle(lowered, Bill::Reported(Tokens::new(700, 100)));
     let shortfall = now(&mut ledger, &account, claim(0, 100, 4096)).unwrap_err();
     assert_eq!(
         shortfall.to_string(),
@@ -80,13 +80,13 @@ fn the_cap_is_lowered_to_a_useful_minimum_and_then_the_call_is_refused() {
 fn money_lowers_the_cap_and_rounds_against_the_spender() {
     let limit = Limits { usd: Some(Usd::new(0.01)), ..Limits::default() };
     let (mut ledger, account, _) = pool(limit.into(), 0);
-    let price = Price { input: Usd::new(1.0), output: Usd::new(10.0) };
+    let price = Price::new(Usd::new(1.0), Usd::new(10.0));
     let reservation = now(&mut ledger, &account, Claim { price, ..claim(0, 2000, 4096) }).unwrap();
     assert_eq!(reservation.output_cap(), 800);
     assert_eq!(ledger.settle(reservation, Bill::Unknown).usd, Usd::new(0.01));
 
     let (mut ledger, account, _) = pool(limit.into(), 0);
-    let price = Price { input: Usd { nanos: 1 }, output: Usd::default() };
+    let price = Price::new(Usd { nanos: 1 }, Usd::default());
     let reservation = now(&mut ledger, &account, Claim { price, ..claim(0, 1, 1) }).unwrap();
     assert_eq!(ledger.settle(reservation, Bill::Unknown).usd.nanos, 1);
 }
@@ -175,7 +175,7 @@ proptest! {
                 0 if !held.is_empty() => {
                     let reservation: Reservation = held.swap_remove(pick % held.len());
                     let most = reservation.tokens();
-                    let used = Tokens { input: most.input.min(input), output: most.output.min(output) };
+                    let used = Tokens::new(most.input.min(input), most.output.min(output));
                     ledger.settle(reservation, Bill::Reported(used));
                 }
                 1 if !waiting.is_empty() => {

@@ -132,7 +132,7 @@ impl Overrides {
         // With a base URL, the library no longer implies OpenAI's key.
         spec.base_url = self.base_url.clone().or(spec.base_url.take());
         spec.api_key_env = self.api_key_env.clone().or(spec.api_key_env.take());
-        spec.price = self.price.map(|(input, output)| Price { input, output }).or(spec.price);
+        spec.price = self.price.map(|(input, output)| Price::new(input, output)).or(spec.price);
         Ok(())
     }
 

@@ -153,16 +153,12 @@ fn as_result(worker: &str, outcome: Outcome) -> Called {
             .as_ref()
             .map(|output| format!("\nIts work so far:\n{output}"))
             .unwrap_or_default();
-        CallResult {
-            status: CallStatus::Error,
-            content: format!("Error: {worker} {what}{why}{so_far}").into(),
-            label,
-        }
+        CallResult::new(CallStatus::Error, format!("Error: {worker} {what}{why}{so_far}"), label)
     };
     match (status, spent) {
         (_, Some(spent)) => Err(Ending::spent(spent, Some(error("was stopped")))),
         (Status::Completed, _) => {
-            Ok(CallResult { status: CallStatus::Ok, content: output.unwrap_or_default(), label })
+            Ok(CallResult::new(CallStatus::Ok, output.unwrap_or_default(), label))
         }
         (Status::Failed, _) => Ok(error("failed")),
         (Status::Stopped, _) => Ok(error("was stopped")),

@@ -61,7 +61,7 @@ impl Shared {
 }
 
 fn call(model: &ModelSpec, input: u64) -> Amount {
-    let tokens = Tokens { input, output: model.max_output_tokens.into() };
+    let tokens = Tokens::new(input, model.max_output_tokens.into());
     Claim {
         rank: Rank::default(),
         tokens,

@@ -204,7 +204,7 @@ fn not_run_again(refusal: &CallResult) -> CallResult {
         "This call was interrupted, may have taken effect, and was not run again. {}",
         refusal.content
     );
-    CallResult { status: CallStatus::Unknown, content: content.into(), label: Label::CLEAN }
+    CallResult::new(CallStatus::Unknown, content, Label::CLEAN)
 }
 
 /// A journal tells an expired call from a decided one by this word.

@@ -122,7 +122,7 @@ async fn check(
         doer.record(EventKind::CallProposed { call, name, arguments, check: true });
         (call, None)
     });
-    let CallResult { status, content, label } = match result {
+    let CallResult { status, content, label, .. } = match result {
         Some(result) => result,
         None => {
             let mut called =

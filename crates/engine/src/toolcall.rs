@@ -56,7 +56,7 @@ impl Worker {
             }
         }
         trial.announce(&self.frame);
-        let Output { status, content, trouble } = self.attempts(proposed, permit).await?;
+        let Output { status, content, trouble, images } = self.attempts(proposed, permit).await?;
         let contract = self.team().policy().contract(proposed.tool);
         let (content, fault) = match status {
             CallStatus::Refused => return Ok(refused(content)),
@@ -74,17 +74,16 @@ impl Worker {
                 && (fuse.is_some_and(|fuse| fuse.is_new_error(&content)) || changed_since)
         };
         trial.end(&self.frame, fault.filter(|fault| !is_answer(fault)));
-        if let Err(shortfall) =
-            self.purse.charge(Amount::only(Resource::Bytes, content.len() as u64))
-        {
-            let content = format!("The call ran, but its result is withheld: {shortfall}.").into();
-            return Err(Box::<Ending>::from(shortfall).after(CallResult {
+        let bytes = content.len() + images.iter().map(|image| image.data.len()).sum::<usize>();
+        if let Err(shortfall) = self.purse.charge(Amount::only(Resource::Bytes, bytes as u64)) {
+            let content = format!("The call ran, but its result is withheld: {shortfall}.");
+            return Err(Box::<Ending>::from(shortfall).after(CallResult::new(
                 status,
                 content,
-                label: Label::CLEAN,
-            }));
+                Label::CLEAN,
+            )));
         }
-        let result = CallResult { status, content: content.into(), label: contract.result };
+        let result = CallResult { status, content: content.into(), label: contract.result, images };
         if trouble == Some(Trouble::Fatal) {
             let failure = Outcome::failed(format!(
                 "the tool `{}` failed for good. {}",

@@ -138,9 +138,5 @@ impl Worker {
 
 /// The result of a call that did not run, in Remuda's own words.
 pub(crate) fn refused(why: impl std::fmt::Display) -> CallResult {
-    CallResult {
-        status: CallStatus::Refused,
-        content: format!("Refused: {why}").into(),
-        label: Label::CLEAN,
-    }
+    CallResult::new(CallStatus::Refused, format!("Refused: {why}"), Label::CLEAN)
 }

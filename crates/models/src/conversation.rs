@@ -108,7 +108,7 @@ impl Conversation {
         match message {
             Message::User(text) => self.push_user(text),
             Message::Assistant(reply) => self.push_reply(reply),
-            Message::Result { call, content } => self.push_result(call, content),
+            Message::Result { call, content, .. } => self.push_result(call, content),
         }
     }
 
@@ -117,9 +117,11 @@ impl Conversation {
         let decode = |entry: &Entry| match entry {
             Entry::User(text) => Message::User(self.text(text).into()),
             Entry::Reply(reply) => Message::Assistant(reply.clone()),
-            Entry::Result { call, content } => {
-                Message::Result { call: self.text(call), content: self.text(content).into() }
-            }
+            Entry::Result { call, content } => Message::Result {
+                call: self.text(call),
+                content: self.text(content).into(),
+                images: Default::default(),
+            },
         };
         self.entries.iter().map(decode).collect()
     }

@@ -61,9 +61,7 @@ impl Model {
 
     /// Sets the US dollars that a million tokens of input, and of output, cost.
     pub fn price(self, input: f64, output: f64) -> Self {
-        self.edit(|spec| {
-            spec.price = Some(Price { input: Usd::new(input), output: Usd::new(output) })
-        })
+        self.edit(|spec| spec.price = Some(Price::new(Usd::new(input), Usd::new(output))))
     }
 
     /// Changes any key that a team file can set on a model.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use remuda_team::ToolSpec;
-use remuda_types::{CallStatus, Effect};
+use remuda_types::{CallStatus, Effect, Images};
 
 /// The result of running a tool.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,6 +14,8 @@ pub struct Output {
     pub content: String,
     /// What kind of error it is, if it is more than one for the model to read.
     pub trouble: Option<Trouble>,
+    /// The pictures that come with it. The engine checks them, and tells the model of any it leaves out.
+    pub images: Images,
 }
 
 /// What is to be done about an error, where telling the model is not all.
@@ -29,11 +31,12 @@ pub enum Trouble {
 
 impl Output {
     pub(crate) fn ok(content: impl Into<String>) -> Self {
-        Self { status: CallStatus::Ok, content: content.into(), trouble: None }
+        let images = Images::default();
+        Self { status: CallStatus::Ok, content: content.into(), trouble: None, images }
     }
 
     pub(crate) fn error(content: impl Into<String>) -> Self {
-        Self { status: CallStatus::Error, content: content.into(), trouble: None }
+        Self { status: CallStatus::Error, ..Self::ok(content) }
     }
 
     pub(crate) fn troubled(content: impl Into<String>, trouble: Option<Trouble>) -> Self {
@@ -41,7 +44,7 @@ impl Output {
     }
 
     pub(crate) fn refused(content: impl Into<String>) -> Self {
-        Self { status: CallStatus::Refused, content: content.into(), trouble: None }
+        Self { status: CallStatus::Refused, ..Self::ok(content) }
     }
 }
 
@@ -71,7 +74,10 @@ impl Bounds {
         let content = format!(
             "The tool {how}. Whether it took effect is not known, so do not simply repeat the call."
         );
-        Output { status: CallStatus::Unknown, content, trouble: Some(Trouble::Interrupted) }
+        Output {
+            status: CallStatus::Unknown,
+            ..Output::troubled(content, Some(Trouble::Interrupted))
+        }
     }
 
     pub(crate) fn timed_out(&self) -> Output {

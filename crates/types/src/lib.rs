@@ -19,7 +19,7 @@ pub use id::{AgentId, EdgeId, InputId, ModelId, Rank, RunId, TaskId, ToolId};
 pub use kind::{BreakerState, EdgeKind, Effect, Rate, Rights, Share, Verdict};
 pub use label::{Label, Sensitivity, Trust};
 pub use message::{
-    CallResult, CallStatus, Finish, Message, Opaque, Reply, ToolCall, ToolDefinition,
+    CallResult, CallStatus, Finish, Image, Images, Message, Opaque, Reply, ToolCall, ToolDefinition,
 };
 pub use outcome::{Outcome, Status};
 pub use session::{Assignment, Cast, CastEdge, Earlier, Session, random_bits, unix_ms};

@@ -1,6 +1,6 @@
 //! Conversations, in no provider's format.
 
-use std::sync::Arc;
+use std::{ops::Deref, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -85,6 +85,34 @@ words! {
     }
 }
 
+/// A picture that a tool gave.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Image {
+    /// Its type as the tool named it, such as `image/png`.
+    pub media_type: Text,
+    /// Its bytes, in base 64.
+    pub data: Text,
+}
+
+/// The pictures of one result. Most results have none, which takes one word and no allocation.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Images(Option<Arc<Vec<Image>>>);
+
+impl From<Vec<Image>> for Images {
+    fn from(images: Vec<Image>) -> Self {
+        Self((!images.is_empty()).then(|| Arc::new(images)))
+    }
+}
+
+impl Deref for Images {
+    type Target = [Image];
+
+    fn deref(&self) -> &[Image] {
+        self.0.as_deref().map_or(&[], Vec::as_slice)
+    }
+}
+
 /// The one result of a call.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CallResult {
@@ -94,6 +122,16 @@ pub struct CallResult {
     pub content: Text,
     /// The label that reading it brings.
     pub label: Label,
+    /// The pictures that come with it, under the same label.
+    #[serde(default, skip_serializing_if = "<[Image]>::is_empty")]
+    pub images: Images,
+}
+
+impl CallResult {
+    /// A result that is text alone.
+    pub fn new(status: CallStatus, content: impl Into<Text>, label: Label) -> Self {
+        Self { status, content: content.into(), label, images: Images::default() }
+    }
 }
 
 /// One entry of a conversation, after its system prompt.
@@ -110,5 +148,8 @@ pub enum Message {
         call: String,
         /// What the model reads.
         content: Text,
+        /// The pictures that come with it.
+        #[serde(default, skip_serializing_if = "<[Image]>::is_empty")]
+        images: Images,
     },
 }

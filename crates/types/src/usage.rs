@@ -53,6 +53,17 @@ pub struct Price {
     pub input: Usd,
     /// For output, reasoning included.
     pub output: Usd,
+    /// For input that is read from the provider's cache, if not as other input.
+    pub cache_read: Option<Usd>,
+    /// For input that is written to that cache, if not as other input.
+    pub cache_write: Option<Usd>,
+}
+
+impl Price {
+    /// A price with one rate for all input.
+    pub const fn new(input: Usd, output: Usd) -> Self {
+        Self { input, output, cache_read: None, cache_write: None }
+    }
 }
 
 /// The tokens of one model call, as its provider counted them.
@@ -62,6 +73,26 @@ pub struct Tokens {
     pub input: u64,
     /// All output, reasoning included.
     pub output: u64,
+    /// The part of the input that was read from the provider's cache.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub cache_read: u64,
+    /// The part of the input that was written to that cache.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub cache_write: u64,
+    /// The part of the output that was reasoning.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub reasoning: u64,
+}
+
+impl Tokens {
+    /// A count with no parts that are known to be cached or reasoning.
+    pub const fn new(input: u64, output: u64) -> Self {
+        Self { input, output, cache_read: 0, cache_write: 0, reasoning: 0 }
+    }
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// What a call, a task, an agent or a run has spent.
@@ -71,6 +102,15 @@ pub struct Usage {
     pub input_tokens: u64,
     /// Tokens that models wrote.
     pub output_tokens: u64,
+    /// The part of the input that was read from a provider's cache.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub cache_read_tokens: u64,
+    /// The part of the input that was written to a provider's cache.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub cache_write_tokens: u64,
+    /// The part of the output that was reasoning.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub reasoning_tokens: u64,
     /// Requests to models, failed attempts included.
     pub model_calls: u64,
     /// Tool calls that ran. Refused calls and messages over edges are not among them.
@@ -92,6 +132,9 @@ impl AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
         self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+        self.cache_read_tokens = self.cache_read_tokens.saturating_add(other.cache_read_tokens);
+        self.cache_write_tokens = self.cache_write_tokens.saturating_add(other.cache_write_tokens);
+        self.reasoning_tokens = self.reasoning_tokens.saturating_add(other.reasoning_tokens);
         self.model_calls = self.model_calls.saturating_add(other.model_calls);
         self.tool_calls = self.tool_calls.saturating_add(other.tool_calls);
         self.usd.nanos = self.usd.nanos.saturating_add(other.usd.nanos);

@@ -24,7 +24,7 @@ use super::{Bank, Purse};
 const SCHEDULES: usize = 500;
 /// What every call reserves.
 const CALL: u64 = 10;
-const CHEAP: Bill = Bill::Reported(Tokens { input: 1, output: 1 });
+const CHEAP: Bill = Bill::Reported(Tokens::new(1, 1));
 
 /// The bank's lock in this crate's tests, which works only under shuttle.
 #[derive(Default)]
@@ -102,7 +102,7 @@ enum Spender {
 impl Spender {
     /// Makes one call from `purse`, which draws from `scopes`.
     fn spend(self, nth: u64, purse: &Purse, scopes: &[Arc<Scope>]) {
-        let (rank, tokens) = (Rank::of_input(nth), Tokens { input: CALL - 1, output: 1 });
+        let (rank, tokens) = (Rank::of_input(nth), Tokens::new(CALL - 1, 1));
         let claim = Claim { rank, tokens, price: Price::default(), last_word: false };
         let decided = purse.reserve(claim).map(Some).unwrap_or_else(|queued| match self {
             Self::Leaves => queued.decided().now_or_never(),
@@ -120,7 +120,7 @@ impl Spender {
         drop(Switch);
         let unused = match self {
             Self::Settles(Bill::Unknown) => 0,
-            Self::Settles(Bill::Reported(Tokens { input, output })) => CALL - input - output,
+            Self::Settles(Bill::Reported(Tokens { input, output, .. })) => CALL - input - output,
             _ => CALL,
         };
         scopes.iter().for_each(|scope| _ = scope.used.fetch_sub(unused, Relaxed));

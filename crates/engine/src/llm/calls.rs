@@ -218,10 +218,9 @@ impl<'a> Llm<'a> {
         let (result, sending) = match permitted {
             Ok(Ok(sending)) => {
                 let content =
-                    format!("Handed off to {}.", worker.team().spec().edges[edge.index()].to)
-                        .into();
+                    format!("Handed off to {}.", worker.team().spec().edges[edge.index()].to);
                 (
-                    Ok(CallResult { status: CallStatus::Ok, content, label: Label::CLEAN }),
+                    Ok(CallResult::new(CallStatus::Ok, content, Label::CLEAN)),
                     Some(Box::new(sending)),
                 )
             }

@@ -180,7 +180,7 @@ impl<'a> Llm<'a> {
 
     pub(super) fn claim(&self, allowance: u64) -> Claim {
         let input = self.state.conversation.input_bound().saturating_add(allowance);
-        let tokens = Tokens { input, output: self.lane.spec.max_output_tokens.into() };
+        let tokens = Tokens::new(input, self.lane.spec.max_output_tokens.into());
         // What is kept back is kept from the workers: the entry agent may need just one more turn.
         Claim {
             rank: self.worker.stamp().rank(),
@@ -215,7 +215,7 @@ impl<'a> Llm<'a> {
                 hold
             }
         };
-        let Tokens { input, output } =
+        let Tokens { input, output, .. } =
             hold.reservation().map(Reservation::tokens).unwrap_or_default();
         let departure = match lane.try_depart(input.saturating_add(output)) {
             Some(decided) => decided,

@@ -47,8 +47,7 @@ impl State {
         match event {
             EventKind::ModelReplied { reply, usage, .. } => {
                 if !usage.estimated {
-                    self.conversation
-                        .observe(Tokens { input: usage.input_tokens, output: usage.output_tokens });
+                    self.conversation.observe(Tokens::new(usage.input_tokens, usage.output_tokens));
                 }
                 self.conversation.push_reply(reply);
                 self.turns += 1;

@@ -95,7 +95,12 @@ impl Drop for Calling<'_> {
         let goes_on = !attempt.over.is_cancelled() && attempt.worker.frame.halt.cause().is_none();
         if let Some(call) = call.filter(|_| goes_on) {
             let content = "The agent dropped this call before it had a result.".into();
-            let result = CallResult { status: CallStatus::Unknown, content, label: Label::CLEAN };
+            let result = CallResult {
+                status: CallStatus::Unknown,
+                content,
+                label: Label::CLEAN,
+                images: Default::default(),
+            };
             attempt.worker.frame.emit(EventKind::CallFinished { call, result });
         }
     }

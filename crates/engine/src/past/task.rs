@@ -117,9 +117,9 @@ impl PastTask {
                         input_tokens,
                         output_tokens,
                         model_calls: 1,
-                        tool_calls: 0,
                         usd,
                         estimated: true,
+                        ..Usage::default()
                     },
                 ));
                 under_way = 1;

@@ -84,7 +84,8 @@ impl TaskRecord {
                         let result = numbered(*first, at).and_then(|call| self.result(call));
                         let content = result
                             .map_or_else(|| NO_RESULT.into(), |result| result.content.clone());
-                        Message::Result { call: call.id.clone(), content }
+                        let images = result.map(|result| result.images.clone()).unwrap_or_default();
+                        Message::Result { call: call.id.clone(), content, images }
                     }));
                 }
                 Entry::Told(text) => messages.push(Message::User(text.clone())),

@@ -218,5 +218,5 @@ fn count(usage: &RawValue) -> Option<Tokens> {
     // Some servers count reasoning only in the total.
     let output = usage.completion_tokens.max(usage.total_tokens.unwrap_or_default() - input);
     (input >= 1.0 && usage.completion_tokens >= 0.0)
-        .then_some(Tokens { input: input as u64, output: output as u64 })
+        .then_some(Tokens::new(input as u64, output as u64))
 }

@@ -64,7 +64,7 @@ impl Sim {
         let (reply, written) = fit(step, room);
         let count = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
         let read = conversation.payload(request).remaining();
-        let tokens = Tokens { input: count(read), output: count(written) };
+        let tokens = Tokens::new(count(read), count(written));
         (latency, Ok(Completion { reply, tokens: Some(tokens) }))
     }
 }

@@ -46,7 +46,7 @@ async fn turns_share_a_connection_and_report_the_servers_count() {
         let mut task = Task::of(&ModelSpec { stream, ..spec(mock.url()) });
         let mut total = 0;
         for _ in 0..20 {
-            let Tokens { input, output } = task.attempt().await.unwrap().tokens.unwrap();
+            let Tokens { input, output, .. } = task.attempt().await.unwrap().tokens.unwrap();
             total += input + output;
         }
         assert_eq!(total, mock.tokens());
@@ -90,8 +90,11 @@ async fn any_history_comes_back_whole_and_within_its_bound() {
 
             expected.push(Message::Assistant(reply.clone()));
             for call in &reply.calls {
-                expected
-                    .push(Message::Result { call: call.id.clone(), content: (&*result).into() });
+                expected.push(Message::Result {
+                    call: call.id.clone(),
+                    content: (&*result).into(),
+                    images: Default::default(),
+                });
                 results.push(result.clone());
             }
         }
@@ -125,7 +128,7 @@ async fn a_history_of_more_pieces_than_one_write_takes_arrives_whole() {
         let finish = remuda_types::Finish::Done;
         messages.extend([
             Message::Assistant(Arc::new(Reply { text: "b".into(), calls, finish, opaque: None })),
-            Message::Result { call: id, content: (&**result).into() },
+            Message::Result { call: id, content: (&**result).into(), images: Default::default() },
             Message::User((&**result).into()),
             Message::User("and".into()),
         ]);
@@ -139,9 +142,9 @@ async fn a_history_of_more_pieces_than_one_write_takes_arrives_whole() {
 #[test]
 fn the_bound_builds_on_the_last_count() {
     let (_mock, Task { mut conversation, .. }) = serve(Response::hang());
-    conversation.observe(Tokens { input: 5000, output: 10 });
+    conversation.observe(Tokens::new(5000, 10));
     assert_eq!(conversation.input_bound(), 5042);
-    conversation.observe(Tokens { input: u64::MAX, output: 10 });
+    conversation.observe(Tokens::new(u64::MAX, 10));
     assert_eq!(conversation.input_bound(), u64::MAX);
 }
 

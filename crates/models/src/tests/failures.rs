@@ -85,7 +85,7 @@ async fn a_failure_after_200_may_have_been_billed() {
     }
     let counted = json!({"error": "x", "usage": {"prompt_tokens": 5, "completion_tokens": 1}});
     let billed = ask(stream([words(), counted])).await.unwrap_err().billed;
-    assert_eq!(billed, Billed::Reported(Tokens { input: 5, output: 1 }));
+    assert_eq!(billed, Billed::Reported(Tokens::new(5, 1)));
 }
 
 #[tokio::test]

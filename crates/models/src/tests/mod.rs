@@ -62,7 +62,7 @@ impl Task {
 }
 
 fn reserve(output: u64) -> Reservation {
-    let tokens = Tokens { input: 0, output };
+    let tokens = Tokens::new(0, output);
     let claim = Claim { rank: Rank::default(), tokens, price: Price::default(), last_word: false };
     match Ledger::default().reserve(&Account::default(), claim, || ()) {
         Reserved::Now(decided) => decided.unwrap(),

@@ -141,7 +141,7 @@ struct PriceSpec {
 
 impl PriceSpec {
     fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Price>, D::Error> {
-        Self::deserialize(from).map(|Self { input, output }| Some(Price { input, output }))
+        Self::deserialize(from).map(|Self { input, output }| Some(Price::new(input, output)))
     }
 }
 

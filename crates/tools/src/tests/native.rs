@@ -49,10 +49,7 @@ fn a_ready_handler_needs_no_timer_and_a_small_future() {
     let key = super::key();
     let future = rig.toolbox.run(rig.permit("t", json!({"say": "hello"})), &key);
     assert!(size(&future) <= 192, "{}", size(&future));
-    assert_eq!(
-        future.now_or_never(),
-        Some(Output { status: CallStatus::Ok, content: "hello".into(), trouble: None })
-    );
+    assert_eq!(future.now_or_never(), Some(Output::ok("hello")));
 }
 
 #[tokio::test(start_paused = true)]

@@ -33,7 +33,8 @@ pub(super) fn reservations(case: &Case) -> Checked {
                 require!(open[place].replace(*reserved).is_none(), "the last one never ended")
             }
             EventKind::ModelReplied { usage, .. } | EventKind::ModelFailed { usage, .. } => {
-                let Tokens { input, output } = open[place].take().ok_or("nothing was reserved")?;
+                let Tokens { input, output, .. } =
+                    open[place].take().ok_or("nothing was reserved")?;
                 require!(usage.model_calls == 1, "the call was not counted");
                 require!(usage.tokens() <= input + output, "the bill is above {input} + {output}");
                 require!(!usage.estimated || usage.tokens() == input + output, "too low a guess");
@@ -75,7 +76,7 @@ pub(super) fn scopes(case: &Case) -> Checked {
             }
             EventKind::ModelReplied { model, usage, .. }
             | EventKind::ModelFailed { model, usage, .. } => {
-                let tokens = Tokens { input: usage.input_tokens, output: usage.output_tokens };
+                let tokens = Tokens::new(usage.input_tokens, usage.output_tokens);
                 let bill = cost(tokens, price(model.index()));
                 require!(bill[1] == usage.usd.nanos, "it costs {} billionths", bill[1]);
                 book(place, std::mem::take(&mut held[place]), bill)
@@ -101,7 +102,7 @@ pub(super) fn scopes(case: &Case) -> Checked {
     })
 }
 
-fn cost(Tokens { input, output }: Tokens, price: Price) -> Amount {
+fn cost(Tokens { input, output, .. }: Tokens, price: Price) -> Amount {
     let cost = |tokens, rate: Usd| u128::from(tokens) * u128::from(rate.nanos);
     let nanos = (cost(input, price.input) + cost(output, price.output)).div_ceil(1_000_000);
     [input + output, nanos as u64, 1, 0, 0, 0]
