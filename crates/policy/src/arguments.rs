@@ -31,13 +31,17 @@ pub(crate) fn accept(contract: &Contract, text: &str) -> Result<Value, Ruling> {
         .check(&arguments)
         .map_err(|fault| unfit(format!("do not match the schema: {fault}")))?;
 
-    match (&contract.scope, arguments.get_mut("path")) {
-        // The rules below, an approver and the tool all see the one spelling that was checked.
-        (Some(scope), Some(Value::String(path))) => {
-            *path = scope.check(path).map_err(|why| Ruling::new(contract.key("root"), why))?;
+    for name in ["path", "to"] {
+        match (&contract.scope, arguments.get_mut(name)) {
+            // The rules below, an approver and the tool all see the one spelling that was checked.
+            (Some(scope), Some(Value::String(path))) => {
+                *path = scope.check(path).map_err(|why| Ruling::new(contract.key("root"), why))?;
+            }
+            (Some(_), Some(_)) => {
+                return Err(unfit(format!("have a `{name}` that is not a string")));
+            }
+            _ => {}
         }
-        (Some(_), Some(_)) => return Err(unfit("have a `path` that is not a string".into())),
-        _ => {}
     }
     for (name, rule) in &contract.arguments {
         constrain(contract, name, rule, &arguments[name])?;

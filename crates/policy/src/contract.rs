@@ -6,7 +6,7 @@ use remuda_types::{Effect, Label, Sensitivity};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{FileScope, Schema, pattern::hint};
+use crate::{FileScope, Schema, WebScope, pattern::hint};
 
 /// When a person is asked about a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -52,6 +52,23 @@ impl ArgumentRule {
     }
 }
 
+/// What is enforced of where a tool's calls go.
+#[derive(Clone, Debug, Default)]
+pub enum Reach {
+    /// Nothing: its effect and the roles of its arguments are taken on trust.
+    #[default]
+    Declared,
+    /// It sends out its destination and no other argument, and stays within this scope.
+    Web(Arc<WebScope>),
+    /// It sends its arguments to one server that the team names, which is cleared for this.
+    Endpoint(Sensitivity),
+    /// It runs in a sandbox.
+    Sandbox {
+        /// If it has the network: what that is cleared for.
+        network: Option<Sensitivity>,
+    },
+}
+
 /// A tool, as the policy knows it.
 #[derive(Clone, Debug)]
 pub struct Contract {
@@ -71,8 +88,10 @@ pub struct Contract {
     pub result: Label,
     /// How many calls may run in one run.
     pub max_calls: Option<u64>,
-    /// The scope of its `path` argument.
+    /// The scope of its `path` and `to` arguments.
     pub scope: Option<Arc<FileScope>>,
+    /// What is enforced of where its calls go.
+    pub reach: Reach,
 }
 
 impl Contract {
@@ -114,7 +133,9 @@ impl Contract {
                 Some("a `write` tool with no root is always held")
             }
             Some(Effect::Admin) => Some("an `admin` tool is always held"),
-            Some(Effect::Execute) => Some("an `execute` tool is always denied"),
+            Some(Effect::Execute) if !matches!(self.reach, Reach::Sandbox { .. }) => {
+                Some("an `execute` tool with no sandbox is always denied")
+            }
             None => Some("a tool with no `effect` is always held"),
             Some(_) => None,
         }

@@ -54,7 +54,7 @@ impl Destination<'_> {
     }
 }
 
-fn covers_url(pattern: &str, text: &str) -> bool {
+pub(crate) fn covers_url(pattern: &str, text: &str) -> bool {
     Url::parse(text).is_some_and(|url| url.is_in(pattern))
 }
 

@@ -4,7 +4,7 @@ use remuda_types::{Effect, Sensitivity, Trust};
 use serde_json::Value;
 
 use crate::{
-    Approval, Call, Contract, Role, Ruling,
+    Approval, Call, Contract, Reach, Role, Ruling,
     arguments::any_text,
     brief,
     destination::Destination,
@@ -47,15 +47,26 @@ pub(crate) fn judge(
     let ask = |why| Err(case.by_effect(why));
     // From here an error holds the call, and only `?` and `return` deny it.
     let proof = match contract.effect {
-        Some(Effect::Execute) => {
-            return Err(case.by_effect(
-                "runs code, which needs a sandbox, and there is none. Go on without it.",
-            ));
-        }
-        Some(Effect::Fetch) => {
-            case.hosts_listed()?;
-            case.fetch()
-        }
+        Some(Effect::Execute) => match contract.reach {
+            Reach::Sandbox { network: None } => case.local(),
+            // What it can read counts as read, since one command can both read and send.
+            Reach::Sandbox { network: Some(clearance) } => case
+                .outlet(call.label.sensitivity.max(contract.result.sensitivity), clearance)
+                .and_then(|_| case.local()),
+            _ => {
+                return Err(case.by_effect(
+                    "runs code, which needs a sandbox, and has none. Go on without it.",
+                ));
+            }
+        },
+        Some(Effect::Fetch) => match contract.reach {
+            Reach::Endpoint(_) if case.is_quoted() => Ok(Standing::Allow),
+            Reach::Endpoint(clearance) => case.outlet(call.label.sensitivity, clearance),
+            _ => {
+                case.hosts_listed()?;
+                case.fetch()
+            }
+        },
         Some(Effect::Compute | Effect::Read) => case.local(),
         Some(Effect::Write) if contract.scope.is_some() => case.local(),
         Some(Effect::Write) => {
@@ -107,7 +118,10 @@ impl Case<'_> {
             "" => format!("No host is listed for `{}`. Go on without this call.", to.argument),
             listed => format!("`{}` must be a plain URL on a listed host: {listed}.", to.argument),
         };
-        Err(self.by_argument(to.argument, "allow", why))
+        Err(match self.contract.reach {
+            Reach::Web(_) => Ruling::new(self.contract.key("hosts"), why),
+            _ => self.by_argument(to.argument, "allow", why),
+        })
     }
 
     /// A misled model could put what the task knows into any part of the request that it chooses.
@@ -116,9 +130,10 @@ impl Case<'_> {
         if label.trust < Trust::Untrusted {
             return Ok(Standing::Allow);
         }
-        let chooses_more = self
-            .others()
-            .any(|(name, _)| self.contract.rule(name).is_none_or(|rule| !is_closed(&rule.allow)));
+        let chooses_more = !matches!(self.contract.reach, Reach::Web(_))
+            && self.others().any(|(name, _)| {
+                self.contract.rule(name).is_none_or(|rule| !is_closed(&rule.allow))
+            });
         let fixed = |to: &Destination<'_>| {
             !chooses_more && (to.is_spelt_out() || to.is_named(self.call.trusted_input))
         };
@@ -133,7 +148,28 @@ impl Case<'_> {
              must approve it. A URL exactly as the user gave it, with no other arguments, needs no approval.",
             label.sensitivity
         );
-        Err(self.by_argument(to.argument, "clearance", why))
+        Err(match self.contract.reach {
+            Reach::Web(_) => Ruling::new(self.contract.key("clearance"), why),
+            _ => self.by_argument(to.argument, "clearance", why),
+        })
+    }
+
+    /// A way out that has no destination to vouch for, and by which `exposed` data could leave.
+    fn outlet(&self, exposed: Sensitivity, clearance: Sensitivity) -> Result<Standing, Ruling> {
+        if self.call.label.trust < Trust::Untrusted || exposed <= clearance {
+            return Ok(Standing::Allow);
+        }
+        let why = format!(
+            "This task has read untrusted text, and the call could carry {exposed} data out, so a person must \
+             approve it."
+        );
+        Err(Ruling::new(self.contract.key("clearance"), why))
+    }
+
+    /// Whether each argument is in the user's own words.
+    fn is_quoted(&self) -> bool {
+        let given = |text| stands_whole(text, self.call.trusted_input);
+        self.others().all(|(_, value)| value.as_str().is_some_and(given))
     }
 
     fn send(&self) -> Result<Standing, Ruling> {

@@ -23,9 +23,10 @@ mod state;
 mod tests;
 mod url;
 mod vouch;
+mod web;
 
 pub use condition::Condition;
-pub use contract::{Approval, ArgumentRule, Contract, Role};
+pub use contract::{Approval, ArgumentRule, Contract, Reach, Role};
 pub use decision::{Call, Decision, Held, Permit, Proposal, Ruling};
 pub use fingerprint::Fingerprint;
 pub use grants::{Access, Grants};
@@ -35,6 +36,7 @@ pub use policy::{Policy, UNKNOWN};
 pub use schema::Schema;
 pub use scope::FileScope;
 pub use state::{Attempt, Recalled, RunState};
+pub use web::WebScope;
 
 /// Keeps a message from a library short, whatever it quotes.
 fn brief(message: impl ToString) -> String {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use remuda_types::{AgentId, Text, ToolId};
+use remuda_types::{AgentId, Effect, Text, ToolId};
 
 use crate::{
     Access, Approval, Attempt, Call, Contract, Decision, Grants, Held, Permit, Proposal, Recalled,
@@ -39,6 +39,7 @@ impl Policy {
         let tools = contracts.into_iter().map(|contract| {
             let rule = match contract.approval {
                 Some(Approval::Always | Approval::Unproven) => contract.key("approval"),
+                None if contract.effect == Some(Effect::Execute) => contract.key("sandbox"),
                 None => effect::rule(contract.effect),
             };
             (contract, rule.into())

@@ -83,6 +83,15 @@ impl<'a> Url<'a> {
                 || matches(pattern.rest, &(path + "/")))
     }
 
+    pub(crate) fn host(&self) -> &'a str {
+        self.host
+    }
+
+    /// Whether, as a pattern, it fixes the scheme, the host and the port.
+    pub(crate) fn is_one_origin(&self) -> bool {
+        !self.scheme.is_empty() && ![self.scheme, self.host, self.port].concat().contains('*')
+    }
+
     fn path(&self) -> &'a str {
         self.rest.split(['?', '#']).next().unwrap_or("")
     }

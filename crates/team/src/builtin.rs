@@ -7,10 +7,26 @@ use serde_json::{Value, json};
 use crate::Builtin;
 
 impl Builtin {
+    /// Whether it is a file tool that changes files.
+    pub fn changes_files(self) -> bool {
+        matches!(self.effect(), Effect::Write | Effect::Destroy)
+    }
+
+    pub(crate) fn has_root(self) -> bool {
+        self.changes_files() || self.effect() == Effect::Read
+    }
+
+    pub(crate) fn is_idempotent(self) -> bool {
+        self.effect().is_harmless() || self == Self::WriteFile
+    }
+
     pub(crate) fn effect(self) -> Effect {
         match self {
             Self::ListFiles | Self::ReadFile | Self::SearchFiles => Effect::Read,
-            Self::WriteFile => Effect::Write,
+            Self::WriteFile | Self::EditFile | Self::MoveFile => Effect::Write,
+            Self::DeleteFile => Effect::Destroy,
+            Self::HttpFetch | Self::WebSearch => Effect::Fetch,
+            Self::Shell => Effect::Execute,
         }
     }
 
@@ -20,6 +36,14 @@ impl Builtin {
             Self::ReadFile => "Read a text file.",
             Self::SearchFiles => "Find the lines in files that contain some text.",
             Self::WriteFile => "Create or replace a text file.",
+            Self::EditFile => "Replace one passage of a text file.",
+            Self::MoveFile => "Move or rename a file.",
+            Self::DeleteFile => "Delete a file.",
+            Self::HttpFetch => "Fetch a web page as text.",
+            Self::WebSearch => "Search the web.",
+            Self::Shell => {
+                "Run a POSIX shell command in a sandbox. Each call starts afresh, and only files in the working folder last."
+            }
         }
     }
 
@@ -46,6 +70,28 @@ impl Builtin {
                 json!({"path": file(), "content": text("The whole text.")}),
                 &["path", "content"],
             ),
+            Self::EditFile => {
+                let (old, new) = (
+                    text("The exact text to replace. It must occur once."),
+                    text("The text to put in its place."),
+                );
+                let all = json!({"type": "boolean", "description": "Whether to replace every occurrence."});
+                closed(
+                    json!({"path": file(), "old": old, "new": new, "all": all}),
+                    &["path", "old", "new"],
+                )
+            }
+            Self::MoveFile => closed(
+                json!({"path": file(), "to": text("Its new relative path.")}),
+                &["path", "to"],
+            ),
+            Self::DeleteFile => closed(json!({"path": file()}), &["path"]),
+            Self::HttpFetch => closed(
+                json!({"url": text("The whole URL."), "offset": offset("Bytes of text to skip.")}),
+                &["url"],
+            ),
+            Self::WebSearch => closed(json!({"query": text("What to search for.")}), &["query"]),
+            Self::Shell => closed(json!({"command": text("The command line.")}), &["command"]),
         }
     }
 }

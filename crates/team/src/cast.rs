@@ -47,6 +47,19 @@ impl Team {
             if let Some(undo) = &tool.undo {
                 runs = json!([runs, undo]);
             }
+            if let Some(sandbox) = &tool.sandbox {
+                runs = json!([runs, sandbox.rights()]);
+            }
+            if !tool.hosts.is_empty() || tool.endpoint.is_some() || tool.clearance.is_some() {
+                runs = json!([
+                    runs,
+                    tool.hosts,
+                    tool.addresses,
+                    tool.endpoint,
+                    tool.headers_env,
+                    tool.clearance
+                ]);
+            }
             let scope = json!([
                 tool.root.as_ref().map(|root| root.to_string_lossy()),
                 tool.deny,

@@ -45,6 +45,8 @@ pub enum Snapshot {
     Text(String),
     /// These bytes, in base 64.
     Binary(String),
+    /// A file that the call removes: its Unix permissions, and what it held.
+    Removed(u32, Box<Snapshot>),
     /// It could not be kept, for this reason, so the write cannot be undone.
     Lost(String),
 }

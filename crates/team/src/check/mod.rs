@@ -2,10 +2,12 @@
 //! finds every error.
 
 mod agents;
+mod builtins;
 mod control;
 mod edges;
 mod models;
 pub(crate) mod roots;
+mod sandbox;
 mod shape;
 mod tools;
 

@@ -1,4 +1,4 @@
-//! The folders of file tools. A model that can write what a command runs can run anything, so no
+//! The folders of file tools and sandboxes. A model that can write what a command runs can run anything, so no
 //! writable root may hold a command's program, its files or its working folder.
 
 use std::{
@@ -8,10 +8,30 @@ use std::{
 };
 
 use super::{Checker, tools::TOOLS};
-use crate::{Builtin, Tool, problem::quoted, report::At};
+use crate::{Builtin, SandboxSpec, Tool, problem::quoted, report::At};
 
-/// Each writable root, with the name of the first tool that has it.
-type Writable<'a> = HashMap<&'a Path, &'a str>;
+/// Each writable root, with the first place that declares it.
+type Writable<'a> = HashMap<PathBuf, Owner<'a>>;
+
+/// Where a folder is declared.
+#[derive(Clone, Copy)]
+enum Owner<'a> {
+    /// As the `root` of this tool.
+    Root(&'a str),
+    /// In the sandbox of this item of this top-level map: the key, and the place in its list.
+    Sandbox(&'static str, &'a str, &'static str, usize),
+}
+
+impl Owner<'_> {
+    fn at<T>(self, report: impl FnOnce(&At<'_>) -> T) -> T {
+        match self {
+            Self::Root(tool) => report(&TOOLS.key(tool).key("root")),
+            Self::Sandbox(top, name, key, index) => {
+                report(&At::top(top).key(name).key("sandbox").key(key).index(index))
+            }
+        }
+    }
+}
 
 impl Checker<'_> {
     /// The team's folder, absolute and with links resolved.
@@ -31,62 +51,114 @@ impl Checker<'_> {
 
     pub(super) fn roots(&mut self, folder: &Path, tools: &[Tool]) {
         let specs = &self.spec.tools;
-        let rooted = || {
-            specs.iter().zip(tools).filter_map(|(spec, tool)| Some((spec, tool.root.as_deref()?)))
-        };
-        let writes = rooted().rev().filter(|((name, spec), _)| {
-            spec.builtin == Some(Builtin::WriteFile)
-                && !self.report.doubts(&TOOLS.key(name).key("root"))
-        });
-        let writable: Writable<'_> =
-            writes.map(|((name, _), root)| (root, name.as_str())).collect();
-        let created: HashSet<_> = writable.keys().flat_map(|root| root.ancestors()).collect();
-
-        for ((name, _), root) in rooted() {
-            let at = TOOLS.key(name);
-            let at = at.key("root");
-            if let Some(file) =
-                root.ancestors().find(|path| path.exists()).filter(|path| !path.is_dir())
+        let sandboxes: Vec<_> = specs
+            .iter()
+            .filter_map(|(name, spec)| Some(("tools", name.as_str(), spec.sandbox.as_deref()?)))
+            .collect();
+        // Each declared path, and whether it is written to.
+        let mut declared = Vec::new();
+        for ((name, spec), tool) in specs.iter().zip(tools) {
+            let writes = spec.builtin.is_some_and(Builtin::changes_files);
+            let root = spec.root.as_ref().filter(|_| tool.root.is_some());
+            declared
+                .extend(root.map(|root| (follow(&folder.join(root)), Owner::Root(name), writes)));
+        }
+        for &(top, name, spec) in &sandboxes {
+            for (key, paths) in
+                [("write", &spec.write), ("read", &spec.read), ("toolchain", &spec.toolchain)]
             {
-                self.report
-                    .error(&at, format!("`root` must be a folder, but {} is a file", shown(file)));
-            } else if !root.exists() && !created.contains(root) && writer(&writable, root).is_none()
-            {
-                let added =
-                    self.report.error(&at, format!("the folder {} does not exist", shown(root)));
-                added.hint("`root` is relative to the team file's folder");
+                declared.extend(paths.iter().enumerate().map(|(index, path)| {
+                    let path = follow(&SandboxSpec::locate(path, folder));
+                    (path, Owner::Sandbox(top, name, key, index), key == "write")
+                }));
             }
         }
+        declared.retain(|(_, owner, _)| !owner.at(|at| self.report.doubts(at)));
+        let writes = declared.iter().rev().filter(|(.., writes)| *writes);
+        let writable: Writable<'_> =
+            writes.map(|((root, _), owner, _)| (root.clone(), *owner)).collect();
+        let sandboxed: HashSet<_> =
+            sandboxes.iter().flat_map(|(.., spec)| spec.writable(folder)).collect();
+        let created: HashSet<_> = writable.keys().flat_map(|root| root.ancestors()).collect();
 
+        for ((root, links), owner, writes) in &declared {
+            // A sandboxed program can make links, and one would move this folder in the next run.
+            let planted = links.iter().find(|link| {
+                link.ancestors()
+                    .skip(1)
+                    .any(|above| sandboxed.contains(above) && !root.starts_with(above))
+            });
+            let may_be_file = !writes && matches!(owner, Owner::Sandbox(..));
+            let file = root.ancestors().find(|path| path.exists()).filter(|path| !path.is_dir());
+            owner.at(|at| {
+                if let Some(link) = planted {
+                    let message = format!(
+                        "the link {} leads out of a folder that a sandbox writes",
+                        shown(link)
+                    );
+                    self.report
+                        .error(at, message)
+                        .hint("a model may have made it; name the real folder");
+                } else if let Some(file) = file.filter(|_| !may_be_file) {
+                    let message =
+                        format!("{} must be a folder, but {} is a file", at.name(), shown(file));
+                    self.report.error(at, message);
+                } else if !root.exists()
+                    && !created.contains(&**root)
+                    && writer(&writable, root).is_none()
+                {
+                    let added =
+                        self.report.error(at, format!("the folder {} does not exist", shown(root)));
+                    added.hint("paths are relative to the team file's folder");
+                }
+            });
+        }
         if writable.is_empty() {
             return;
         }
-        let commands = specs.iter().flat_map(|(name, spec)| {
-            let given = [("command", &spec.command), ("`undo` of", &spec.undo)].into_iter();
-            given.filter_map(move |(key, words)| Some((name, key, words.as_ref()?)))
+
+        // What is declared to run a model's code, in a sandbox, is meant to run what it wrote.
+        let commands =
+            specs.iter().filter(|(_, spec)| !spec.executes()).flat_map(|(name, spec)| {
+                let given = [("command", &spec.command), ("`undo` of", &spec.undo)].into_iter();
+                given.filter_map(move |(key, words)| Some((name.as_str(), key, words.as_deref()?)))
+            });
+        let commands =
+            commands.map(|(name, key, words)| (name, key, exposure(&writable, folder, words)));
+        let confiners = sandboxes.iter().map(|&(_, name, spec)| {
+            let exposed = match &spec.wrapper {
+                Some(words) => exposure(&writable, folder, words),
+                None => exposed_file(&writable, folder, &["bwrap".into()]),
+            };
+            (name, "sandbox of", exposed)
         });
-        for (name, key, command) in commands {
-            if let Some((tool, what)) = exposure(&writable, folder, command) {
-                let message =
-                    format!("this writable root holds {what} of the {key} {}", quoted(name));
-                let added = self.report.error(&TOOLS.key(tool).key("root"), message);
-                added.hint(
-                    "a model could change what the command runs; give writes a folder of their own",
-                );
-            }
+        for (name, key, exposed) in commands.chain(confiners) {
+            let Some((owner, what)) = exposed else { continue };
+            let message = format!("this writable root holds {what} of the {key} {}", quoted(name));
+            let hint =
+                "a model could change what the command runs; give writes a folder of their own";
+            owner.at(|at| {
+                self.report.error(at, message).hint(hint);
+            });
         }
     }
 }
 
-/// A tool that could change what `command` runs, and the thing that it could write.
+/// A root through which a model could change what `command` runs, and the thing that it could write.
 fn exposure<'a>(
     writable: &Writable<'a>,
     folder: &Path,
     command: &[String],
-) -> Option<(&'a str, String)> {
-    if let Some(tool) = writer(writable, folder) {
-        return Some((tool, "the working folder".into()));
-    }
+) -> Option<(Owner<'a>, String)> {
+    let working = writer(writable, folder).map(|owner| (owner, "the working folder".into()));
+    working.or_else(|| exposed_file(writable, folder, command))
+}
+
+fn exposed_file<'a>(
+    writable: &Writable<'a>,
+    folder: &Path,
+    command: &[String],
+) -> Option<(Owner<'a>, String)> {
     let (program, arguments) = command.split_first()?;
     let programs =
         candidates(folder, program).into_iter().map(|path| ("program", program.as_str(), path));
@@ -97,13 +169,13 @@ fn exposure<'a>(
     let files = files.flatten().map(|word| ("file", word, folder.join(word)));
     programs.chain(files).filter(|(.., path)| !path.is_dir()).find_map(|(what, word, path)| {
         let (end, links) = follow(&path);
-        let tool = links.iter().chain([&end]).find_map(|path| writer(writable, path.parent()?))?;
-        Some((tool, format!("the {what} {}", quoted(word))))
+        let owner = links.iter().chain([&end]).find_map(|path| writer(writable, path.parent()?))?;
+        Some((owner, format!("the {what} {}", quoted(word))))
     })
 }
 
-/// The tool whose root is or holds this folder.
-fn writer<'a>(writable: &Writable<'a>, folder: &Path) -> Option<&'a str> {
+/// Who declares a writable root that is or holds this folder.
+fn writer<'a>(writable: &Writable<'a>, folder: &Path) -> Option<Owner<'a>> {
     folder.ancestors().find_map(|folder| writable.get(folder).copied())
 }
 

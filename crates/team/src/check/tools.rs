@@ -2,11 +2,11 @@
 
 use std::{path::Path, sync::Arc};
 
-use remuda_policy::{Contract, FileScope};
+use remuda_policy::{Contract, FileScope, Reach};
 use remuda_types::{Effect, Label, ToolDefinition};
 use serde_json::{Value, json};
 
-use super::{Checker, models::is_variable, roots};
+use super::{Checker, builtins, models::is_variable, roots};
 use crate::{Builtin, Tool, ToolSpec, bounds, builtin, problem::quoted, report::At};
 
 pub(super) const TOOLS: At<'_> = At::top("tools");
@@ -59,7 +59,11 @@ impl Checker<'_> {
             if known {
                 contracts.extend(self.contract(&at, spec, &definition));
             }
-            let root = spec.builtin.and(spec.root.as_ref()).filter(|_| known);
+            let root = spec
+                .builtin
+                .filter(|builtin| builtin.has_root())
+                .and(spec.root.as_ref())
+                .filter(|_| known);
             tools.push(Tool {
                 definition,
                 root: root.map(|root| roots::resolve(&folder.join(root))),
@@ -74,18 +78,11 @@ impl Checker<'_> {
             // The report has the error about that key.
             return false;
         }
-        let what = match (spec.builtin, &spec.command, spec.native) {
-            (Some(builtin), None, false) => {
-                self.file_tool(at, spec, builtin);
-                return true;
-            }
-            (None, Some(command), false) => {
-                self.command(at, command, spec);
-                "a command"
-            }
+        match (spec.builtin, &spec.command, spec.native) {
+            (Some(builtin), None, false) => self.builtin(at, spec, builtin),
+            (None, Some(command), false) => self.command(at, command, spec),
             (None, None, true) => {
                 self.stray(at, "a tool written in Rust", &[("env", !spec.env.is_empty())]);
-                "a tool written in Rust"
             }
             (None, None, false) => {
                 self.report
@@ -100,62 +97,44 @@ impl Checker<'_> {
                 self.report.error(at, message);
                 return false;
             }
-        };
-        let keys = [
-            ("root", spec.root.is_some()),
-            ("deny", !spec.deny.is_empty()),
-            ("allow_secrets", !spec.allow_secrets.is_empty()),
-            ("max_depth", spec.max_depth.is_some()),
-            ("max_file_bytes", spec.max_file_bytes.is_some()),
-        ];
-        self.stray(at, &format!("{what}, only to a built-in file tool"), &keys);
-        if spec.effect == Some(Effect::Execute) {
-            let added = self
-                .report
-                .error(&at.key("effect"), "`execute` needs a sandbox, which Remuda does not have");
-            added.hint("leave `effect` out, and a person is asked about every call");
+        }
+        self.own_keys(at, spec);
+        match &spec.sandbox {
+            Some(sandbox) => self.sandbox(&at.key("sandbox"), sandbox),
+            None if spec.builtin.is_none() && spec.executes() => {
+                let added = self.report.error(&at.key("effect"), "`execute` needs a sandbox");
+                added.hint(
+                    "give a command a `sandbox`, or leave `effect` out so that a person is asked",
+                );
+                self.report.doubt(&at.key("effect"));
+            }
+            None => {}
         }
         true
     }
 
-    fn file_tool(&mut self, at: &At<'_>, spec: &ToolSpec, builtin: Builtin) {
-        let keys = [
-            ("parameters", spec.parameters.is_some()),
-            ("env", !spec.env.is_empty()),
-            ("idempotent", spec.idempotent.is_some()),
-            ("retries", spec.retries.is_some()),
-            ("breaker", spec.breaker.is_some()),
-        ];
-        self.stray(at, "a built-in tool", &keys);
-        if spec.effect.is_some_and(|effect| effect != builtin.effect()) {
-            let message = format!("the effect of this built-in tool is `{}`", builtin.effect());
-            self.report
-                .error(&at.key("effect"), message)
-                .hint("to have each call held, use `approval: always`");
-        }
-        if spec.root.as_ref().is_none_or(|root| root.as_os_str().is_empty()) {
-            let added = self.report.error(&at.key("root"), "`root` is missing");
-            added.hint("name the folder that the tool is confined to");
-            self.report.doubt(&at.key("root"));
-        }
-        self.within(&at.key("max_depth"), spec.max_depth(), 1..=1_024);
-        self.within(&at.key("max_file_bytes"), spec.max_file_bytes(), 1..=bounds::TOOL_BYTES);
-    }
-
     fn command(&mut self, at: &At<'_>, command: &[String], spec: &ToolSpec) {
         let undo = spec.undo.as_deref().filter(|_| !self.report.doubts(&at.key("undo")));
-        for (key, words) in
-            [("command", command)].into_iter().chain(undo.map(|undo| ("undo", undo)))
-        {
-            if words.first().is_none_or(|program| program.trim().is_empty()) {
-                self.report.error(&at.key(key), format!("`{key}` must start with a program"));
-            } else if words.iter().any(|word| word.contains('\0')) {
-                self.report.error(&at.key(key), format!("`{key}` cannot hold a NUL character"));
-            }
+        self.words(&at.key("command"), command);
+        if let Some(undo) = undo {
+            self.words(&at.key("undo"), undo);
         }
         if spec.effect.is_some_and(Effect::is_harmless) {
             self.stray(at, "a tool that changes nothing", &[("undo", undo.is_some())]);
         }
+        self.variables(at, spec);
+    }
+
+    /// Checks a program and its arguments.
+    pub(super) fn words(&mut self, at: &At<'_>, words: &[String]) {
+        if words.first().is_none_or(|program| program.trim().is_empty()) {
+            self.report.error(at, format!("{} must start with a program", at.name()));
+        } else if words.iter().any(|word| word.contains('\0')) {
+            self.report.error(at, format!("{} cannot hold a NUL character", at.name()));
+        }
+    }
+
+    pub(super) fn variables(&mut self, at: &At<'_>, spec: &ToolSpec) {
         for (index, _) in spec.env.iter().enumerate().filter(|(_, name)| !is_variable(name)) {
             let message =
                 "each item of `env` must be the name of an environment variable, with no value";
@@ -185,23 +164,28 @@ impl Checker<'_> {
         spec: &ToolSpec,
         shown: &ToolDefinition,
     ) -> Option<Contract> {
-        let scope =
-            spec.builtin.and_then(|builtin| self.scope(at, spec, builtin == Builtin::WriteFile));
+        let scope = spec
+            .builtin
+            .filter(|builtin| builtin.has_root())
+            .and_then(|builtin| self.scope(at, spec, builtin.changes_files()));
         let parameters = at.key("parameters");
         let effect = spec.builtin.map(Builtin::effect).or(spec.effect);
-        let contract = Contract {
+        let mut contract = Contract {
             name: shown.name.clone(),
             effect,
-            idempotent: spec
-                .idempotent
-                .unwrap_or(spec.builtin.is_some() || effect.is_some_and(Effect::is_harmless)),
+            idempotent: spec.idempotent.unwrap_or(
+                spec.builtin.is_some_and(Builtin::is_idempotent)
+                    || effect.is_some_and(Effect::is_harmless),
+            ),
             approval: spec.approval,
             schema: self.schema(&parameters, &shown.parameters)?,
             arguments: spec.arguments.clone().into_iter().collect(),
             result: spec.result.or(Label::UNKNOWN),
             max_calls: spec.limits.calls,
             scope: scope.map(Arc::new),
+            reach: Reach::Declared,
         };
+        builtins::extend(&mut contract, spec);
         if !self.report.doubts(&parameters) && !self.report.doubts(&at.key("effect")) {
             for (key, message) in contract.problems() {
                 self.beneath(at, &key, message);

@@ -4,6 +4,7 @@ mod agent;
 mod control;
 mod limits;
 mod model;
+mod sandbox;
 mod tool;
 
 use indexmap::IndexMap;
@@ -16,6 +17,7 @@ pub use self::{
     control::{AlertsSpec, ApprovalsSpec, BreakerSpec, OnFailure, QuotaSpec, UntilSpec},
     limits::{BudgetSpec, LimitsSpec},
     model::{CallSpec, CapField, Each, ModelSpec, Provider, StepSpec},
+    sandbox::SandboxSpec,
     tool::{Builtin, ToolLimits, ToolSpec},
 };
 

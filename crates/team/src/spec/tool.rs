@@ -4,12 +4,12 @@ use std::{path::PathBuf, time::Duration};
 
 use indexmap::IndexMap;
 use remuda_policy::{Approval, ArgumentRule};
-use remuda_types::Effect;
+use remuda_types::{Effect, Sensitivity};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{BreakerSpec, LabelSpec};
+use super::{BreakerSpec, LabelSpec, SandboxSpec};
 use crate::load::written::{Size, Time};
 
 /// A tool that comes with Remuda.
@@ -24,6 +24,18 @@ pub enum Builtin {
     SearchFiles,
     /// Takes `{path, content}`.
     WriteFile,
+    /// Takes `{path, old, new, all?}`, and replaces one text in a file by another.
+    EditFile,
+    /// Takes `{path, to}`, and moves a file to where there is none.
+    MoveFile,
+    /// Takes `{path}`.
+    DeleteFile,
+    /// Takes `{url, offset?}`, and gives the page as text.
+    HttpFetch,
+    /// Takes `{query}`, and lists what a SearXNG-style endpoint finds.
+    WebSearch,
+    /// Takes `{command}`, and runs it with `sh` in a sandbox.
+    Shell,
 }
 
 /// A tool and its contract.
@@ -74,7 +86,7 @@ pub struct ToolSpec {
     #[serde(deserialize_with = "Size::read")]
     #[schemars(with = "Size")]
     pub max_result_bytes: Option<u64>,
-    /// For a command: the environment variables that it gets, besides a few harmless ones.
+    /// For a command or `shell`: the environment variables that it gets, besides a few harmless ones.
     pub env: Vec<String>,
     /// For a file tool: the folder that it is confined to. Required.
     pub root: Option<PathBuf>,
@@ -88,6 +100,24 @@ pub struct ToolSpec {
     #[serde(deserialize_with = "Size::read")]
     #[schemars(with = "Size")]
     pub max_file_bytes: Option<u64>,
+    /// For a command or `shell`: what it may reach. Required for `shell` and for `effect: execute`.
+    pub sandbox: Option<Box<SandboxSpec>>,
+    /// For `http_fetch`: patterns of the hosts or URLs that it may reach. `*` is any public host. Required.
+    pub hosts: Vec<String>,
+    /// For `http_fetch`: private addresses or ranges, such as `10.0.0.0/8`, that the names in `hosts` may have.
+    pub addresses: Vec<String>,
+    /// For `web_search`: the URL to which `q` and `format=json` are added. Required.
+    pub endpoint: Option<String>,
+    /// For a web tool: headers, each with the environment variable that holds its value. They go only to
+    /// the `endpoint`, or to the first of `hosts`.
+    pub headers_env: IndexMap<String, String>,
+    /// For a web tool: the largest response that it takes, compressed or not. Default: 4 MiB.
+    #[serde(deserialize_with = "Size::read")]
+    #[schemars(with = "Size")]
+    pub max_page_bytes: Option<u64>,
+    /// For a web tool, or code that runs with `sandbox.network`: the highest sensitivity with which an
+    /// untrusted task may call it unasked. Default: `public`.
+    pub clearance: Option<Sensitivity>,
 }
 
 impl ToolSpec {
@@ -114,6 +144,16 @@ impl ToolSpec {
     /// The largest file that a file tool reads, searches or writes.
     pub fn max_file_bytes(&self) -> u64 {
         self.max_file_bytes.unwrap_or(16 << 20)
+    }
+
+    /// The largest response that a web tool takes.
+    pub fn max_page_bytes(&self) -> u64 {
+        self.max_page_bytes.unwrap_or(4 << 20)
+    }
+
+    /// Whether it runs code that a model supplies.
+    pub(crate) fn executes(&self) -> bool {
+        self.builtin.map(Builtin::effect).or(self.effect) == Some(Effect::Execute)
     }
 
     pub(crate) fn max_depth(&self) -> u32 {

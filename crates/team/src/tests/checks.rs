@@ -69,6 +69,24 @@ tools: {t: {command: [x], env: [A=b]}} | tools.t.env[0] | no value
 tools: {t: {command: [x], effect: execute}} | tools.t.effect | sandbox
 tools: {t: {command: [x], parameters: {type: string}}} | tools.t.parameters | `type: object`
 tools: {t: {builtin: read_file}} | tools.t.root | is missing
+tools: {t: {builtin: shell}} | tools.t.sandbox | is missing
+tools: {t: {builtin: shell, sandbox: {}, root: .}} | tools.t.root | does not apply
+tools: {t: {builtin: shell, sandbox: {}, clearance: private}} | tools.t.clearance | does not apply
+tools: {t: {builtin: shell, sandbox: {}, arguments: {command: {allow: ['git *']}}}} | tools.t.arguments.command | cannot limit
+tools: {t: {builtin: shell, sandbox: {allow: [git status]}}} | tools.t.sandbox.allow[0] | name of a program
+tools: {t: {builtin: shell, sandbox: {read: [nowhere]}}} | tools.t.sandbox.read[0] | does not exist
+tools: {t: {builtin: shell, sandbox: {processes: 0}}} | tools.t.sandbox.processes | from 1
+tools: {t: {builtin: shell, sandbox: {wrapper: [x], deny: [rm]}}} | tools.t.sandbox.deny | does not apply
+tools: {t: {builtin: shell, sandbox: {write: [.]}}, c: {command: [x]}} | tools.t.sandbox.write[0] | the working folder
+tools: {t: {builtin: shell, sandbox: {write: [out], wrapper: [out/jail]}}} | tools.t.sandbox.write[0] | the program
+tools: {t: {builtin: move_file, root: .}, c: {command: [x]}} | tools.t.root | the working folder
+tools: {t: {builtin: http_fetch}} | tools.t.hosts | is missing
+tools: {t: {builtin: http_fetch, hosts: ['ftp://a.test']}} | tools.t.hosts[0] | neither a host
+tools: {t: {builtin: http_fetch, hosts: [a.test], addresses: [lan]}} | tools.t.addresses[0] | not an IP address
+tools: {t: {builtin: http_fetch, hosts: ['*'], headers_env: {Authorization: KEY}}} | tools.t.headers_env | one server
+tools: {t: {builtin: http_fetch, hosts: [a.test], arguments: {url: {allow: [b.test]}}}} | tools.t.arguments.url.allow | `hosts`
+tools: {t: {builtin: web_search}} | tools.t.endpoint | is missing
+tools: {t: {builtin: web_search, endpoint: 'https://me:word@a.test/search'}} | tools.t.endpoint | no credentials
 tools: {t: {builtin: read_file, root: ., deny: ['[']}} | tools.t.deny | [
 tools: {t: {builtin: read_file, root: ., allow_secrets: ['[']}} | tools.t.allow_secrets | [
 "#,

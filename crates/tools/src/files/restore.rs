@@ -38,6 +38,7 @@ impl FileTool {
                     job.write(path, &bytes).map(drop)
                 }
                 Snapshot::Lost(why) => Err(Output::error(why)),
+                Snapshot::Removed(..) => Err(Output::error("Its snapshot is of a removal.")),
             }
         })
     }
