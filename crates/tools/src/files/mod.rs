@@ -83,6 +83,7 @@ impl FileTool {
             Builtin::ReadFile => job.read(path, offset),
             Builtin::SearchFiles => job.search(path, text("query"), arguments["regex"] == true),
             Builtin::WriteFile => job.write(path, text("content").as_bytes()),
+            _ => Err(Output::refused("This is not a file tool.")),
         })
     }
 
