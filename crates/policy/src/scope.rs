@@ -28,6 +28,11 @@ impl FileScope {
         Ok(Self { deny: compile(deny)?, allow_secrets: compile(allow_secrets)?, max_depth, writes })
     }
 
+    /// Whether a path in normal form and lower case looks like that of a secret, and is not allowed.
+    pub fn hides(&self, path: &str) -> bool {
+        holds_secrets(path) && !covers(&self.allow_secrets, path)
+    }
+
     /// The path without `.`, `..` or empty names, which is empty for the root itself; or a sentence
     /// that says why it is refused.
     pub fn check(&self, path: &str) -> Result<String, String> {
@@ -45,7 +50,7 @@ impl FileScope {
             && lower.split('/').any(|name| name.trim_end_matches(['.', ' ']) == ".git")
         {
             "Nothing may be written in `.git`. Use another folder."
-        } else if holds_secrets(&lower) && !covers(&self.allow_secrets, &lower) {
+        } else if self.hides(&lower) {
             "The path is of a kind that holds secrets, which this tool refuses. Use other files."
         } else {
             return Ok(path);
