@@ -1,15 +1,8 @@
 //! A team that has not been checked.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use crate::{
-    Problems, Team, TeamSpec, bounds, check, load,
-    report::{At, Report},
-};
+use crate::{Problems, Team, TeamSpec, check, load, report::Report};
 
 /// A team that has not been checked, and may still be edited.
 ///
@@ -33,16 +26,8 @@ impl Draft {
     /// Reads a team file, with values for the variables that it declares.
     pub fn load(path: impl AsRef<Path>, variables: &[(String, String)]) -> Result<Self, Problems> {
         let path = path.as_ref();
-        let mut report = Report::default();
-        report.file = Some(path.display().to_string());
-        let (file, text) = match read(path) {
-            Ok(read) => read,
-            Err(error) => {
-                report.error(&At::Top, format!("cannot read the team file: {error}"));
-                return Err(report.finish());
-            }
-        };
-        let (mut spec, report) = load::spec(&text, variables, report)?;
+        let (file, text, report) = load::file(path, Report::default())?;
+        let (mut spec, report) = load::spec::<TeamSpec>(&text, variables, report)?;
         if spec.name.is_empty() {
             spec.name = path.file_stem().unwrap_or_default().to_string_lossy().into();
         }
@@ -69,14 +54,4 @@ impl Draft {
     pub fn check(self) -> Result<Team, Problems> {
         check::team(self)
     }
-}
-
-/// The absolute path of a file, and its text.
-fn read(path: &Path) -> io::Result<(PathBuf, String)> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(bounds::FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    load::fits(bytes.len()).map_err(io::Error::other)?;
-    let text = String::from_utf8(bytes)
-        .map_err(|_| io::Error::other("it is not UTF-8; save it as UTF-8"))?;
-    Ok((std::path::absolute(path)?, text))
 }

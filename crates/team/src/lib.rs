@@ -7,6 +7,7 @@ mod bounds;
 mod builtin;
 mod cast;
 mod check;
+pub mod document;
 mod draft;
 mod load;
 mod problem;
@@ -21,7 +22,7 @@ pub mod units;
 
 pub use check::roots::resolve;
 pub use draft::Draft;
-pub use problem::{Problem, Problems, Severity, printable, steers};
+pub use problem::{Problem, Problems, Severity, printable, quoted, steers};
 pub use reference::reference;
 pub use schema::schema;
 pub use spec::*;

@@ -133,7 +133,7 @@ pub fn steers(c: char) -> bool {
 }
 
 /// The start of a user's text, in backquotes, for a message.
-pub(crate) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     let mut rest = text.chars();
     let start: String = rest.by_ref().take(80).collect();
     format!("`{}{}`", printable(&start), if rest.next().is_some() { "…" } else { "" })

@@ -6,6 +6,7 @@ use remuda_policy::nearest;
 
 use crate::{
     Problem, Problems, Severity, bounds,
+    document::Kind,
     load::tree::{Node, Place},
     problem::{Excerpt, quoted},
 };
@@ -34,7 +35,7 @@ impl<'a> At<'a> {
     /// The nearest key, in backquotes, for a message.
     pub(crate) fn name(&self) -> String {
         match self {
-            Self::Top => "a team file".into(),
+            Self::Top => "the file".into(),
             Self::Key(_, key) => quoted(key),
             Self::Index(list, _) => format!("each item of {}", list.name()),
         }
@@ -113,6 +114,7 @@ impl Added<'_> {
 /// The problems so far, and the source that they point into.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Report {
+    pub(crate) kind: Kind,
     pub(crate) file: Option<String>,
     pub(crate) text: String,
     pub(crate) root: Option<Node>,
@@ -128,6 +130,10 @@ pub(crate) struct Report {
 }
 
 impl Report {
+    pub(crate) fn of(kind: Kind) -> Self {
+        Self { kind, ..Self::default() }
+    }
+
     pub(crate) fn error(&mut self, at: &At<'_>, message: impl Into<String>) -> Added<'_> {
         self.add(Severity::Error, at, message.into())
     }

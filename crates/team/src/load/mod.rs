@@ -6,21 +6,27 @@ pub(crate) mod tree;
 mod variables;
 pub(crate) mod written;
 
-use serde::Deserialize;
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use serde::de::DeserializeOwned;
 
 use self::{reader::Reader, variables::Variables};
 use crate::{
-    Problems, TeamSpec, bounds,
+    Problems, bounds,
     report::{At, Report},
 };
 
 /// Reads what can be read. The report that comes back holds what could not.
-pub(crate) fn spec(
+pub(crate) fn spec<T: DeserializeOwned>(
     text: &str,
     given: &[(String, String)],
     mut report: Report,
-) -> Result<(TeamSpec, Report), Problems> {
-    if let Err(message) = fits(text.len()) {
+) -> Result<(T, Report), Problems> {
+    if let Err(message) = fits(text.len(), &report) {
         report.error(&At::Top, message);
         return Err(report.finish());
     }
@@ -29,7 +35,7 @@ pub(crate) fn spec(
     let Some(root) = parse::tree(text, &mut report) else { return Err(report.finish()) };
     report.root = Some(root.clone());
     let mut variables = Variables::new(&root, given, &mut report);
-    match TeamSpec::deserialize(Reader::new(&root, &mut variables, &mut report)) {
+    match T::deserialize(Reader::new(&root, &mut variables, &mut report)) {
         Ok(spec) => Ok((spec, report)),
         Err(error) => {
             report.error(&At::Top, error.to_string());
@@ -38,9 +44,33 @@ pub(crate) fn spec(
     }
 }
 
-pub(crate) fn fits(bytes: usize) -> Result<(), String> {
+/// The absolute path of a file, its text, and the report that now names it.
+pub(crate) fn file(path: &Path, mut report: Report) -> Result<(PathBuf, String, Report), Problems> {
+    report.file = Some(path.display().to_string());
+    let read = || {
+        let mut bytes = Vec::new();
+        File::open(path)?.take(bounds::FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        fits(bytes.len(), &report).map_err(io::Error::other)?;
+        let text = String::from_utf8(bytes)
+            .map_err(|_| io::Error::other("it is not UTF-8; save it as UTF-8"))?;
+        io::Result::Ok((std::path::absolute(path)?, text))
+    };
+    match read() {
+        Ok((file, text)) => Ok((file, text, report)),
+        Err(error) => {
+            report.error(&At::Top, format!("cannot read the {}: {error}", report.kind.name));
+            Err(report.finish())
+        }
+    }
+}
+
+fn fits(bytes: usize, report: &Report) -> Result<(), String> {
     if bytes > bounds::FILE_BYTES {
-        return Err(format!("a team file may be at most {} MiB", bounds::FILE_BYTES >> 20));
+        return Err(format!(
+            "a {} may be at most {} MiB",
+            report.kind.name,
+            bounds::FILE_BYTES >> 20
+        ));
     }
     Ok(())
 }

@@ -66,7 +66,7 @@ struct Builder<'a, 'text> {
 
 impl Builder<'_, '_> {
     fn document(&mut self) -> Result<Node, Stop> {
-        let mut root = None;
+        let (mut root, kind) = (None, self.report.kind.name);
         while let Some(node) = self.node(&At::Top, 0)? {
             match (&root, node.map()) {
                 _ if node.is_null() => {}
@@ -74,18 +74,18 @@ impl Builder<'_, '_> {
                 (None, None) => {
                     return Err((
                         node.place,
-                        "a team file is a map of keys, such as `version: 1`".into(),
+                        format!("a {kind} is a map of keys, such as `version: 1`"),
                     ));
                 }
                 (Some(_), _) => {
                     return Err((
                         node.place,
-                        "a team file is one YAML document; this is a second".into(),
+                        format!("a {kind} is one YAML document; this is a second"),
                     ));
                 }
             }
         }
-        root.ok_or((Place { line: 1, column: 1 }, "the team file is empty".into()))
+        root.ok_or((Place { line: 1, column: 1 }, format!("the {kind} is empty")))
     }
 
     /// The next node, or `None` at the end of the list, map or file.
@@ -196,7 +196,8 @@ impl Builder<'_, '_> {
         } else {
             return Ok(());
         };
-        Err((place, format!("a team file may have at most {limit}, with its aliases expanded")))
+        let kind = self.report.kind.name;
+        Err((place, format!("a {kind} may have at most {limit}, with its aliases expanded")))
     }
 }
 

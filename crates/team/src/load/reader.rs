@@ -216,8 +216,10 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         unit: &'static str,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let text = self
-            .parsed("a single value", |text| written::verify(unit, text).map(|()| text.to_owned()));
+        let verify = self.report.kind.verify;
+        let text = self.parsed("a single value", |text| {
+            written::verify(unit, text).and(verify(unit, text)).map(|()| text.to_owned())
+        });
         visitor.visit_newtype_struct(
             text.as_deref().unwrap_or(written::sample(unit)).into_deserializer(),
         )

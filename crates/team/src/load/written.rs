@@ -87,7 +87,7 @@ fn each(text: &str) -> Result<Each, String> {
     }
 }
 
-struct AsText;
+pub(crate) struct AsText;
 
 impl<'de> Visitor<'de> for AsText {
     type Value = String;
