@@ -12,7 +12,9 @@ use remuda_budget::{Amount, Key};
 use remuda_policy::RunState;
 use remuda_runtime::Stopwatch;
 use remuda_team::BudgetSpec;
-use remuda_types::{Assignment, EventKind, InputId, Limits, Outcome, Session, Status, unix_ms};
+use remuda_types::{
+    Assignment, EventKind, InputId, Limits, Outcome, Session, Status, Tracing, unix_ms,
+};
 use serde_json::Value;
 
 use crate::{
@@ -113,6 +115,10 @@ impl RunCore {
     async fn admit(&self, input: &Assignment) -> Result<Vec<Paced<'_>>, Outcome> {
         let bytes = (input.task.len() + input.data.as_deref().map_or(0, str::len)) as u64;
         let paced = async {
+            if let Some(relief) = self.engine.tracer.as_ref().and_then(|tracer| tracer.congestion())
+            {
+                relief.await;
+            }
             let mut paced = Vec::new();
             for pacer in self.pacers() {
                 paced.push(pacer.start(self.engine.guess(self.engine.team.entry(), bytes)).await);
@@ -159,7 +165,12 @@ pub(crate) fn journal_failed(error: &remuda_journal::JournalError) -> Outcome {
 }
 
 /// The terms of a session of a run with so many `inputs`.
-pub(crate) fn session(engine: &Shared, inputs: u64, source: Option<Arc<Value>>) -> Arc<Session> {
+pub(crate) fn session(
+    engine: &Shared,
+    inputs: u64,
+    source: Option<Arc<Value>>,
+    tracing: Option<Tracing>,
+) -> Arc<Session> {
     let budget = &engine.team.spec().budget;
     // The limits for each input bound the whole run if it has only one.
     let (run, input) =
@@ -178,5 +189,6 @@ pub(crate) fn session(engine: &Shared, inputs: u64, source: Option<Arc<Value>>) 
         time,
         simulated: engine.is_simulated(),
         source,
+        tracing,
     })
 }

@@ -16,7 +16,7 @@ use remuda_tools::{Handler, Toolbox};
 use remuda_types::{AgentId, Cast, Limits, ModelId, RunId, Text};
 
 use crate::{
-    Approver, Input, NativeAgent, NewRun,
+    Approver, Input, NativeAgent, NewRun, Tracer,
     bank::{Bank, Purse},
     dispatch::Tasks,
     estimate::Estimates,
@@ -90,6 +90,8 @@ pub struct Setup {
     pub approver: Option<Arc<dyn Approver>>,
     /// Where events are kept.
     pub journal: Option<Arc<dyn Journal>>,
+    /// What turns runs into spans.
+    pub tracer: Option<Arc<dyn Tracer>>,
     /// Paths that no file tool may reach, such as the state directory.
     pub protected: Vec<PathBuf>,
     /// Fixes the jitter of retries, for a run that has to repeat exactly.
@@ -114,6 +116,7 @@ pub(crate) struct Shared {
 
     pub(crate) approver: Option<Arc<dyn Approver>>,
     pub(crate) journal: Option<Arc<dyn Journal>>,
+    pub(crate) tracer: Option<Arc<dyn Tracer>>,
     pub(crate) inputs_started: AtomicU64,
     pub(crate) random: Mutex<fastrand::Rng>,
 }
@@ -210,6 +213,7 @@ impl Engine {
 
             approver: setup.approver,
             journal: setup.journal,
+            tracer: setup.tracer,
             inputs_started: AtomicU64::new(0),
             random: Mutex::new(
                 setup.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed),

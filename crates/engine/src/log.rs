@@ -1,13 +1,17 @@
 //! A run's one stream of events, and its readers.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    collections::VecDeque,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use remuda_journal::{InputReport, JournalError, Lease, Summary};
-use remuda_types::{Event, EventKind, Origin, RunId};
+use remuda_types::{Event, EventKind, Origin, RunId, SpanNames, Tracing};
 use tokio::{sync::Notify, time::Instant};
 
-use crate::{alerts::Alerts, engine::Shared};
+use crate::{Observer, Traced, alerts::Alerts, engine::Shared};
 
 /// A subscriber that falls further behind than this reads from the journal, or misses events.
 const RECENT_EVENTS: usize = 65_536;
@@ -23,11 +27,14 @@ struct State {
     alerts: Alerts,
     /// Kept only for a run that has a subscriber.
     recent: Option<VecDeque<Arc<Event>>>,
+    observer: Option<Observer>,
     closed: bool,
 }
 
 pub(crate) struct Log {
     pub(crate) run: RunId,
+    /// Set if its spans are exported.
+    pub(crate) span_names: OnceLock<SpanNames>,
     engine: Arc<Shared>,
     state: Mutex<State>,
     changed: Notify,
@@ -35,7 +42,13 @@ pub(crate) struct Log {
 
 impl Log {
     pub(crate) fn new(run: RunId, engine: Arc<Shared>) -> Self {
-        Self { run, engine, state: Mutex::default(), changed: Notify::new() }
+        Self {
+            run,
+            span_names: OnceLock::new(),
+            engine,
+            state: Mutex::default(),
+            changed: Notify::new(),
+        }
     }
 
     /// The log of a run that has `count` events so far, the last of them `at` this time.
@@ -48,8 +61,27 @@ impl Log {
         self.engine.journal.is_some() || self.state.lock().recent.is_some()
     }
 
+    /// Has the engine's tracer follow the session that begins with the events `lost` and then one more.
+    pub(crate) fn trace(&self, tracing: &Tracing, inputs: u64, lost: usize) {
+        let Shared { tracer: Some(tracer), team, journal, .. } = &*self.engine else { return };
+        let (run, journal, before) = (&self.run, journal.as_ref(), self.state.lock().count);
+        let observer =
+            tracer.observe(Traced { run, team, tracing, journal, is_resumed: before > 0 });
+        self.state.lock().observer = Some(observer);
+        if tracer.exports() {
+            let session = before + lost as u64;
+            self.span_names.get_or_init(|| SpanNames::new(run, inputs, session, tracing.clone()));
+        }
+    }
+
     pub(crate) fn emit(&self, origin: Option<Origin>, kind: EventKind) {
+        self.emit_numbered(origin, kind);
+    }
+
+    /// Emits an event, and gives its number.
+    pub(crate) fn emit_numbered(&self, origin: Option<Origin>, kind: EventKind) -> u64 {
         let state = &mut *self.state.lock();
+        let seq = state.count;
         let reopens = matches!(kind, EventKind::RunResumed { .. });
         let mut next = Some(kind).filter(|_| reopens || !state.summary.is_finished());
         let now = Instant::now();
@@ -69,16 +101,19 @@ impl Log {
         if origin.is_none() || state.recent.is_some() {
             self.changed.notify_waiters();
         }
+        seq
     }
 
     fn keep(&self, state: &mut State, event: Event) {
         if self.engine.journal.is_none() && state.recent.is_none() {
-            return;
+            return state.observer.iter_mut().for_each(|observe| observe(&event));
         }
         let event = Arc::new(event);
         if let Some(journal) = &self.engine.journal {
             journal.append(&self.run, &event);
         }
+        // After the journal, so that an exporter can wait until what it sends is stored.
+        state.observer.iter_mut().for_each(|observe| observe(&event));
         if let Some(recent) = &mut state.recent {
             if recent.len() == RECENT_EVENTS {
                 recent.pop_front();
@@ -126,6 +161,9 @@ impl Drop for Writer {
     fn drop(&mut self) {
         // First, so that whoever learns of the end can resume the run at once.
         self.1 = None;
+        // An observer that is let go ends the spans that a dropped runtime has left open.
+        let observer = self.0.state.lock().observer.take();
+        drop(observer);
         self.0.state.lock().closed = true;
         self.0.changed.notify_waiters();
     }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use remuda_journal::{Lease, Progress, Report};
-use remuda_types::{Answer, ApprovalRequest, EventKind, InputId, Origin, RunId, Text, unix_ms};
+use remuda_types::{
+    Answer, ApprovalRequest, EventKind, InputId, Origin, RunId, Text, TraceContext, unix_ms,
+};
 use serde_json::Value;
 
 use crate::{
@@ -26,6 +28,7 @@ pub struct NewRun {
     lost: Option<Vec<(Origin, EventKind)>>,
     principal: Option<Text>,
     source: Option<Arc<Value>>,
+    parent: Option<TraceContext>,
     patient: bool,
 }
 
@@ -40,7 +43,16 @@ impl NewRun {
             (InputId::at(at), Box::new(PastInput::new(input.assign(at, label))))
         });
         let past = Box::new(Past { inputs: inputs.collect(), ..Past::default() });
-        Self { engine, log, past, lost: None, principal: None, source: None, patient: false }
+        Self {
+            engine,
+            log,
+            past,
+            lost: None,
+            principal: None,
+            source: None,
+            parent: None,
+            patient: false,
+        }
     }
 
     pub(crate) fn resumed(
@@ -63,6 +75,7 @@ impl NewRun {
             lost: Some(lost),
             principal: None,
             source,
+            parent: None,
             patient: false,
         }
     }
@@ -82,6 +95,12 @@ impl NewRun {
         Self { source: Some(Arc::new(source)), ..self }
     }
 
+    /// Names the span that the run is part of, in place of the caller's. A resumed run stays in the
+    /// trace that it had.
+    pub fn parent(self, span: TraceContext) -> Self {
+        Self { parent: Some(span), ..self }
+    }
+
     /// Keeps the run alive until its held calls are decided or expire. Otherwise it ends as waiting
     /// once nothing else can go on and no approver is being asked.
     pub fn patient(self) -> Self {
@@ -95,13 +114,27 @@ impl NewRun {
 
     /// Starts the run in the background of the current tokio runtime.
     pub fn start(self) -> Run {
-        let Self { engine: Engine(engine), mut log, mut past, lost, principal, source, patient } =
-            self;
+        let Self {
+            engine: Engine(engine),
+            mut log,
+            mut past,
+            lost,
+            principal,
+            source,
+            parent,
+            patient,
+        } = self;
         let inputs = std::mem::take(&mut past.inputs);
         let mut leased = Ok(());
+        let (stored, settled) =
+            log.0.summary(|summary| (summary.totals().inputs, summary.session().tracing.clone()));
+        let count = if lost.is_some() { stored } else { inputs.len() as u64 };
+        let tracing = settled.or_else(|| Some(engine.tracer.as_ref()?.tracing(parent)));
+        if let Some(tracing) = &tracing {
+            log.0.trace(tracing, count, lost.as_ref().map_or(0, Vec::len));
+        }
+        let session = session(&engine, count, source, tracing);
         if let Some(lost) = lost {
-            let session =
-                session(&engine, log.0.summary(|summary| summary.totals().inputs), source);
             let reopened = inputs
                 .iter()
                 .filter(|(_, input)| input.ended.is_some())
@@ -112,15 +145,7 @@ impl NewRun {
         } else {
             let lease = engine.journal.as_ref().map(|journal| journal.lease(&log.0.run));
             leased = lease.transpose().map(|lease| log.1 = lease);
-            let count = inputs.len() as u64;
-            log.0.emit(
-                None,
-                EventKind::RunStarted {
-                    session: session(&engine, count, source),
-                    inputs: count,
-                    principal,
-                },
-            );
+            log.0.emit(None, EventKind::RunStarted { session, inputs: count, principal });
             for (&input, queued) in inputs.iter().filter(|_| log.0.is_read()) {
                 log.0.emit(
                     None,

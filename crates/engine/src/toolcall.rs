@@ -9,7 +9,7 @@ use remuda_budget::{Amount, Resource};
 use remuda_policy::{Attempt, Permit, Ruling};
 use remuda_runtime::Open;
 use remuda_tools::{CallKey, Output, Trouble};
-use remuda_types::{CallResult, CallStatus, EventKind, Label, Outcome};
+use remuda_types::{CallResult, CallStatus, EventKind, Label, Outcome, SpanOf};
 
 use crate::{
     drive::RunCore,
@@ -127,6 +127,9 @@ impl Worker {
         permit: Permit,
     ) -> Result<Output, Box<Ending>> {
         let run = &self.frame.tree.run;
+        if let Some(relief) = self.congestion() {
+            relief.await;
+        }
         if self.engine().journal.is_some()
             && let Some(snapshot) = self.engine().tools.snapshot(&permit)
         {
@@ -142,7 +145,8 @@ impl Worker {
         }
         let repeatable = self.team().policy().contract(tool).idempotent;
         let mut underway = Underway(run, (!repeatable).then(|| permit.attempt()));
-        let key = CallKey { run: run.log.run.clone(), task: self.frame.origin.task, call };
+        let trace = self.span(SpanOf::Call(self.frame.origin, call)).map(Arc::new);
+        let key = CallKey { run: run.log.run.clone(), task: self.frame.origin.task, call, trace };
         let output = self.engine().tools.run(permit, &key).await;
         underway.1.take_if(|_| output.status != CallStatus::Unknown);
         Ok(output)

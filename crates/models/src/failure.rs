@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use remuda_types::Tokens;
+use remuda_types::{Fault, Tokens};
 
 use crate::patience::Limit;
 
@@ -108,5 +108,17 @@ impl Failure {
         let passing = matches!(status, 408 | 409 | 429 | 500..);
         let retry = if passing { Retry::Backoff } else { Retry::Never };
         Self { message, kind: FailureKind::Status(status), billed: Billed::Nothing, retry }
+    }
+}
+
+impl From<FailureKind> for Fault {
+    fn from(kind: FailureKind) -> Self {
+        match kind {
+            FailureKind::Connect => Self::Connect,
+            FailureKind::Status(status) => Self::Status(status),
+            FailureKind::Stalled(_) => Self::Stalled,
+            FailureKind::Overflow => Self::Overflow,
+            FailureKind::Broken => Self::Other,
+        }
     }
 }

@@ -21,6 +21,6 @@ mod tests;
 pub use conversation::{Conversation, Prompt};
 pub use failure::{Billed, Failure, FailureKind, Retry, SetupError};
 pub use model::{Completion, Model, Request};
-pub use net::Http;
+pub use net::{Http, Trace};
 pub use patience::Patience;
 pub use sim::{Script, Step, Turn};

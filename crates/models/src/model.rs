@@ -37,6 +37,8 @@ pub struct Request<'a> {
     pub tools: bool,
     /// How long the model may take.
     pub patience: Patience,
+    /// Its span, if the run is traced.
+    pub trace: Option<&'a crate::Trace>,
 }
 
 /// A reply, and what it cost.

@@ -222,8 +222,7 @@ impl Undoer<'_> {
             return Ok((UndoStatus::WouldUndo, WHAT.into()));
         }
         self.record(task, EventKind::Undoing { call: call.id.call }).await?;
-        let key =
-            CallKey { run: self.history.run().clone(), task: call.id.task, call: call.id.call };
+        let key = CallKey::new(self.history.run().clone(), call.id.task, call.id.call);
         let output = command.run(call.parsed(), &result.content, &key).await;
         match output.status {
             CallStatus::Unknown => {

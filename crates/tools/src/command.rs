@@ -22,7 +22,7 @@ use tokio::{
     time::timeout,
 };
 
-use crate::{Error, Output, Trouble, output::Bounds};
+use crate::{CallKey, Error, Output, Trouble, output::Bounds};
 
 /// The variables that every command gets, besides `LC_*`.
 const HARMLESS: [&str; 11] = [
@@ -101,7 +101,7 @@ impl Command {
     pub(crate) async fn run(
         &self,
         arguments: Value,
-        key: String,
+        key: CallKey,
         bounds: &Bounds,
         processes: &Semaphore,
     ) -> Output {
@@ -143,14 +143,15 @@ impl Command {
         }
     }
 
-    fn spawn(&self, arguments: &Value, key: &str) -> io::Result<Tree> {
+    fn spawn(&self, arguments: &Value, key: &CallKey) -> io::Result<Tree> {
         let mut command = tokio::process::Command::new(&self.program);
         command
             .args(&self.arguments)
             .current_dir(&self.folder)
             .env_clear()
             .envs(self.env.iter().cloned())
-            .env("REMUDA_IDEMPOTENCY_KEY", key);
+            .envs(key.trace.iter().flat_map(|trace| trace.variables()))
+            .env("REMUDA_IDEMPOTENCY_KEY", key.to_string());
         command
             .stdin(input(arguments)?)
             .stdout(Stdio::piped())

@@ -3,13 +3,14 @@
 use std::{
     fmt::Display,
     panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
 };
 
 use futures_util::{
     FutureExt,
     future::{BoxFuture, Either, Ready, ready},
 };
-use remuda_types::{RunId, TaskId};
+use remuda_types::{RunId, TaskId, TraceContext};
 use serde_json::Value;
 
 use crate::{Output, Trouble, output::Bounds};
@@ -47,6 +48,15 @@ pub struct CallKey {
     pub task: TaskId,
     /// The call's number in its task.
     pub call: u32,
+    /// The call's span, if the run is traced. It is no part of the key, and changes at a resume.
+    pub trace: Option<Arc<TraceContext>>,
+}
+
+impl CallKey {
+    /// The key of a call that has no span.
+    pub fn new(run: RunId, task: TaskId, call: u32) -> Self {
+        Self { run, task, call, trace: None }
+    }
 }
 
 impl Display for CallKey {

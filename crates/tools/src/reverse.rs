@@ -67,6 +67,6 @@ impl Compensation {
     /// Runs it for the call `key`, which had these arguments and this result.
     pub async fn run(&self, arguments: Value, result: &str, key: &CallKey) -> Output {
         let input = json!({"arguments": arguments, "result": result});
-        self.0.run(input, key.to_string(), &self.1, &Semaphore::new(1)).await
+        self.0.run(input, key.clone(), &self.1, &Semaphore::new(1)).await
     }
 }

@@ -124,7 +124,7 @@ impl Toolbox {
             Runner::Native(native) => handler::start(&**native, arguments, key, bounds),
             Runner::Command(command) => Either::Right(Box::pin(command.run(
                 arguments,
-                key.to_string(),
+                key.clone(),
                 bounds,
                 &self.processes,
             ))),

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentId, Answer, ApprovalRequest, Assignment, BreakerState, CallResult, EdgeId, InputId, Label,
-    Message, ModelId, Outcome, Reply, Session, Status, TaskId, Text, Tokens, ToolId, Usage, Usd,
-    Verdict,
+    Message, ModelId, Outcome, Receipt, Reply, Session, Status, TaskId, Text, Tokens, ToolId,
+    Usage, Usd, Verdict,
 };
 
 /// Something that happened in a run.
@@ -60,6 +60,25 @@ pub struct Alert {
     pub message: Text,
 }
 
+/// What kept a request from its reply.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fault {
+    /// No connection could be made.
+    Connect,
+    /// The provider gave this error status.
+    Status(u16),
+    /// The model took too long.
+    Stalled,
+    /// The conversation does not fit the model's context window.
+    Overflow,
+    /// Its task or its session ended first.
+    Cancelled,
+    /// Anything else, such as a reply that broke off.
+    #[default]
+    Other,
+}
+
 /// What can happen. `call` numbers a task's calls from 0, over all of its turns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -102,13 +121,34 @@ pub enum EventKind {
     BreakerChanged { key: Text, state: BreakerState, why: Text },
     /// An alert rule fired.
     Alerted(Alert),
-    /// Budget was reserved, and a request is about to leave.
-    ModelRequested { model: ModelId, reserved: Tokens, usd: Usd },
+    /// Budget was reserved, and a request is about to leave. The provider's limits had `held` it.
+    ModelRequested {
+        model: ModelId,
+        reserved: Tokens,
+        usd: Usd,
+        #[serde(default, skip_serializing_if = "Duration::is_zero")]
+        held: Duration,
+    },
     /// The model replied, and its calls are numbered from `first_call`. `overrun` says that the
     /// provider billed more than was reserved.
-    ModelReplied { model: ModelId, reply: Arc<Reply>, first_call: u32, usage: Usage, overrun: bool },
+    ModelReplied {
+        model: ModelId,
+        reply: Arc<Reply>,
+        first_call: u32,
+        usage: Usage,
+        overrun: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        receipt: Option<Arc<Receipt>>,
+    },
     /// A request failed or was cancelled, and is tried again if `retry_in` is set.
-    ModelFailed { model: ModelId, error: Text, usage: Usage, retry_in: Option<Duration> },
+    ModelFailed {
+        model: ModelId,
+        error: Text,
+        usage: Usage,
+        retry_in: Option<Duration>,
+        #[serde(default)]
+        fault: Fault,
+    },
     /// The task is out of budget, and gives its open calls stand-in results so that it can write up.
     /// If it is resumed, its conversation goes on from before this event.
     WritingUp,

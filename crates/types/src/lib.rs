@@ -11,10 +11,11 @@ mod label;
 mod message;
 mod outcome;
 mod session;
+mod trace;
 mod usage;
 
 pub use approval::{Answer, ApprovalRequest};
-pub use event::{Alert, Event, EventKind, Origin, Snapshot};
+pub use event::{Alert, Event, EventKind, Fault, Origin, Snapshot};
 pub use id::{AgentId, EdgeId, InputId, ModelId, Rank, RunId, TaskId, ToolId};
 pub use kind::{BreakerState, EdgeKind, Effect, Rate, Rights, Share, Verdict};
 pub use label::{Label, Sensitivity, Trust};
@@ -23,6 +24,7 @@ pub use message::{
 };
 pub use outcome::{Outcome, Status};
 pub use session::{Assignment, Cast, CastEdge, Earlier, Session, random_bits, unix_ms};
+pub use trace::{Receipt, SpanNames, SpanOf, TraceContext, Tracing};
 pub use usage::{Limits, Price, Tokens, Usage, Usd};
 
 /// Text that events, messages and results share without copying.

@@ -22,6 +22,9 @@ pub struct Session {
     pub simulated: bool,
     /// Whatever the calling program needs to build the same team again.
     pub source: Option<Arc<Value>>,
+    /// How the run is traced, if it ever was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tracing: Option<crate::Tracing>,
 }
 
 /// A team's parts, in the order of their ids.

@@ -6,9 +6,10 @@ use std::{
 };
 
 use remuda_budget::{Answered, Bill, Claim, Reservation, Shortfall};
-use remuda_models::{Billed, Completion, Failure, FailureKind, Request};
+use remuda_models::{Billed, Completion, Failure, FailureKind, Request, Trace};
 use remuda_runtime::{Open, Slot};
-use remuda_types::{EventKind, Outcome, Tokens, Usage};
+use remuda_types::{EventKind, Fault, Outcome, SpanOf, Tokens, Usage};
+use tokio::time::Instant;
 
 use super::Llm;
 use crate::{
@@ -82,6 +83,7 @@ impl InFlight<'_> {
             error: failure.why().into(),
             usage,
             retry_in: None,
+            fault: Fault::Other,
         });
         Miss::Unrecorded(failure)
     }
@@ -115,7 +117,13 @@ impl Drop for InFlight<'_> {
     fn drop(&mut self) {
         if let Some(usage) = self.hold.settle(Bill::Unknown) {
             let (model, error) = (self.lane.id, "the request was cancelled".into());
-            self.worker.frame.emit(EventKind::ModelFailed { model, error, usage, retry_in: None });
+            self.worker.frame.emit(EventKind::ModelFailed {
+                model,
+                error,
+                usage,
+                retry_in: None,
+                fault: Fault::Cancelled,
+            });
         }
     }
 }
@@ -141,25 +149,27 @@ impl<'a> Llm<'a> {
         retries: u32,
     ) -> Result<(), Box<Miss>> {
         let (worker, lane) = (self.worker, self.lane);
-        let flight = self.board().await?;
+        let (flight, held) = self.board().await?;
         let Some(reservation) = flight.hold.reservation() else { return Ok(()) };
         self.last_cap = (reservation.output_cap(), reservation.lowered_by().map(Shortfall::key));
         flight.departure.trial.announce(&worker.frame);
-        worker.frame.emit(EventKind::ModelRequested {
-            model: lane.id,
-            reserved: reservation.tokens(),
-            usd: reservation.usd(),
-        });
+        let (origin, reserved, usd) =
+            (worker.frame.origin, reservation.tokens(), reservation.usd());
+        let requested = EventKind::ModelRequested { model: lane.id, reserved, usd, held };
+        let seq = worker.frame.tree.run.log.emit_numbered(Some(origin), requested);
         // A resume charges each request that has no end, so none may leave before it is on record.
         if !lane.model.is_simulated()
             && let Err(failure) = worker.journalled().await
         {
             return Err(Box::new(flight.unsent(failure)));
         }
+        let trace =
+            worker.span(SpanOf::Request(worker.frame.origin, seq)).map(Trace::new).map(Box::new);
         let request = Request {
             reservation,
             tools: purpose == Purpose::Work,
             patience: worker.limits().into(),
+            trace: trace.as_deref(),
         };
         match lane.model.complete(&mut self.state.conversation, request).await {
             Ok(Completion { reply, tokens }) => {
@@ -171,6 +181,7 @@ impl<'a> Llm<'a> {
                     first_call,
                     usage,
                     overrun,
+                    receipt: trace.and_then(|trace| trace.receipt()).map(Arc::new),
                 });
                 Ok(())
             }
@@ -191,9 +202,13 @@ impl<'a> Llm<'a> {
     }
 
     /// Takes a slot and then a reservation, so that tasks in line for the provider tie up no
-    /// budget. One that has to wait for budget gives its slot back meanwhile.
-    async fn board(&self) -> Result<InFlight<'a>, Box<Miss>> {
+    /// budget. One that has to wait for budget gives its slot back meanwhile. Also says how long the
+    /// provider's limits held it.
+    async fn board(&self) -> Result<(InFlight<'a>, Duration), Box<Miss>> {
         let (worker, lane) = (self.worker, self.lane);
+        if let Some(relief) = worker.congestion() {
+            relief.await;
+        }
         let take_slot = async || match lane.slots.try_take() {
             Some(slot) => slot,
             None => {
@@ -217,19 +232,28 @@ impl<'a> Llm<'a> {
         };
         let Tokens { input, output, .. } =
             hold.reservation().map(Reservation::tokens).unwrap_or_default();
-        let departure = match lane.try_depart(input.saturating_add(output)) {
-            Some(decided) => decided,
+        let (departure, held) = match lane.try_depart(input.saturating_add(output)) {
+            Some(decided) => (decided, Duration::ZERO),
             None => {
-                Box::pin(lane.depart(claim.rank, input.saturating_add(output), worker.idle())).await
+                Box::pin(async move {
+                    let since = Instant::now();
+                    let decided =
+                        lane.depart(claim.rank, input.saturating_add(output), worker.idle()).await;
+                    (decided, since.elapsed())
+                })
+                .await
             }
         };
-        Ok(InFlight {
-            worker,
-            lane,
-            hold,
-            allowed,
-            departure: departure.map_err(Miss::Open)?,
-            _slot: slot,
-        })
+        Ok((
+            InFlight {
+                worker,
+                lane,
+                hold,
+                allowed,
+                departure: departure.map_err(Miss::Open)?,
+                _slot: slot,
+            },
+            held,
+        ))
     }
 }

@@ -72,6 +72,7 @@ impl Llm<'_> {
             error,
             usage,
             retry_in: allowed.ok(),
+            fault: failure.kind.into(),
         });
         let why_not = match allowed {
             // The shared cool-down does the waiting, and keeps the oldest input first.

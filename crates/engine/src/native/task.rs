@@ -132,6 +132,12 @@ impl Task {
         self.0.note.as_deref()
     }
 
+    /// The task's span, if the run is traced.
+    pub fn span(&self) -> Option<remuda_types::TraceContext> {
+        let worker = &self.0.worker;
+        worker.span(remuda_types::SpanOf::Task(worker.frame.origin))
+    }
+
     /// Shows progress during long work that makes no calls, so that the task does not count as stalled.
     pub fn heartbeat(&self) {
         self.0.beat(0);

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use remuda_budget::{Amount, Resource};
 use remuda_policy::{Policy, RunState};
 use remuda_types::{
-    EdgeId, EventKind, Label, Message, ModelId, Origin, Outcome, Status, TaskId, Text, Usage,
+    EdgeId, EventKind, Fault, Label, Message, ModelId, Origin, Outcome, Status, TaskId, Text, Usage,
 };
 
 use super::{PastCall, Worked};
@@ -109,7 +109,7 @@ impl PastTask {
             EventKind::Restarted { .. } => {
                 (self.restarts, self.first_of_go) = (self.restarts + 1, self.next_call());
             }
-            &EventKind::ModelRequested { model, reserved, usd } => {
+            &EventKind::ModelRequested { model, reserved, usd, .. } => {
                 let (input_tokens, output_tokens) = (reserved.input, reserved.output);
                 self.in_flight = Some((
                     model,
@@ -198,6 +198,7 @@ impl PastTask {
             error: "the run ended while the request was in flight".into(),
             usage,
             retry_in: None,
+            fault: Fault::Cancelled,
         })
     }
 

@@ -14,6 +14,7 @@ use secrecy::{ExposeSecret, SecretString};
 use super::{
     body::{cause, read_complaint, read_reply},
     http::{Client, Http},
+    receipt::Noting,
     watch::Watch,
 };
 use crate::{
@@ -69,7 +70,11 @@ impl Endpoint {
             let text = read_complaint(&mut body, watch).await;
             return Err(self.explain(complaint::refusal(head.status, &head.headers, &text)));
         }
-        let mut reader = conversation.prompt.format.reader();
+        let reader = conversation.prompt.format.reader();
+        let mut reader = match request.trace {
+            Some(trace) => Box::new(Noting { reader, trace }),
+            None => reader,
+        };
         read_reply(&mut body, watch, &mut *reader)
             .await
             .map_err(|failure| self.explain(failure))?;
@@ -81,6 +86,11 @@ impl Endpoint {
         *post.method_mut() = Method::POST;
         *post.uri_mut() = self.url.clone();
         *post.headers_mut() = self.headers.clone();
+        for (name, value) in request.trace.iter().flat_map(|trace| trace.context.fields()) {
+            if let Ok(value) = value.try_into() {
+                post.headers_mut().insert(name, value);
+            }
+        }
         self.client.request(post)
     }
 

@@ -4,7 +4,9 @@ mod body;
 mod connect;
 mod endpoint;
 mod http;
+mod receipt;
 mod watch;
 
 pub(crate) use endpoint::Endpoint;
 pub use http::Http;
+pub use receipt::Trace;

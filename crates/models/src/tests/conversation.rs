@@ -105,8 +105,12 @@ async fn any_history_comes_back_whole_and_within_its_bound() {
 #[tokio::test]
 async fn the_history_is_not_copied_from_turn_to_turn() {
     let (_mock, mut task) = serve(Response::call("look", "{}"));
-    let request =
-        Request { reservation: &reserve(1), tools: true, patience: patience(Duration::MAX) };
+    let request = Request {
+        reservation: &reserve(1),
+        tools: true,
+        patience: patience(Duration::MAX),
+        trace: None,
+    };
     let mut places = Vec::new();
     for _ in 0..40 {
         task.turn("ok").await;
@@ -151,8 +155,12 @@ fn the_bound_builds_on_the_last_count() {
 #[test]
 fn an_attempt_is_small_and_can_change_threads() {
     let (_mock, mut task) = serve(Response::hang());
-    let request =
-        Request { reservation: &reserve(1), tools: true, patience: patience(Duration::MAX) };
+    let request = Request {
+        reservation: &reserve(1),
+        tools: true,
+        patience: patience(Duration::MAX),
+        trace: None,
+    };
     let attempt: &dyn Send = &task.model.complete(&mut task.conversation, request);
     assert!(size_of_val(attempt) <= 1024, "{}", size_of_val(attempt));
 }

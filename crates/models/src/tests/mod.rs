@@ -44,7 +44,8 @@ impl Task {
 
     async fn attempt(&mut self) -> Outcome {
         let reservation = &reserve(self.cap);
-        let request = Request { reservation, tools: self.tools, patience: patience(self.stall) };
+        let request =
+            Request { reservation, tools: self.tools, patience: patience(self.stall), trace: None };
         self.model.complete(&mut self.conversation, request).await
     }
 

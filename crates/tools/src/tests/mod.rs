@@ -130,5 +130,6 @@ fn key() -> crate::CallKey {
         run: remuda_types::RunId("run".into()),
         task: remuda_types::TaskId(1),
         call: 2,
+        trace: None,
     }
 }

@@ -1,0 +1,82 @@
+//! What a traced request sends along, and notes of its answer.
+
+use std::sync::OnceLock;
+
+use remuda_types::{Receipt, Text, TraceContext};
+use serde::Deserialize;
+use tokio::time::Instant;
+
+use crate::{
+    Completion, Failure,
+    format::{Reader, State},
+};
+
+/// No provider's id or model name is longer.
+const LONGEST_NAME: usize = 256;
+
+/// The span of one attempt.
+#[derive(Debug)]
+pub struct Trace {
+    pub(super) context: TraceContext,
+    sent: Instant,
+    receipt: OnceLock<Receipt>,
+}
+
+impl Trace {
+    /// An attempt that begins now, and that the provider is told is this span.
+    pub fn new(context: TraceContext) -> Self {
+        Self { context, sent: Instant::now(), receipt: OnceLock::new() }
+    }
+
+    /// What the provider said of its reply.
+    pub fn receipt(self) -> Option<Receipt> {
+        self.receipt.into_inner()
+    }
+}
+
+/// Every format names its reply in the first object that it sends: there, or one level down.
+#[derive(Default, Deserialize)]
+struct Names {
+    id: Option<Text>,
+    model: Option<Text>,
+    #[serde(alias = "message")]
+    response: Option<Box<Names>>,
+}
+
+/// Looks at the first of what a reader is given.
+pub(super) struct Noting<'a> {
+    pub(super) reader: Box<dyn Reader>,
+    pub(super) trace: &'a Trace,
+}
+
+impl Noting<'_> {
+    fn note(&self, json: &str, streamed: bool) {
+        if self.trace.receipt.get().is_none() && json.trim_start().starts_with('{') {
+            let mut names: Names = serde_json::from_str(json).unwrap_or_default();
+            let Names { id, model, .. } = names.response.take().map_or(names, |inner| *inner);
+            let fit = |name: Option<Text>| name.filter(|n| (1..=LONGEST_NAME).contains(&n.len()));
+            let first_chunk = streamed.then(|| self.trace.sent.elapsed());
+            let _ = self.trace.receipt.set(Receipt { id: fit(id), model: fit(model), first_chunk });
+        }
+    }
+}
+
+impl Reader for Noting<'_> {
+    fn event(&mut self, name: &str, data: &str) -> Result<(), Failure> {
+        self.note(data, true);
+        self.reader.event(name, data)
+    }
+
+    fn whole(&mut self, json: &str) -> Result<(), Failure> {
+        self.note(json, false);
+        self.reader.whole(json)
+    }
+
+    fn state(&self) -> State {
+        self.reader.state()
+    }
+
+    fn finish(self: Box<Self>, model: &Text) -> Completion {
+        self.reader.finish(model)
+    }
+}
