@@ -72,8 +72,10 @@ pub enum Reach {
 /// A tool, as the policy knows it.
 #[derive(Clone, Debug)]
 pub struct Contract {
-    /// Its key in the team file.
+    /// The name that models call it by. For a tool of the team's own, that is its key in the team file.
     pub name: String,
+    /// For an MCP server's tool: the server, and its name there.
+    pub served: Option<(String, String)>,
     /// What it does to the world.
     pub effect: Option<Effect>,
     /// Whether running a call twice does no more than running it once.
@@ -147,6 +149,9 @@ impl Contract {
 
     /// The team-file key of something under this tool.
     pub(crate) fn key(&self, under: impl std::fmt::Display) -> String {
-        format!("tools.{}.{under}", self.name)
+        match &self.served {
+            Some((server, tool)) => format!("servers.{server}.tools.{tool}.{under}"),
+            None => format!("tools.{}.{under}", self.name),
+        }
     }
 }

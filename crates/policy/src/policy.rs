@@ -31,11 +31,12 @@ pub struct Policy {
 impl Policy {
     /// A policy in which ids are positions in these lists, and no agent may call a tool in `denied`.
     pub fn new(contracts: Vec<Contract>, agents: Vec<Access>, denied: Grants) -> Self {
-        let names = contracts
-            .iter()
-            .enumerate()
-            .map(|(at, tool)| (tool.name.clone(), ToolId::at(at)))
-            .collect();
+        let names = contracts.iter().enumerate().flat_map(|(at, contract)| {
+            let granted_as =
+                contract.served.iter().map(|(server, tool)| format!("{server}.{tool}"));
+            granted_as.chain([contract.name.clone()]).map(move |name| (name, ToolId::at(at)))
+        });
+        let names = names.collect();
         let tools = contracts.into_iter().map(|contract| {
             let rule = match contract.approval {
                 Some(Approval::Always | Approval::Unproven) => contract.key("approval"),
@@ -62,7 +63,7 @@ impl Policy {
         self.agents.get(agent.index()).map_or(&self.nothing, |(_, grants)| grants)
     }
 
-    /// The tool of this name.
+    /// The tool of this name. A server's tool also answers to `server.tool`.
     pub fn tool_named(&self, name: &str) -> Option<ToolId> {
         self.names.get(name).copied()
     }

@@ -29,6 +29,7 @@ impl Team {
                 })
                 .collect(),
             edges: graph.edges().map(edge).collect(),
+            servers: self.listings.clone(),
         }
     }
 
@@ -36,7 +37,12 @@ impl Team {
     /// where it is set.
     fn rights(&self) -> Value {
         let spec = self.spec();
-        let tools = spec.tools.iter().map(|(name, tool)| {
+        let tools = spec
+            .tools
+            .iter()
+            .filter(|(_, tool)| tool.served.is_none())
+            .map(|(name, tool)| (name.clone(), tool));
+        let tools = tools.chain(spec.contracts()).map(|(name, tool)| {
             let mut runs = json!([
                 tool.builtin.map(|builtin| builtin as u8),
                 tool.command,
@@ -44,6 +50,9 @@ impl Team {
                 tool.parameters,
                 tool.idempotent
             ]);
+            if let Some(pin) = &tool.pin {
+                runs = json!([runs, pin]);
+            }
             if let Some(undo) = &tool.undo {
                 runs = json!([runs, undo]);
             }
@@ -109,7 +118,7 @@ impl Team {
             ])
         });
         let (tools, agents): (BTreeMap<_, _>, BTreeMap<_, _>) = (tools.collect(), agents.collect());
-        json!([
+        let rights = json!([
             spec.entry,
             spec.limits.max_hops,
             spec.approvals.per_input,
@@ -120,7 +129,11 @@ impl Team {
             tools,
             agents,
             edges.collect::<Vec<_>>()
-        ])
+        ]);
+        let servers = spec.servers.iter().filter(|(name, _)| spec.uses_server(name));
+        let servers: BTreeMap<_, _> =
+            servers.map(|(name, server)| (name, server.rights())).collect();
+        if servers.is_empty() { rights } else { json!([rights, servers]) }
     }
 }
 
@@ -128,6 +141,8 @@ impl Draft {
     /// Puts the parts that `cast` names first and in its order, so that a stored run's ids still hold.
     /// What the cast has and this lacks is left for the engine to refuse.
     pub fn align(&mut self, cast: &Cast) {
+        self.recall(cast);
+        self.catalog.order = cast.tools.iter().map(|(name, _)| name.clone()).collect();
         let spec = &mut self.spec;
         sort(&mut spec.agents, cast.agents.iter());
         sort(&mut spec.models, cast.models.iter());
@@ -150,7 +165,7 @@ impl Draft {
     }
 }
 
-fn sort<'a, T>(parts: &mut IndexMap<String, T>, names: impl Iterator<Item = &'a Text>) {
+pub(crate) fn sort<'a, T>(parts: &mut IndexMap<String, T>, names: impl Iterator<Item = &'a Text>) {
     let places: HashMap<&str, usize> = names.map(|name| &**name).zip(0..).collect();
     parts.sort_by_cached_key(|name, _| places.get(name.as_str()).copied().unwrap_or(usize::MAX));
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{Problems, Team, TeamSpec, check, load, report::Report};
+use crate::{Problems, Team, TeamSpec, check, load, report::Report, served::Catalog};
 
 /// A team that has not been checked, and may still be edited.
 ///
@@ -15,12 +15,19 @@ pub struct Draft {
     pub(crate) folder: PathBuf,
     pub(crate) file: Option<PathBuf>,
     pub(crate) report: Report,
+    pub(crate) catalog: Catalog,
 }
 
 impl Draft {
     /// A team built in code. Its paths start from the current directory.
     pub fn new(spec: TeamSpec) -> Self {
-        Self { spec, folder: ".".into(), file: None, report: Report::default() }
+        Self {
+            spec,
+            folder: ".".into(),
+            file: None,
+            report: Report::default(),
+            catalog: Catalog::default(),
+        }
     }
 
     /// Reads a team file, with values for the variables that it declares.
@@ -32,7 +39,7 @@ impl Draft {
             spec.name = path.file_stem().unwrap_or_default().to_string_lossy().into();
         }
         let folder = file.parent().unwrap_or(&file).to_owned();
-        Ok(Self { spec, folder, file: Some(file), report })
+        Ok(Self { spec, folder, file: Some(file), report, catalog: Catalog::default() })
     }
 
     /// Reads a team from text. Its paths start from `folder`.
@@ -42,7 +49,13 @@ impl Draft {
         variables: &[(String, String)],
     ) -> Result<Self, Problems> {
         let (spec, report) = load::spec(text, variables, Report::default())?;
-        Ok(Self { spec, folder: folder.as_ref().to_owned(), file: None, report })
+        Ok(Self {
+            spec,
+            folder: folder.as_ref().to_owned(),
+            file: None,
+            report,
+            catalog: Catalog::default(),
+        })
     }
 
     /// Sets the folder that paths start from and commands run in.

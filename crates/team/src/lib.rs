@@ -14,16 +14,18 @@ mod problem;
 mod reference;
 mod report;
 mod schema;
+mod served;
 mod spec;
 mod team;
 #[cfg(test)]
 mod tests;
 pub mod units;
 
-pub use check::roots::resolve;
+pub use check::{roots::resolve, servers::looks_secret};
 pub use draft::Draft;
 pub use problem::{Problem, Problems, Severity, printable, quoted, steers};
 pub use reference::reference;
 pub use schema::schema;
+pub use served::drafting::Suggestion;
 pub use spec::*;
 pub use team::{Agent, EdgeTerms, Team, Tool, Until};

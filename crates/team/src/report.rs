@@ -186,8 +186,18 @@ impl Report {
         beneath.any(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
     }
 
+    pub(crate) fn is_full(&self) -> bool {
+        self.overflow.is_some()
+    }
+
     pub(crate) fn failed(&self) -> bool {
         self.problems.iter().any(|problem| problem.severity == Severity::Error)
+    }
+
+    /// The errors alone, for a team that failed only after it had been warned about.
+    pub(crate) fn errors(mut self) -> Problems {
+        self.problems.retain(|problem| problem.severity == Severity::Error);
+        self.finish()
     }
 
     /// Every problem in the order of the file, each with its source line.

@@ -69,6 +69,7 @@ pub struct Team {
     pub(crate) edges: Vec<EdgeTerms>,
     pub(crate) tools: Vec<Tool>,
     pub(crate) fallbacks: Vec<Option<ModelId>>,
+    pub(crate) listings: crate::served::Listings,
     pub(crate) warnings: Vec<Problem>,
 }
 

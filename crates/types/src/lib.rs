@@ -10,6 +10,7 @@ mod kind;
 mod label;
 mod message;
 mod outcome;
+mod served;
 mod session;
 mod trace;
 mod usage;
@@ -23,6 +24,7 @@ pub use message::{
     CallResult, CallStatus, Finish, Image, Images, Message, Opaque, Reply, ToolCall, ToolDefinition,
 };
 pub use outcome::{Outcome, Status};
+pub use served::{Hints, ServerTool};
 pub use session::{Assignment, Cast, CastEdge, Earlier, Session, random_bits, unix_ms};
 pub use trace::{Receipt, SpanNames, SpanOf, TraceContext, Tracing};
 pub use usage::{Limits, Price, Tokens, Usage, Usd};

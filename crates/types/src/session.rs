@@ -1,6 +1,6 @@
 //! What a run's events say about the team and the inputs, so that they can be read without either.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -42,6 +42,9 @@ pub struct Cast {
     pub tools: Vec<(Text, Option<Effect>)>,
     /// The edges.
     pub edges: Vec<CastEdge>,
+    /// The tools that each MCP server had. Of one that no agent was granted, only the name is kept.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub servers: BTreeMap<String, Vec<crate::ServerTool>>,
 }
 
 /// An edge, with the terms that change a label.

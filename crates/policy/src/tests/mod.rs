@@ -39,6 +39,7 @@ fn contract(effect: Option<Effect>, approval: Option<Approval>, rules: Value) ->
         result: Label::UNKNOWN,
         max_calls: None,
         scope: None,
+        served: None,
         reach: crate::Reach::Declared,
     }
 }

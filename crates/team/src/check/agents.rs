@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use remuda_policy::{Access, Grants, Pattern};
+use remuda_policy::{Access, Grants};
 use remuda_topology::Node;
 use remuda_types::{ModelId, ToolId};
 
@@ -21,8 +21,8 @@ pub(super) struct Granted {
     pub(super) used: BTreeSet<ToolId>,
 }
 
-/// The tools that each pattern with a `*` matches.
-type Matches<'a> = HashMap<&'a str, Vec<ToolId>>;
+/// The tools that each pattern matches, as a grant and as a denial.
+type Matches<'a> = HashMap<(&'a str, bool), Vec<ToolId>>;
 
 impl<'a> Checker<'a> {
     pub(super) fn agents(&mut self) -> (Vec<Agent>, Vec<Node>) {
@@ -78,7 +78,10 @@ impl<'a> Checker<'a> {
     pub(super) fn grants(&mut self, agents: &[Agent]) -> Granted {
         let spec = self.spec;
         let mut matches = Matches::new();
-        let denied = self.matching(&At::top("deny_tools"), &spec.deny_tools, &mut matches);
+        let mut denied = self.matching(&At::top("deny_tools"), &spec.deny_tools, &mut matches);
+        denied.extend(
+            self.served_tools().filter(|(.., served)| served.fault.is_some()).map(|(id, ..)| id),
+        );
         let mut used = BTreeSet::new();
         // Workers mostly have the same lists, which are then matched once.
         let mut seen = HashMap::new();
@@ -116,30 +119,32 @@ impl<'a> Checker<'a> {
         list: &'a [String],
         matches: &mut Matches<'a>,
     ) -> BTreeSet<ToolId> {
-        let tools = &self.spec.tools;
+        let (tools, denial) = (&self.spec.tools, matches!(at, At::Key(_, "deny_tools")));
         let mut found = BTreeSet::new();
         for (index, item) in list.iter().enumerate() {
             let at = at.index(index);
-            if let Some(tool) = tools.get_index_of(item) {
+            let shown = || tools.get_index_of(item).filter(|_| denial);
+            if let Some(tool) = self.spec.tool_index(item).or_else(shown) {
                 found.insert(ToolId::at(tool));
             } else if !item.contains('*') {
-                self.report.unknown(&at, "tools", item, tools.keys());
-            } else if matches.len() >= bounds::PATTERNS && !matches.contains_key(item.as_str()) {
+                if !self.foresees(item, denial) {
+                    self.unknown_tool(&at, item);
+                }
+            } else if matches.len() >= bounds::PATTERNS
+                && !matches.contains_key(&(item.as_str(), denial))
+            {
                 let message = format!(
                     "a team may have at most {} different patterns with `*`",
                     bounds::PATTERNS
                 );
                 self.report.error(&at, message);
             } else {
-                let matched = matches.entry(item).or_insert_with(|| {
-                    let pattern = Pattern::new(item);
-                    let names = tools.keys().enumerate();
-                    names
-                        .filter(|(_, name)| pattern.matches(name))
-                        .map(|(at, _)| ToolId::at(at))
-                        .collect()
-                });
-                if matched.is_empty() && !self.report.doubts(&At::top("tools")) {
+                let matched =
+                    matches.entry((item, denial)).or_insert_with(|| self.matches(item, denial));
+                if matched.is_empty()
+                    && !self.report.doubts(&At::top("tools"))
+                    && !self.foresees(item, denial)
+                {
                     let added = self
                         .report
                         .error(&at, format!("the pattern {} matches no tool", quoted(item)));

@@ -40,10 +40,10 @@ impl Checker<'_> {
     }
 
     pub(super) fn until(&mut self, agent: &At<'_>, spec: &AgentSpec) -> Option<Box<Until>> {
-        let (until, at, tools) = (spec.until.as_ref()?, agent.key("until"), &self.spec.tools);
+        let (until, at) = (spec.until.as_ref()?, agent.key("until"));
         self.within(&at.key("max_rounds"), until.max_rounds, 1..=bounds::MANY);
-        let Some(tool) = tools.get_index_of(&until.tool) else {
-            self.report.unknown(&at.key("tool"), "tools", &until.tool, tools.keys());
+        let Some(tool) = self.spec.tool_index(&until.tool) else {
+            self.unknown_tool(&at.key("tool"), &until.tool);
             return None;
         };
         let arguments = serde_json::Value::from(until.arguments.clone()).to_string();

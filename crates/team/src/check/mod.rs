@@ -8,8 +8,9 @@ mod edges;
 mod models;
 pub(crate) mod roots;
 mod sandbox;
+pub(crate) mod servers;
 mod shape;
-mod tools;
+pub(crate) mod tools;
 
 use std::{collections::HashMap, fmt::Display, ops::RangeInclusive, sync::Arc, time::Duration};
 
@@ -22,13 +23,16 @@ use crate::{
     Draft, Problems, Team, TeamSpec, bounds,
     problem::{quoted, steers},
     report::{At, Report},
+    served,
 };
 
 pub(crate) fn team(draft: Draft) -> Result<Team, Problems> {
-    let Draft { mut spec, folder, file, mut report } = draft;
+    let Draft { mut spec, folder, file, mut report, catalog } = draft;
     if spec.name.is_empty() {
         spec.name = "team".into();
     }
+    served::import::servers(&mut spec, &folder, &mut report);
+    served::expand(&mut spec, &catalog, &mut report);
     let mut checker = Checker { spec: &spec, report: &mut report, schemas: HashMap::new() };
     let Some(folder) = checker.sizes().and_then(|()| checker.folder(&folder)) else {
         return Err(report.finish());
@@ -37,6 +41,7 @@ pub(crate) fn team(draft: Draft) -> Result<Team, Problems> {
     checker.limits();
     checker.models();
     let entry = checker.agent_named(&At::top("entry"), &spec.entry);
+    checker.servers();
     let (tools, contracts) = checker.tools(&folder);
     checker.roots(&folder, &tools);
     let (agents, nodes) = checker.agents();
@@ -49,10 +54,27 @@ pub(crate) fn team(draft: Draft) -> Result<Team, Problems> {
     let Some((entry, graph)) = entry.zip(graph).filter(|_| !checker.report.failed()) else {
         return Err(report.finish());
     };
+    let listings = checker.served_grants(&grants);
     checker.shape(&graph, entry, &agents, &grants);
+    if report.failed() {
+        return Err(report.errors());
+    }
     let policy = Policy::new(contracts, grants.access, grants.denied);
     let (graph, warnings) = (Arc::new(graph), report.finish().0);
-    Ok(Team { spec, graph, policy, entry, folder, file, agents, edges, tools, fallbacks, warnings })
+    Ok(Team {
+        spec,
+        graph,
+        policy,
+        entry,
+        folder,
+        file,
+        agents,
+        edges,
+        tools,
+        fallbacks,
+        listings,
+        warnings,
+    })
 }
 
 struct Checker<'a> {

@@ -110,7 +110,7 @@ impl Checker<'_> {
 }
 
 /// What is wrong with an endpoint and what would mend it, in words that quote none of it.
-fn url_fault(url: &str) -> Option<(&'static str, &'static str)> {
+pub(super) fn url_fault(url: &str) -> Option<(&'static str, &'static str)> {
     let uri =
         url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
     let query = uri.as_ref().and_then(Uri::query).unwrap_or_default().to_ascii_lowercase();

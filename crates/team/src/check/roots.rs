@@ -51,9 +51,15 @@ impl Checker<'_> {
 
     pub(super) fn roots(&mut self, folder: &Path, tools: &[Tool]) {
         let specs = &self.spec.tools;
+        let servers = self.spec.servers.iter().filter(|(name, _)| self.spec.uses_server(name));
+        let servers: Vec<_> = servers.map(|(name, spec)| (name.as_str(), spec)).collect();
+        let confined = servers
+            .iter()
+            .filter_map(|&(name, spec)| Some(("servers", name, spec.sandbox.as_deref()?)));
         let sandboxes: Vec<_> = specs
             .iter()
             .filter_map(|(name, spec)| Some(("tools", name.as_str(), spec.sandbox.as_deref()?)))
+            .chain(confined)
             .collect();
         // Each declared path, and whether it is written to.
         let mut declared = Vec::new();
@@ -123,8 +129,11 @@ impl Checker<'_> {
                 let given = [("command", &spec.command), ("`undo` of", &spec.undo)].into_iter();
                 given.filter_map(move |(key, words)| Some((name.as_str(), key, words.as_deref()?)))
             });
-        let commands =
-            commands.map(|(name, key, words)| (name, key, exposure(&writable, folder, words)));
+        let servers =
+            servers.iter().filter_map(|&(name, spec)| Some((name, "server", spec.words()?)));
+        let commands = commands
+            .chain(servers)
+            .map(|(name, key, words)| (name, key, exposure(&writable, folder, words)));
         let confiners = sandboxes.iter().map(|&(_, name, spec)| {
             let exposed = match &spec.wrapper {
                 Some(words) => exposure(&writable, folder, words),

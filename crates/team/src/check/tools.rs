@@ -7,15 +7,17 @@ use remuda_types::{Effect, Label, ToolDefinition};
 use serde_json::{Value, json};
 
 use super::{Checker, builtins, models::is_variable, roots};
-use crate::{Builtin, Tool, ToolSpec, bounds, builtin, problem::quoted, report::At};
+use crate::{
+    Builtin, Tool, ToolSpec, bounds, builtin, problem::quoted, report::At, served::SERVERS,
+};
 
 pub(super) const TOOLS: At<'_> = At::top("tools");
 
 /// The longest name that providers take for a tool.
-pub(super) const CALL_NAME_BYTES: usize = 64;
+pub(crate) const CALL_NAME_BYTES: usize = 64;
 
 /// Whether providers take this character in the name of a tool.
-pub(super) fn callable(c: char) -> bool {
+pub(crate) fn callable(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
 }
 
@@ -24,7 +26,10 @@ impl Checker<'_> {
     pub(super) fn tools(&mut self, folder: &Path) -> (Vec<Tool>, Vec<Contract>) {
         let (mut tools, mut contracts) = (Vec::new(), Vec::new());
         for (name, spec) in &self.spec.tools {
-            let at = TOOLS.key(name);
+            let served = spec.served.as_deref();
+            let server = SERVERS.key(served.map_or("", |served| &served.server));
+            let contracts_at = server.key("tools");
+            let at = served.map_or(TOOLS.key(name), |served| contracts_at.key(&served.tool));
             if !(1..=CALL_NAME_BYTES).contains(&name.len()) || !name.chars().all(callable) {
                 let added = self
                     .report
@@ -47,7 +52,7 @@ impl Checker<'_> {
                 spec.max_result_bytes(),
                 1..=bounds::TOOL_BYTES,
             );
-            let known = self.kind(&at, spec);
+            let known = served.is_some() || self.kind(&at, spec);
 
             let description =
                 spec.description.as_deref().or(spec.builtin.map(Builtin::description));
@@ -98,6 +103,7 @@ impl Checker<'_> {
                 return false;
             }
         }
+        self.stray(at, "a tool that no server gives", &[("pin", spec.pin.is_some())]);
         self.own_keys(at, spec);
         match &spec.sandbox {
             Some(sandbox) => self.sandbox(&at.key("sandbox"), sandbox),
@@ -172,6 +178,7 @@ impl Checker<'_> {
         let effect = spec.builtin.map(Builtin::effect).or(spec.effect);
         let mut contract = Contract {
             name: shown.name.clone(),
+            served: None,
             effect,
             idempotent: spec.idempotent.unwrap_or(
                 spec.builtin.is_some_and(Builtin::is_idempotent)
@@ -186,6 +193,7 @@ impl Checker<'_> {
             reach: Reach::Declared,
         };
         builtins::extend(&mut contract, spec);
+        self.extend_served(&mut contract, spec);
         if !self.report.doubts(&parameters) && !self.report.doubts(&at.key("effect")) {
             for (key, message) in contract.problems() {
                 self.beneath(at, &key, message);

@@ -5,7 +5,10 @@ mod control;
 mod limits;
 mod model;
 mod sandbox;
+mod server;
 mod tool;
+
+use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use remuda_types::{Label, Sensitivity, Trust};
@@ -18,6 +21,7 @@ pub use self::{
     limits::{BudgetSpec, LimitsSpec},
     model::{CallSpec, CapField, Each, ModelSpec, Provider, StepSpec},
     sandbox::SandboxSpec,
+    server::{Imported, Served, ServerSpec},
     tool::{Builtin, ToolLimits, ToolSpec},
 };
 
@@ -65,6 +69,11 @@ pub struct TeamSpec {
     pub approvals: ApprovalsSpec,
     /// The tools and their contracts.
     pub tools: IndexMap<String, ToolSpec>,
+    /// The MCP servers. An agent is granted their tools as `server.tool`, or all of one as `server.*`.
+    pub servers: IndexMap<String, ServerSpec>,
+    /// JSON files of more servers, in the `mcpServers` form of Claude, Cursor or VS Code. An entry of
+    /// `servers` with no `command` or `url` gives the imported one of its name contracts and limits.
+    pub import_servers: Vec<PathBuf>,
     /// Tools that no agent may call, whatever it is granted. `*` matches any run of characters.
     pub deny_tools: Vec<String>,
     /// The agents.
@@ -90,6 +99,8 @@ impl Default for TeamSpec {
             approvals: ApprovalsSpec::default(),
             tools: IndexMap::new(),
             deny_tools: Vec::new(),
+            servers: IndexMap::new(),
+            import_servers: Vec::new(),
             agents: IndexMap::new(),
             edges: Vec::new(),
         }

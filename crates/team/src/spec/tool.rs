@@ -53,6 +53,12 @@ pub struct ToolSpec {
     /// Whether the program that embeds Remuda supplies it. No file can set this.
     #[serde(skip)]
     pub native: bool,
+    /// The server that it belongs to. Checking sets this.
+    #[serde(skip)]
+    pub served: Option<Box<super::Served>>,
+    /// For a server's tool: the hash of its definition, from `remuda tools`. Once the server gives
+    /// another definition, the tool is refused.
+    pub pin: Option<String>,
     /// What the model is told about it.
     pub description: Option<String>,
     /// The JSON Schema of its arguments. Default: no arguments.

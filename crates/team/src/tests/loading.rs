@@ -118,7 +118,7 @@ edges:
 fn one_mistake_gives_one_error() {
     assert_errors(
         "
-servers: {} | servers | unknown key
+plugins: {} | plugins | unknown key
 budget: {tokens: } | budget.tokens | has no value
 budget: {usd: null} | budget.usd | has no value
 budget: {time: 90} | budget.time | write `90s`

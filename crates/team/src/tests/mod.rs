@@ -4,6 +4,7 @@ mod loading;
 mod roots;
 mod scale;
 mod schema;
+mod servers;
 mod units;
 
 use std::path::Path;
