@@ -4,7 +4,14 @@ use hyper::HeaderMap;
 use serde_json::Value;
 use tokio::time::Instant;
 
-/// One request for a chat completion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    Chat,
+    Responses,
+    Anthropic,
+}
+
+/// One request for a reply. Its methods read every format alike.
 #[derive(Clone, Debug)]
 pub struct Request {
     /// Its JSON, or null if it was not JSON.
@@ -17,12 +24,15 @@ pub struct Request {
     pub headers: HeaderMap,
     /// When it arrived, in real time.
     pub arrived: Instant,
+    pub(crate) format: Format,
+    /// Its messages as Chat Completions would have them, if it is of another format.
+    pub(crate) translated: Option<Value>,
 }
 
 impl Request {
-    /// Its messages.
+    /// Its messages, as Chat Completions has them.
     pub fn messages(&self) -> &[Value] {
-        list(&self.body["messages"])
+        list(self.translated.as_ref().unwrap_or(&self.body["messages"]))
     }
 
     /// The system message, or "".
@@ -58,13 +68,41 @@ impl Request {
 
     /// The names of the tools that it offers.
     pub fn tools(&self) -> Vec<&str> {
-        list(&self.body["tools"]).iter().map(|tool| text(&tool["function"]["name"])).collect()
+        let path = if self.format == Format::Chat { "/function/name" } else { "/name" };
+        list(&self.body["tools"]).iter().map(|tool| tool.pointer(path).map_or("", text)).collect()
     }
 
-    /// The output cap, from either field. A request with none, which is refused, gives 0.
+    /// The base 64 of each image that it holds.
+    pub fn images(&self) -> Vec<&str> {
+        let (mut found, mut left) = (Vec::new(), vec![&self.body["messages"], &self.body["input"]]);
+        while let Some(value) = left.pop() {
+            let url = value["image_url"].as_str().or(value["image_url"]["url"].as_str());
+            found.extend(
+                url.and_then(|url| url.split(',').nth(1)).or(value["source"]["data"].as_str()),
+            );
+            left.extend(
+                list(value).iter().rev().chain(value.get("content")).chain(value.get("output")),
+            );
+        }
+        found
+    }
+
+    /// The schema that it holds the answer to.
+    pub fn schema(&self) -> Option<&Value> {
+        self.body.pointer(match self.format {
+            Format::Chat => "/response_format/json_schema/schema",
+            Format::Responses => "/text/format/schema",
+            Format::Anthropic => "/output_config/format/schema",
+        })
+    }
+
+    /// The output cap, from any of its fields. A request with none, which is refused, gives 0.
     pub fn cap(&self) -> u64 {
         let field = |name: &str| self.body[name].as_u64();
-        field("max_completion_tokens").or(field("max_tokens")).unwrap_or_default()
+        field("max_completion_tokens")
+            .or(field("max_tokens"))
+            .or(field("max_output_tokens"))
+            .unwrap_or_default()
     }
 
     /// Whether it asks for a stream.

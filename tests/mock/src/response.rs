@@ -6,7 +6,8 @@ use bytes::Bytes;
 
 /// An answer to one request.
 ///
-/// A reply is billed as a quarter of the request's bytes and a quarter of its own. The bill for
+/// A reply is billed as a quarter of the request's bytes and a quarter of its own. An image counts as
+/// 1,500 tokens, and Anthropic adds 700 for a request with tools. The bill for
 /// output never passes the request's cap, but the reply is not cut. Error statuses cost nothing,
 /// and raw answers only what [`Response::usage`] says.
 #[derive(Clone, Debug)]
@@ -19,6 +20,8 @@ pub struct Response {
     pub(crate) headers: Vec<(String, String)>,
     pub(crate) usage: Option<(u64, u64)>,
     pub(crate) reports_usage: bool,
+    pub(crate) thinking: Option<String>,
+    pub(crate) cached: Option<(u64, u64)>,
 }
 
 #[derive(Clone, Debug)]
@@ -46,6 +49,8 @@ impl Response {
             headers: Vec::new(),
             usage: None,
             reports_usage: true,
+            thinking: None,
+            cached: None,
         }
     }
 
@@ -109,6 +114,17 @@ impl Response {
     /// Bills these tokens instead.
     pub fn usage(self, input: u64, output: u64) -> Self {
         Self { usage: Some((input, output)), ..self }
+    }
+
+    /// Reports so much of the input as read from a cache, and so much as written to it. Without this,
+    /// only Anthropic's format has a cache, which follows the request's breakpoints.
+    pub fn cached(self, read: u64, written: u64) -> Self {
+        Self { cached: Some((read, written)), ..self }
+    }
+
+    /// Reasons before the reply. Responses and Anthropic refuse a later request that has changed that.
+    pub fn thinking(self, text: impl Into<String>) -> Self {
+        Self { thinking: Some(text.into()), ..self }
     }
 
     /// Bills the reply, but does not tell the client.

@@ -5,13 +5,15 @@ use std::collections::{BTreeSet, VecDeque};
 use serde_json::Value;
 
 use crate::{
-    Request,
-    request::{list, text},
+    Request, anthropic,
+    request::{Format, list, text},
+    responses,
+    schema::check_strict,
 };
 
-type Checked = Result<(), String>;
+pub(crate) type Checked = Result<(), String>;
 
-fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Checked {
+pub(crate) fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Checked {
     if holds { Ok(()) } else { Err(otherwise()) }
 }
 
@@ -31,7 +33,37 @@ pub(crate) fn check(request: &Request) -> Checked {
     ];
     rules.into_iter().try_for_each(|(holds, otherwise)| require(holds, || otherwise.into()))?;
     tools.into_iter().try_for_each(check_name)?;
+    match request.format {
+        Format::Chat => request.schema().map_or(Ok(()), check_strict),
+        Format::Responses => responses::check(request),
+        Format::Anthropic => anthropic::check(request),
+    }?;
     check_history(request.messages())
+}
+
+/// Refuses a member of `object` that is none of these `names`.
+pub(crate) fn only(object: &Value, names: &str) -> Checked {
+    let mut given = object.as_object().into_iter().flat_map(|members| members.keys());
+    let unknown = given.find(|name| names.split(' ').all(|known| known != *name));
+    unknown.map_or(Ok(()), |name| Err(format!("{name}: extra inputs are not permitted")))
+}
+
+pub(crate) fn check_data_url(url: &str) -> Checked {
+    let (media_type, data) =
+        url.trim_start_matches("data:").split_once(";base64,").unwrap_or_default();
+    check_image(media_type, data)
+}
+
+pub(crate) fn check_image(media_type: &str, data: &str) -> Checked {
+    let starts = [
+        ("image/png", "iVBORw0KGg"),
+        ("image/jpeg", "/9j/"),
+        ("image/gif", "R0lGOD"),
+        ("image/webp", "UklGR"),
+    ];
+    let matches =
+        starts.iter().any(|(known, start)| *known == media_type && data.starts_with(start));
+    require(matches, || format!("the data is not of the type {media_type:?}"))
 }
 
 fn check_name(name: &str) -> Checked {
@@ -47,7 +79,12 @@ fn check_history(messages: &[Value]) -> Checked {
         let known = ["system", "developer", "user", "assistant", "tool"].contains(&role);
         require(known, || format!("unknown role {role:?}"))?;
         let calls = list(&message["tool_calls"]);
-        let filled = message["content"].is_string() || !calls.is_empty();
+        let parts = if role == "user" { list(&message["content"]) } else { &[] };
+        parts
+            .iter()
+            .filter_map(|part| part["image_url"]["url"].as_str())
+            .try_for_each(check_data_url)?;
+        let filled = message["content"].is_string() || !calls.is_empty() || !parts.is_empty();
         require(filled, || format!("a message of role {role} has no content"))?;
         if role == "tool" {
             let id = text(&message["tool_call_id"]);

@@ -29,8 +29,10 @@ use tokio::{
 
 use crate::{
     Request, Response,
+    anthropic::{self, Cache},
+    request::Format,
     response::Ending,
-    rules,
+    responses, rules,
     wire::{self, Rendered},
 };
 
@@ -59,6 +61,7 @@ struct Log {
     requests: Vec<Request>,
     rejections: Vec<String>,
     tokens: u64,
+    cache: Cache,
     calls: usize,
     connections: usize,
     in_flight: usize,
@@ -193,8 +196,16 @@ async fn answer(
     let (parts, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
     let in_flight = InFlight::new(shared.clone());
+    let json = serde_json::from_slice(&body).unwrap_or_default();
+    let (format, translated) = match parts.uri.path().rsplit('/').next() {
+        Some("messages") => (Format::Anthropic, Some(anthropic::as_chat(&json))),
+        Some("responses") => (Format::Responses, Some(responses::as_chat(&json))),
+        _ => (Format::Chat, None),
+    };
     let request = Request {
-        body: serde_json::from_slice(&body).unwrap_or_default(),
+        body: json,
+        format,
+        translated,
         bytes: body.len() as u64,
         target: parts.uri.to_string(),
         headers: parts.headers,
@@ -221,17 +232,19 @@ impl Shared {
             self.log.lock().rejections.push(why);
             Response::status(400, error)
         });
-        let (input, output) = wire::bill(&request, &response);
         let mut log = self.log.lock();
+        let bill = wire::bill(&request, &response, &mut log.cache);
         log.calls += 1;
-        log.tokens = log.tokens.saturating_add(input).saturating_add(output);
-        let rendered = wire::render(&request, &response, log.calls);
+        log.tokens = log.tokens.saturating_add(bill.input).saturating_add(bill.output);
+        let rendered = wire::render(&request, &response, bill, log.calls);
         log.requests.extend(self.records.then_some(request));
         (response, rendered)
     }
 
     fn handle(&self, path: &str, request: &Request) -> Result<Response, String> {
-        if path != "/v1/chat/completions" {
+        if !["/v1/chat/completions", "/v1/responses", "/v1/messages"]
+            .contains(&path.trim_start_matches("/openai"))
+        {
             return Err(format!("unknown path {path}"));
         }
         rules::check(request)?;
