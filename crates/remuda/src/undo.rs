@@ -1,18 +1,14 @@
 //! Taking back a run's side effects, newest first.
 
-use std::{
-    collections::{HashMap, hash_map::Entry},
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use remuda_journal::{
     History, Journal, JournalError,
     history::{CallId, CallRecord, TaskRecord, Undo as Progress},
 };
 use remuda_policy::Masker;
-use remuda_team::Team;
-use remuda_tools::{CallKey, Compensation, Reversal, WrittenFiles};
+use remuda_team::{Builtin, Team};
+use remuda_tools::{CallKey, Compensation, Plan, Reversal, Step, WrittenFiles};
 use remuda_types::{CallStatus, Event, EventKind, RunId, Snapshot, Text};
 use serde::Serialize;
 use serde_json::Value;
@@ -55,7 +51,7 @@ pub struct UndoStep {
     pub agent: Text,
     /// Its tool.
     pub tool: Text,
-    /// Its arguments, or the start of them. A write has only its path.
+    /// Its arguments, or the start of them. A call of a file tool has only its paths.
     pub arguments: Value,
     /// What became of it.
     pub status: UndoStatus,
@@ -93,15 +89,17 @@ impl Undo {
             Undoer { how: self, journal, history: &history, written: 0, foreseen: HashMap::new() };
         let (mut ways, mut steps) = (HashMap::new(), Vec::new());
         for (task, call) in effects {
+            let tool = team.policy().tool_named(&call.name);
             let way = ways.entry(&call.name).or_insert_with(|| {
-                team.policy()
-                    .tool_named(&call.name)
-                    .map_or(Ok(None), |tool| Reversal::of(team, tool, &self.protected))
+                tool.map_or(Ok(None), |tool| Reversal::of(team, tool, &self.protected))
             });
             let mut arguments = call.shown(masker);
-            if let Ok(Some(Reversal::File(_))) = way {
-                arguments = masker.mask_json(&serde_json::json!({"path": call.parsed()["path"]}));
+            if let (Ok(Some(Reversal::File(_))), Value::Object(mut paths)) = (&way, call.parsed()) {
+                paths.retain(|name, _| name == "path" || name == "to");
+                arguments = masker.mask_json(&paths.into());
             }
+            let is_shell =
+                tool.is_some_and(|tool| team.tool_spec(tool).builtin == Some(Builtin::Shell));
             let (status, detail) = match way {
                 _ if call.undo == Progress::Done => {
                     (UndoStatus::Already, "It was undone before.".into())
@@ -109,6 +107,9 @@ impl Undo {
                 Ok(Some(Reversal::File(files))) => undoer.restore(task, call, files).await?,
                 Ok(Some(Reversal::Command(command))) => {
                     undoer.compensate(task, call, command).await?
+                }
+                Ok(None) if is_shell => {
+                    (UndoStatus::Cannot, "What a shell command changes is not recorded.".into())
                 }
                 Ok(None) => (UndoStatus::Cannot, "Its tool declares no `undo`.".into()),
                 Err(error) => (UndoStatus::Failed, error.to_string()),
@@ -143,57 +144,48 @@ impl Undoer<'_> {
         files: &WrittenFiles,
     ) -> Result<Done, JournalError> {
         if ended(call) == Some(CallStatus::Error) {
-            return Ok((UndoStatus::Already, "The write failed, and changed no file.".into()));
+            return Ok((UndoStatus::Already, "The call failed, and changed no file.".into()));
         }
         let arguments = call.parsed();
-        let is_written = |held: &Snapshot| matches!(held, Snapshot::Text(text) if arguments["content"] == **text);
-        // A write that was made again after a crash may have found its own text there.
-        let before =
-            call.snapshots.iter().rfind(|held| !is_written(held)).or(call.snapshots.first());
-        let before = match before.map(|before| (before, &**before)) {
-            None => {
-                return Ok((UndoStatus::Cannot, "What the file held before was not kept.".into()));
-            }
-            Some((_, Snapshot::Lost(why))) => {
-                return Ok((
-                    UndoStatus::Cannot,
-                    format!("What the file held before could not be kept. {why}"),
-                ));
-            }
-            Some((before, _)) => before,
+        let now = self.held(files, arguments["path"].as_str().unwrap_or_default()).await;
+        let to = match arguments["to"].as_str() {
+            Some(to) => Some(self.held(files, to).await),
+            None => None,
         };
-        let place = self.foreseen.entry(files.path(&arguments));
-        let now = match &place {
-            Entry::Occupied(foreseen) => foreseen.get().clone(),
-            Entry::Vacant(_) => Arc::new(files.snapshot(&arguments).await),
-        };
-        let what = if **before == Snapshot::Absent {
-            "Remove the file, which the run made."
-        } else {
-            "Put back what the file held."
-        };
-        match &*now {
-            _ if now == *before => {
-                // On record, so that it is not taken for a later change once older writes are undone.
+        let finished = ended(call) == Some(CallStatus::Ok);
+        match files.plan(&arguments, &call.snapshots, (now, to), finished) {
+            Plan::Cannot(why) => Ok((UndoStatus::Cannot, why)),
+            Plan::Refused(why) => Ok((UndoStatus::Refused, why)),
+            Plan::Already(why) => {
+                // On record, so that it is not taken for a later change once older calls are undone.
                 self.record(task, EventKind::Undone { call: call.id.call, error: None }).await?;
-                Ok((UndoStatus::Already, "The file is as it was before.".into()))
+                Ok((UndoStatus::Already, why.into()))
             }
-            Snapshot::Lost(why) => Ok((
-                UndoStatus::Refused,
-                format!("The file cannot be compared with what the run wrote. {why}"),
-            )),
-            now if !is_written(now) => {
-                Ok((UndoStatus::Refused, "The file has changed since the run wrote it.".into()))
-            }
-            _ if self.how.dry_run => {
-                place.insert_entry(before.clone());
+            Plan::Take(step, what) if self.how.dry_run => {
+                let (path, held) = match step {
+                    Step::Put { path, held, .. } => (path, held),
+                    Step::Move { path, to } => {
+                        let moved = self.held(files, &path).await;
+                        self.foreseen.insert(files.locate(&to), moved);
+                        (path, Arc::new(Snapshot::Absent))
+                    }
+                };
+                self.foreseen.insert(files.locate(&path), held);
                 Ok((UndoStatus::WouldUndo, what.into()))
             }
-            _ => {
+            Plan::Take(step, what) => {
                 self.record(task, EventKind::Undoing { call: call.id.call }).await?;
-                let restored = files.restore(arguments, before.clone()).await;
-                self.end(task, call, restored, what).await
+                let taken = files.take(step).await;
+                self.end(task, call, taken, what).await
             }
+        }
+    }
+
+    /// What a file holds, or in a dry run would hold by now.
+    async fn held(&self, files: &WrittenFiles, path: &str) -> Arc<Snapshot> {
+        match self.foreseen.get(&files.locate(path)) {
+            Some(foreseen) => foreseen.clone(),
+            None => Arc::new(files.snapshot(path).await),
         }
     }
 

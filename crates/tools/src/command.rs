@@ -1,46 +1,23 @@
 //! Tools that are programs.
 
 use std::{
-    env,
-    ffi::OsString,
     fs::File,
     io::{self, Seek, Write},
     path::PathBuf,
-    pin::pin,
-    process::{ExitStatus, Stdio},
-    time::Duration,
 };
 
-use futures_util::FutureExt;
 use remuda_team::Team;
 use remuda_types::ToolId;
 use serde_json::Value;
-use tokio::{
-    io::{AsyncRead, AsyncReadExt},
-    process::Child,
-    sync::Semaphore,
-    time::timeout,
+use tokio::sync::Semaphore;
+
+use crate::{
+    CallKey, Error, Output, Trouble,
+    output::Bounds,
+    process::{Pipes, Process, Program},
 };
 
-use crate::{CallKey, Error, Output, Trouble, output::Bounds};
-
-/// The variables that every command gets, besides `LC_*`.
-const HARMLESS: [&str; 11] = [
-    "PATH",
-    "HOME",
-    "USER",
-    "LOGNAME",
-    "LANG",
-    "LANGUAGE",
-    "TZ",
-    "TMPDIR",
-    "TEMP",
-    "TMP",
-    "SYSTEMROOT",
-];
 const STDERR_TAIL_BYTES: usize = 2048;
-/// How long pipes are read after the program has exited. Only a process that left its group holds them open.
-const LINGER: Duration = Duration::from_millis(250);
 
 /// How many commands may run at once. Each holds four descriptors, and together they get a quarter.
 pub(crate) fn max_processes() -> usize {
@@ -52,10 +29,7 @@ pub(crate) fn max_processes() -> usize {
 }
 
 pub(crate) struct Command {
-    program: PathBuf,
-    arguments: Vec<String>,
-    env: Vec<(OsString, OsString)>,
-    folder: PathBuf,
+    program: Program,
     /// The exit codes that mean more than an error for the model to read. The first match counts.
     troubles: Vec<(u32, Trouble)>,
 }
@@ -67,35 +41,16 @@ impl Command {
         tool: ToolId,
         key: &'static str,
         words: Option<&[String]>,
+        protected: &[PathBuf],
     ) -> Result<Option<Self>, Error> {
-        let Some([program, arguments @ ..]) = words else { return Ok(None) };
-        let (spec, folder) = (team.tool_spec(tool), team.folder());
-        // A relative entry would make the program depend on where Remuda was started.
-        let path = env::var_os("PATH").unwrap_or_default();
-        let path =
-            env::join_paths(env::split_paths(&path).filter(|entry| entry.is_absolute())).ok();
-        let program = which::which_in(program, path, folder).map_err(|_| Error::NoProgram {
-            tool: team.policy().contract(tool).name.clone(),
-            key,
-            program: program.into(),
-            place: if program.contains('/') { "from the team's folder" } else { "on PATH" },
-        })?;
-        let wanted = |name: &str| {
-            HARMLESS.contains(&name)
-                || name.starts_with("LC_")
-                || spec.env.iter().any(|n| n == name)
-        };
-        let env = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(wanted)).collect();
+        let Some(words) = words else { return Ok(None) };
+        let spec = team.tool_spec(tool);
+        let program = Program::new(team, words, &spec.env, spec.sandbox.as_deref(), protected)
+            .map_err(|unfit| Error::unfit(team, tool, key, unfit))?;
         let fatal = spec.fatal_on.iter().map(|&code| (code, Trouble::Fatal));
         let troubles =
             fatal.chain(spec.retry_on().iter().map(|&code| (code, Trouble::Passing))).collect();
-        Ok(Some(Self {
-            program,
-            arguments: arguments.into(),
-            env,
-            folder: folder.into(),
-            troubles,
-        }))
+        Ok(Some(Self { program, troubles }))
     }
 
     pub(crate) async fn run(
@@ -106,8 +61,8 @@ impl Command {
         processes: &Semaphore,
     ) -> Output {
         let _place = processes.acquire().await;
-        let mut tree = match self.spawn(&arguments, &key) {
-            Ok(tree) => tree,
+        let (process, pipes) = match self.spawn(&arguments, &key).await {
+            Ok(started) => started,
             Err(error) => {
                 let lasting = matches!(
                     error.kind(),
@@ -120,11 +75,25 @@ impl Command {
                 );
             }
         };
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        let ending = tree.converse(&mut stdout, &mut stderr, bounds).await;
+        // A character more than the limit shows that there is something to cut.
+        let mut head = |bytes: &mut Vec<u8>| {
+            bytes.truncate(bounds.max_result_bytes.saturating_add(4));
+            true
+        };
+        let mut tail = |bytes: &mut Vec<u8>| {
+            bytes.drain(
+                ..bytes.len().saturating_sub(STDERR_TAIL_BYTES.min(bounds.max_result_bytes)),
+            );
+            true
+        };
+        let (ending, stdout, stderr) =
+            process.finish(pipes, bounds.timeout, &mut head, &mut tail).await;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         match ending {
             None => bounds.timed_out(),
+            Some(Err(error)) if error.kind() == io::ErrorKind::QuotaExceeded => {
+                bounds.interrupted(&format!("{error}, and was stopped"))
+            }
             Some(Err(error)) => bounds.interrupted(&format!("could not be waited for ({error})")),
             Some(Ok(status)) if status.success() => bounds.cut(Output::ok(text(&stdout))),
             Some(Ok(status)) => {
@@ -143,23 +112,12 @@ impl Command {
         }
     }
 
-    fn spawn(&self, arguments: &Value, key: &CallKey) -> io::Result<Tree> {
-        let mut command = tokio::process::Command::new(&self.program);
-        command
-            .args(&self.arguments)
-            .current_dir(&self.folder)
-            .env_clear()
-            .envs(self.env.iter().cloned())
-            .envs(key.trace.iter().flat_map(|trace| trace.variables()))
-            .env("REMUDA_IDEMPOTENCY_KEY", key.to_string());
-        command
-            .stdin(input(arguments)?)
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true);
-        #[cfg(unix)]
-        command.process_group(0);
-        command.spawn().map(|child| Tree { group: Group(child.id()), child })
+    async fn spawn(&self, arguments: &Value, key: &CallKey) -> io::Result<(Process, Pipes)> {
+        let mut launch = self.program.launch(input(arguments)?);
+        let traced = key.trace.iter().flat_map(|trace| trace.variables());
+        launch.env.extend(traced.map(|(name, value)| (name.into(), value.into())));
+        launch.env.push(("REMUDA_IDEMPOTENCY_KEY".into(), key.to_string().into()));
+        self.program.spawn(launch).await
     }
 }
 
@@ -174,85 +132,4 @@ fn input(arguments: &Value) -> io::Result<File> {
     file.write_all(format!("{arguments}\n").as_bytes())?;
     file.rewind()?;
     Ok(file)
-}
-
-/// A program and all that it starts. The group goes first, while its leader still keeps the id taken.
-struct Tree {
-    group: Group,
-    child: Child,
-}
-
-impl Tree {
-    /// Drains the program until it exits, or gives `None` at the timeout.
-    async fn converse(
-        &mut self,
-
-        stdout: &mut Vec<u8>,
-        stderr: &mut Vec<u8>,
-        bounds: &Bounds,
-    ) -> Option<io::Result<ExitStatus>> {
-        let (out, err) = (self.child.stdout.take(), self.child.stderr.take());
-        // A character more than the limit shows that there is something to cut.
-        let head = |bytes: &mut Vec<u8>| bytes.truncate(bounds.max_result_bytes.saturating_add(4));
-        let tail_bytes = STDERR_TAIL_BYTES.min(bounds.max_result_bytes);
-        let tail =
-            |bytes: &mut Vec<u8>| drop(bytes.drain(..bytes.len().saturating_sub(tail_bytes)));
-        let mut drained =
-            pin!(async { tokio::join!(drain(out, stdout, head), drain(err, stderr, tail)) }.fuse());
-        let mut open = true;
-        let exit = async {
-            loop {
-                tokio::select! {
-                    biased;
-                    status = self.child.wait() => return status,
-
-                    _ = &mut drained => open = false,
-                }
-            }
-        };
-        let status = timeout(bounds.timeout, exit).await.ok()?;
-        self.group.end();
-        if open {
-            timeout(LINGER, drained).await.ok();
-        }
-        Some(status)
-    }
-}
-
-/// Reads a pipe to its end, so that the writer never blocks, and holds only what `keep` leaves.
-async fn drain(
-    pipe: Option<impl AsyncRead + Unpin>,
-    bytes: &mut Vec<u8>,
-    keep: impl Fn(&mut Vec<u8>),
-) {
-    let Some(mut pipe) = pipe else { return };
-    loop {
-        bytes.reserve(16 << 10);
-        match pipe.read_buf(bytes).await {
-            Ok(1..) => keep(bytes),
-            Ok(0) | Err(_) => return,
-        }
-    }
-}
-
-/// A process group, which is killed at most once.
-struct Group(Option<u32>);
-
-impl Group {
-    fn end(&mut self) {
-        let _leader = self.0.take();
-        #[cfg(unix)]
-        if let Some(leader) =
-            _leader.and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?))
-        {
-            // It fails when nothing of the group is left, which is the aim.
-            rustix::process::kill_process_group(leader, rustix::process::Signal::KILL).ok();
-        }
-    }
-}
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        self.end();
-    }
 }

@@ -1,4 +1,4 @@
-//! Remuda's tools: the built-in file tools, commands, and tools written in Rust.
+//! Remuda's tools: the built-in ones, commands and their sandbox, and tools written in Rust.
 //!
 //! [`Toolbox::run`] takes a permit, so no call runs that the policy has not allowed.
 
@@ -6,12 +6,18 @@ mod command;
 mod files;
 mod handler;
 mod output;
+mod process;
 mod reverse;
+#[cfg_attr(not(target_os = "linux"), path = "sandbox/absent.rs")]
+mod sandbox;
+mod shell;
 #[cfg(test)]
 #[cfg(unix)]
 mod tests;
 mod toolbox;
+mod web;
 
+pub use files::{Plan, Step};
 pub use handler::{CallKey, Handler, ToolError};
 pub use output::{Output, Trouble};
 pub use reverse::{Compensation, Reversal, WrittenFiles};

@@ -10,13 +10,13 @@ use tokio::{sync::Semaphore, task::spawn_blocking};
 use crate::{
     CallKey, Error, Output,
     command::Command,
-    files::{self, FileTool},
+    files::{self, FileTool, Step},
     output::Bounds,
 };
 
 /// The way to undo the calls of one tool.
 pub enum Reversal {
-    /// It writes files.
+    /// It changes files.
     File(WrittenFiles),
     /// It declares `undo`.
     Command(Compensation),
@@ -25,38 +25,48 @@ pub enum Reversal {
 impl Reversal {
     /// The way for `tool`, if it has one. `protected` is as for a [`Toolbox`](crate::Toolbox).
     pub fn of(team: &Team, tool: ToolId, protected: &[PathBuf]) -> Result<Option<Self>, Error> {
-        let files = FileTool::new(team, tool, &files::protected(team, protected));
-        if let Some(files) = files.filter(|files| files.builtin == Builtin::WriteFile) {
+        let protected = files::protected(team, protected);
+        let files = FileTool::new(team, tool, &protected);
+        if let Some(files) = files.filter(|files| files.builtin.changes_files()) {
             return Ok(Some(Self::File(WrittenFiles(Arc::new(files)))));
         }
         let spec = team.tool_spec(tool);
-        let command = Command::new(team, tool, "undo", spec.undo.as_deref())?;
+        let command = Command::new(team, tool, "undo", spec.undo.as_deref(), &protected)?;
         Ok(command.map(|command| Self::Command(Compensation(command, Bounds::new(spec, None)))))
     }
 }
 
-/// The files of a `write_file` tool, confined as that is.
+/// The files of a tool that changes them, confined as that is. Paths are relative to its root.
 pub struct WrittenFiles(pub(crate) Arc<FileTool>);
 
 impl WrittenFiles {
-    /// The file that a call with these arguments wrote.
-    pub fn path(&self, arguments: &Value) -> PathBuf {
-        let given = arguments["path"].as_str().unwrap_or_default();
-        self.0.root.join(self.0.scope.check(given).unwrap_or_default())
+    /// Where a file is.
+    pub fn locate(&self, path: &str) -> PathBuf {
+        self.0.root.join(self.0.scope.check(path).unwrap_or_default())
     }
 
-    /// What that file holds now.
-    pub async fn snapshot(&self, arguments: &Value) -> Snapshot {
-        let (tool, arguments) = (self.0.clone(), json!({"path": arguments["path"]}));
-        let taken = spawn_blocking(move || tool.snapshot(&arguments)).await;
+    /// What a file holds now.
+    pub async fn snapshot(&self, path: &str) -> Snapshot {
+        self.keep(path, false).await
+    }
+
+    /// What is to be known of the file that a call with these arguments would change or make.
+    pub(crate) async fn before(&self, arguments: &Value) -> Snapshot {
+        let path = arguments.get("to").unwrap_or(&arguments["path"]).as_str().unwrap_or_default();
+        self.keep(path, self.0.builtin == Builtin::DeleteFile).await
+    }
+
+    async fn keep(&self, path: &str, to_be_removed: bool) -> Snapshot {
+        let (tool, path) = (self.0.clone(), path.to_owned());
+        let taken = spawn_blocking(move || tool.snapshot(&path, to_be_removed)).await;
         taken.unwrap_or_else(|error| Snapshot::Lost(error.to_string()))
     }
 
-    /// Makes it as it was `before`, in one step, unless it no longer holds what the call wrote.
-    pub async fn restore(&self, arguments: Value, before: Arc<Snapshot>) -> Result<(), String> {
+    /// Takes a step of a [`Plan`](crate::Plan) at one go, unless its files have changed since that was made.
+    pub async fn take(&self, step: Step) -> Result<(), String> {
         let tool = self.0.clone();
-        let restored = spawn_blocking(move || tool.restore(&arguments, &before)).await;
-        restored.map_err(|error| error.to_string())?.map_err(|failure| failure.content)
+        let taken = spawn_blocking(move || tool.take(&step)).await;
+        taken.map_err(|error| error.to_string())?.map_err(|failure| failure.content)
     }
 }
 

@@ -8,7 +8,7 @@ use futures_util::{
 };
 use remuda_policy::Permit;
 use remuda_team::{Builtin, Team};
-use remuda_types::Snapshot;
+use remuda_types::{Snapshot, ToolId};
 use tokio::{sync::Semaphore, time::timeout};
 
 use crate::{
@@ -17,6 +17,9 @@ use crate::{
     files::{self, FileTool},
     handler::{self, Running},
     output::Bounds,
+    process::Unfit,
+    shell::Shell,
+    web::WebTool,
 };
 
 /// Why a team's tools cannot run here.
@@ -36,6 +39,14 @@ pub enum Error {
         /// Where it was looked for.
         place: &'static str,
     },
+    /// A key of a tool asks for what this machine does not have, such as a sandbox or a variable.
+    #[error("{key}: {why}")]
+    Setting {
+        /// The key, from the top of the team file.
+        key: String,
+        /// What is missing.
+        why: String,
+    },
     /// A tool that is to be written in Rust was given no code.
     #[error("tools.{tool}: this tool is written in Rust, but no handler was given for it")]
     NoHandler {
@@ -44,10 +55,22 @@ pub enum Error {
     },
 }
 
+impl Error {
+    pub(crate) fn unfit(team: &Team, tool: ToolId, key: &'static str, unfit: Unfit) -> Self {
+        let tool = team.policy().contract(tool).name.clone();
+        match unfit {
+            Unfit::Missing { program, place } => Self::NoProgram { tool, key, program, place },
+            Unfit::Sandbox(why) => Self::Setting { key: format!("tools.{tool}.sandbox"), why },
+        }
+    }
+}
+
 enum Runner {
     Native(Arc<dyn Handler>),
     Command(Command),
     File(Arc<FileTool>),
+    Shell(Shell),
+    Web(Box<WebTool>),
 }
 
 /// The tools of one team, shared by all of its runs.
@@ -60,7 +83,7 @@ pub struct Toolbox {
 impl Toolbox {
     /// Finds each command's program and each native tool's handler, by the tool's name.
     ///
-    /// No file tool reaches the team's file, or anything at or beneath a `protected` path, which need
+    /// No file tool or sandbox reaches the team's file, or anything at or beneath a `protected` path, which need
     /// not exist yet.
     pub fn new(
         team: &Team,
@@ -71,12 +94,16 @@ impl Toolbox {
         let tools = team.tools().map(|(id, _)| {
             let (spec, contract) = (team.tool_spec(id), team.policy().contract(id));
             let (name, bounds) = (&contract.name, Bounds::new(spec, contract.effect));
-            let command = Command::new(team, id, "command", spec.command.as_deref())?;
+            let command = Command::new(team, id, "command", spec.command.as_deref(), &protected)?;
             // Better to learn now than once there is something to undo.
-            Command::new(team, id, "undo", spec.undo.as_deref())?;
+            Command::new(team, id, "undo", spec.undo.as_deref(), &protected)?;
             let runner = match (FileTool::new(team, id, &protected), command) {
                 (Some(tool), _) => Runner::File(Arc::new(tool)),
                 (_, Some(command)) => Runner::Command(command),
+                _ if spec.builtin == Some(Builtin::Shell) => {
+                    Runner::Shell(Shell::new(team, id, &protected)?)
+                }
+                _ if spec.builtin.is_some() => Runner::Web(Box::new(WebTool::new(team, id)?)),
                 _ => Runner::Native(
                     handlers
                         .get(name)
@@ -98,15 +125,15 @@ impl Toolbox {
         self.start(permit, key).await
     }
 
-    /// If the call would write a file: takes a snapshot of what that holds now.
+    /// If the call would change a file: takes a snapshot of what that holds now.
     pub fn snapshot<'a>(&'a self, permit: &'a Permit) -> Option<BoxFuture<'a, Snapshot>> {
         let (Runner::File(tool), bounds) = self.tools.get(permit.tool().index())? else {
             return None;
         };
-        (tool.builtin == Builtin::WriteFile).then(|| {
+        tool.builtin.changes_files().then(|| {
             async move {
                 let (_place, files) = (self.threads.acquire().await, WrittenFiles(tool.clone()));
-                let taken = timeout(bounds.timeout, files.snapshot(permit.arguments())).await;
+                let taken = timeout(bounds.timeout, files.before(permit.arguments())).await;
                 taken.unwrap_or_else(|_| Snapshot::Lost("Reading it took too long.".into()))
             }
             .boxed()
@@ -128,6 +155,10 @@ impl Toolbox {
                 bounds,
                 &self.processes,
             ))),
+            Runner::Shell(shell) => {
+                Either::Right(Box::pin(shell.run(arguments, bounds, &self.processes)))
+            }
+            Runner::Web(web) => Either::Right(Box::pin(web.run(arguments, bounds))),
             Runner::File(tool) => {
                 Either::Right(Box::pin(tool.clone().run(arguments, self.threads.clone())))
             }

@@ -4,15 +4,18 @@
 //! is followed. So the path that the scope judged is the path that is opened, whatever changes on
 //! disk meanwhile.
 
+mod change;
 mod find;
 mod guard;
 mod open;
+mod plan;
 mod read;
 mod restore;
 mod walk;
 mod write;
 
 use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     path::PathBuf,
     sync::{
         Arc,
@@ -20,13 +23,15 @@ use std::{
     },
 };
 
+use parking_lot::{Mutex, MutexGuard};
 use remuda_policy::FileScope;
 use remuda_team::{Builtin, Team};
 use remuda_types::ToolId;
 use serde_json::Value;
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
-use self::guard::Guard;
+pub use self::plan::{Plan, Step};
+use self::{change::Edit, guard::Guard};
 use crate::{Output, output::Bounds};
 
 /// How many calls may work on files at once, each on a thread and with a few descriptors.
@@ -47,7 +52,7 @@ pub(crate) fn protected(team: &Team, others: &[PathBuf]) -> Arc<[PathBuf]> {
 }
 
 impl FileTool {
-    /// `None` for a tool that is not built in.
+    /// `None` for any other kind of tool.
     pub(crate) fn new(team: &Team, tool: ToolId, protected: &Arc<[PathBuf]>) -> Option<Self> {
         let (spec, contract) = (team.tool_spec(tool), team.policy().contract(tool));
         Some(Self {
@@ -78,25 +83,28 @@ impl FileTool {
         let text = |name| arguments[name].as_str().unwrap_or_default();
         // JSON Schema takes `3.0` for an integer.
         let offset = arguments["offset"].as_f64().map_or(0, |offset| offset as u64);
-        self.on_path(arguments, abandoned, |job, path| match self.builtin {
-            Builtin::ListFiles => job.list(path, offset),
-            Builtin::ReadFile => job.read(path, offset),
-            Builtin::SearchFiles => job.search(path, text("query"), arguments["regex"] == true),
-            Builtin::WriteFile => job.write(path, text("content").as_bytes()),
-            _ => Err(Output::refused("This is not a file tool.")),
+        self.on_path(text("path"), abandoned, |job, path| {
+            let _turn = self.builtin.changes_files().then(|| job.turn(path));
+            match self.builtin {
+                Builtin::ListFiles => job.list(path, offset),
+                Builtin::ReadFile => job.read(path, offset),
+                Builtin::SearchFiles => job.search(path, text("query"), arguments["regex"] == true),
+                Builtin::WriteFile => job.write(path, text("content").as_bytes(), None),
+                Builtin::EditFile => job.edit(path, Edit::of(arguments)),
+                Builtin::MoveFile => job.rename(path, text("to")),
+                Builtin::DeleteFile => job.delete(path),
+                _ => Err(Output::refused("This is not a file tool.")),
+            }
         })
     }
 
     fn on_path<T>(
         &self,
-        arguments: &Value,
+        path: &str,
         abandoned: &AtomicBool,
         work: impl FnOnce(&Job<'_>, &str) -> Result<T, Output>,
     ) -> Result<T, Output> {
-        let path = self
-            .scope
-            .check(arguments["path"].as_str().unwrap_or_default())
-            .map_err(Output::refused)?;
+        let path = self.scope.check(path).map_err(Output::refused)?;
         work(&Job { tool: self, guard: Guard::new(&self.protected), abandoned }, &path)
     }
 }
@@ -118,6 +126,14 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
+    /// Changes to one file take turns, whatever their tool or team, or of two edits one could be lost.
+    fn turn(&self, path: &str) -> MutexGuard<'static, ()> {
+        static TURNS: [Mutex<()>; 64] = [const { Mutex::new(()) }; 64];
+        let file = self.tool.root.join(path).to_string_lossy().to_lowercase();
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(file);
+        TURNS[hash as usize % TURNS.len()].lock()
+    }
+
     fn go_on(&self) -> Result<(), Output> {
         if self.abandoned.load(Ordering::Relaxed) {
             Err(Output::error("The call was cancelled."))

@@ -6,11 +6,12 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
-use cap_std::fs::{Dir, File, OpenOptions, Permissions};
+use cap_std::fs::{Dir, File, OpenOptions};
 
 use super::{
     Job,
     open::{PROTECTED, split_file},
+    restore,
 };
 use crate::Output;
 
@@ -19,7 +20,13 @@ pub(super) const UNFINISHED: &str = ".remuda-unfinished-";
 
 impl Job<'_> {
     /// Writes beside the file and renames, so that a reader or a crash sees the old text or the new.
-    pub(super) fn write(&self, path: &str, content: &[u8]) -> Result<String, Output> {
+    /// The file keeps its permissions, and a new one gets `mode` if that is given.
+    pub(super) fn write(
+        &self,
+        path: &str,
+        content: &[u8],
+        mode: Option<u32>,
+    ) -> Result<String, Output> {
         let (folder, name) = split_file(path)?;
         self.admit_length(content.len() as u64)?;
         if self.guard.reserves(&self.tool.root.join(path)) {
@@ -27,18 +34,19 @@ impl Job<'_> {
         }
         self.go_on()?;
         let folder = self.folder(folder, true)?;
-        let permissions = match folder.symlink_metadata(name) {
-            Ok(old) => self.admit_file(&old).map(|()| Some(old.permissions()))?,
+        let old = match folder.symlink_metadata(name) {
+            Ok(old) => self.admit_file(&old).map(|()| Some(old))?,
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             Err(error) => return Err(error.into()),
         };
         // A rename asks only the folder's permission.
-        if permissions.as_ref().is_some_and(Permissions::readonly) {
+        if old.as_ref().is_some_and(|old| old.permissions().readonly()) {
             return Err(Output::refused("The file is read-only. Write another."));
         }
 
         let (draft, file) = create_unfinished(&folder)?;
-        let written = fill(file, permissions, content).and_then(|()| self.go_on());
+        let written = fill(file, old.as_ref().map_or(mode, restore::mode), content)
+            .and_then(|()| self.go_on());
         if let Err(failure) = written.and_then(|()| Ok(folder.rename(&draft, &folder, name)?)) {
             folder.remove_file(&draft).ok();
             return Err(failure);
@@ -60,15 +68,10 @@ fn create_unfinished(folder: &Dir) -> Result<(String, File), Output> {
     }
 }
 
-fn fill(mut file: File, permissions: Option<Permissions>, content: &[u8]) -> Result<(), Output> {
-    if let Some(permissions) = permissions {
-        // A model's text must not inherit the right to run as the file's owner.
-        #[cfg(unix)]
-        let permissions = {
-            use cap_std::fs::PermissionsExt;
-            Permissions::from_mode(permissions.mode() & 0o777)
-        };
-        file.set_permissions(permissions)?;
+fn fill(mut file: File, _mode: Option<u32>, content: &[u8]) -> Result<(), Output> {
+    #[cfg(unix)]
+    if let Some(mode) = _mode {
+        file.set_permissions(cap_std::fs::PermissionsExt::from_mode(mode))?;
     }
     file.write_all(content)?;
     Ok(file.sync_data()?)

@@ -1,9 +1,13 @@
 //! Tests through the public API, on real files and processes in a temporary folder.
 
+mod changes;
 mod commands;
 mod confinement;
 mod files;
 mod native;
+#[cfg(target_os = "linux")]
+mod sandbox;
+mod web;
 
 use std::{collections::HashMap, fs, path::PathBuf};
 
