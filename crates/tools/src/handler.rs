@@ -18,7 +18,7 @@ use crate::{Output, Trouble, output::Bounds};
 /// Why a tool written in Rust failed. Anything that can be displayed converts into one that the
 /// model reads.
 #[derive(Clone, Debug)]
-pub struct ToolError(Output);
+pub struct ToolError(pub(crate) Output);
 
 impl ToolError {
     /// An error that may pass. The call is tried again if its tool is idempotent.

@@ -5,6 +5,8 @@
 mod command;
 mod files;
 mod handler;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 mod output;
 mod process;
 mod reverse;

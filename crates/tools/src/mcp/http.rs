@@ -1,0 +1,120 @@
+//! A server that speaks streamable HTTP.
+
+use std::{collections::HashMap, error::Error, net::IpAddr, sync::Arc, time::Duration};
+
+use hyper_rustls::ConfigBuilderExt;
+use reqwest::{
+    Client, StatusCode, Url,
+    header::{HeaderName, HeaderValue},
+    redirect::{Attempt, Policy},
+};
+use rmcp::transport::{
+    DynamicTransportError, StreamableHttpClientTransport,
+    common::client_side_sse::ExponentialBackoff,
+    streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
+};
+use rustls::{ClientConfig, RootCertStore};
+
+use super::{connection::Fault, launch::Launch};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const MOST_REDIRECTS: usize = 3;
+/// How often a broken stream is taken up again before its call counts as lost.
+const RECONNECTS: usize = 2;
+
+pub(super) struct Endpoint {
+    url: Url,
+    headers: HashMap<HeaderName, HeaderValue>,
+    client: Client,
+}
+
+impl Endpoint {
+    pub(super) fn new(url: Url, headers: HashMap<HeaderName, HeaderValue>) -> Result<Self, String> {
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but is light to build"
+        )]
+        let crypto = rustls::crypto::ring::default_provider();
+        let tls = ClientConfig::builder_with_provider(crypto.into())
+            .with_safe_default_protocol_versions()
+            .map_err(|error| format!("needs TLS, which cannot be set up: {error}"))?;
+        let tls = match url.scheme() {
+            "https" => tls.with_native_roots().map_err(|error| {
+                format!("needs the system's certificates, which cannot be read (see SSL_CERT_FILE): {error}")
+            })?,
+            _ => tls.with_root_certificates(RootCertStore::empty()),
+        };
+        let client = Client::builder()
+            .tls_backend_preconfigured(tls.with_no_client_auth())
+            .user_agent(concat!("remuda/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(CONNECT_TIMEOUT)
+            // A call on a connection that the server has just closed would have an unknown outcome.
+            .pool_max_idle_per_host(0)
+            .redirect(Policy::custom(within_origin));
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let client = if is_local { client.no_proxy() } else { client };
+        Ok(Self { url, headers, client: client.build().map_err(|error| causes(&error))? })
+    }
+
+    pub(super) fn transport(&self, launch: &Launch) -> StreamableHttpClientTransport<Client> {
+        let mut config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str());
+        let mut reconnects = ExponentialBackoff::default();
+        (reconnects.max_times, reconnects.base_duration) =
+            (Some(RECONNECTS), Duration::from_millis(250));
+        config.retry_config = Arc::new(reconnects);
+        config.custom_headers = self.headers.clone();
+        // One more, for the request that asks whether the server still answers.
+        config.max_concurrent_requests = launch.concurrency + 1;
+        config.max_sse_event_size = launch.max_message_bytes;
+        config.max_json_response_size = launch.max_message_bytes;
+        StreamableHttpClientTransport::with_client(self.client.clone(), config)
+    }
+}
+
+/// Headers hold credentials, so they go to no other origin. Other statuses would lose the message.
+fn within_origin(attempt: Attempt<'_>) -> reqwest::redirect::Action {
+    let keeps_body =
+        matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
+    let hops = attempt.previous();
+    let stays = hops.first().is_some_and(|first| first.origin() == attempt.url().origin());
+    if keeps_body && stays && hops.len() <= MOST_REDIRECTS {
+        attempt.follow()
+    } else {
+        attempt.stop()
+    }
+}
+
+/// What a failure to send means, if the transport is HTTP.
+pub(super) fn fault(error: &DynamicTransportError) -> Option<Fault> {
+    use StreamableHttpError as Http;
+    Some(match error.error.downcast_ref::<Http<reqwest::Error>>()? {
+        Http::Client(error) if error.is_connect() => {
+            Fault::Unsent(format!("cannot be reached: {}", causes(error)))
+        }
+        Http::Client(error) => Fault::Lost(format!("broke off: {}", causes(error))),
+        Http::HttpStatus(error) if error.status == 429 => {
+            Fault::Unsent("has too many requests (HTTP 429)".into())
+        }
+        Http::SessionExpired => Fault::Unsent("has forgotten the session".into()),
+        Http::AuthRequired(_) => {
+            Fault::Refused("wants a credential, or another one (HTTP 401); see `token_env`".into())
+        }
+        Http::InsufficientScope(_) => {
+            Fault::Refused("forbids this to the credential (HTTP 403)".into())
+        }
+        Http::ResponseBodyTooLarge { max_size } => Fault::too_large(*max_size),
+        Http::UnexpectedServerResponse(said)
+            if said.starts_with("HTTP 3") || said.starts_with("HTTP 4") =>
+        {
+            Fault::Refused(format!("answered {said}"))
+        }
+        other => Fault::Lost(format!("failed: {other}")),
+    })
+}
+
+/// What lies beneath a client's error, whose own words quote the URL.
+fn causes(error: &reqwest::Error) -> String {
+    let last = std::iter::successors(error.source(), |&error| error.source()).last();
+    last.map_or_else(|| "the request failed".into(), ToString::to_string)
+}
