@@ -16,6 +16,7 @@ use remuda_types::{
     Assignment, EventKind, InputId, Limits, Outcome, Session, Status, Tracing, unix_ms,
 };
 use serde_json::Value;
+use tokio::task::coop::unconstrained;
 
 use crate::{
     deadline::{Deadline, watched},
@@ -77,7 +78,9 @@ impl RunCore {
         let all = stream::iter(inputs)
             .then(|(id, input)| async move { (id, run.admit(&input.assignment).await, input) })
             .for_each_concurrent(spec.limits.live_inputs as usize, |(id, admitted, input)| {
-                run.serve(id, input, admitted)
+                // These share one task. Once its cooperative budget ran out, each poll would try all
+                // that are ready and finish a few, which is quadratic in a large batch.
+                unconstrained(run.serve(id, input, admitted))
             });
         let deadline = spec.budget.time.map(Deadline::of_budget);
         let timer = deadline

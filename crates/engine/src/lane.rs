@@ -53,12 +53,13 @@ impl Lane {
             Some(script) => Model::scripted(name, spec, script.clone()),
             None => Model::new(name, spec, http)?,
         };
+        let most = if model.is_simulated() { u32::MAX } else { Http::most_in_flight(models.len()) };
         Ok(Self {
             id,
             name: name.clone(),
             spec: spec.clone(),
             model,
-            slots: Slots::new(spec.concurrency),
+            slots: Slots::new(spec.concurrency.min(most)),
             allowance: AtomicU64::new(0),
             fuse: Fuse::new("models", name, spec.breaker.as_deref(), &team.spec().breakers),
             throttle: Mutex::new(Throttle::new(spec.rate, spec.token_rate, spec.retry_share)),

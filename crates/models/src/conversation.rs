@@ -55,7 +55,7 @@ enum Entry {
     Result { call: Span, content: Span },
 }
 
-/// The body of a request. It is boxed because each connection keeps room for dozens of requests.
+/// The body of a request. It is boxed so that a task does not keep room for it while it waits.
 pub(crate) type Payload = Box<Chain<Chain<Bytes, Unread>, Cursor<String>>>;
 
 impl Conversation {

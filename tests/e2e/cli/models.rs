@@ -46,19 +46,41 @@ fn a_key_goes_only_where_it_was_sent_and_a_price_stays_with_its_model() {
     }
 }
 
+/// Runs so many rows at once under `ulimit`, and gives the most requests that were in flight.
 #[cfg(unix)]
-#[test]
-fn more_requests_are_in_flight_than_the_soft_limit_on_files_allows() {
-    let (mock, flags) =
-        super::serve(|_| Response::say("ok").after(std::time::Duration::from_secs(1)));
-    let folder = Folder::with(&super::ECHO.replace("Answer.", "Answer., replicas: 64"));
-    folder.write("rows.csv", format!("task\n{}", "go\n".repeat(64)));
+fn in_flight_under(ulimit: &str, rows: usize, latency_ms: u64) -> usize {
+    let latency = std::time::Duration::from_millis(latency_ms);
+    let (mock, flags) = super::serve(move |_| Response::say("ok").after(latency));
+    let team = format!(
+        "version: 1
+budget: {{model_calls: {rows}}}
+limits: {{live_inputs: {rows}}}
+models: {{default: {{provider: sim, concurrency: {rows}, retries: 0}}}}
+agents: {{lead: {{prompt: Answer., replicas: {rows}}}}}
+entry: lead"
+    );
+    let folder = Folder::with(&team);
+    folder.write("rows.csv", format!("task\n{}", "go\n".repeat(rows)));
     let run = folder.command(&format!("run team.yaml --inputs rows.csv {flags}"));
     let mut shell = std::process::Command::new("sh");
     shell
-        .args(["-c", "ulimit -Sn 32 && exec \"$0\" \"$@\""])
+        .args(["-c", &format!("ulimit {ulimit} && exec \"$0\" \"$@\"")])
         .arg(run.get_program())
         .args(run.get_args());
     Ran::of(shell.current_dir(folder.path("")).env("REMUDA_STATE", folder.path("state"))).exits(0);
-    assert!(mock.peak_in_flight() > 32, "{}", mock.peak_in_flight());
+    mock.peak_in_flight()
+}
+
+#[cfg(unix)]
+#[test]
+fn more_requests_are_in_flight_than_the_soft_limit_on_files_allows() {
+    let most = in_flight_under("-Sn 32", 64, 1_000);
+    assert!(most > 32, "{most}");
+}
+
+#[cfg(unix)]
+#[test]
+fn requests_wait_for_a_socket_under_a_hard_limit_on_files() {
+    let most = in_flight_under("-n 128", 500, 50);
+    assert!((2..=64).contains(&most), "{most}");
 }

@@ -1,13 +1,11 @@
 //! Reads the body of an answer, which is a stream or one object whatever was asked for.
 
-use std::{error::Error, num::NonZeroUsize, time::Duration};
+use std::{error::Error, future::poll_fn, num::NonZeroUsize, time::Duration};
 
 use bytes::Bytes;
-use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
 use sse_core::{SseDecoder, SseEvent};
 
-use super::watch::Watch;
+use super::{pool::Body, watch::Watch};
 use crate::{
     Failure, Retry,
     format::{Reader, Stage},
@@ -22,7 +20,7 @@ const LINGER: Duration = Duration::from_millis(50);
 
 /// Feeds a successful answer to `reader`, which then holds a whole reply.
 pub(super) async fn read_reply(
-    body: &mut Incoming,
+    body: &mut Body<'_>,
     watch: &mut Watch<'_>,
     reader: &mut dyn Reader,
 ) -> Result<(), Failure> {
@@ -36,8 +34,7 @@ pub(super) async fn read_reply(
     if first.starts_with(b"<") {
         Err(Failure::broken("the answer is a web page, not a reply; check base_url"))
     } else if first.starts_with(b"{") || first.starts_with(b"[") {
-        let mut json = first.to_vec();
-        drop(first);
+        let mut json = Vec::from(first);
         collect(body, watch, &mut json, LARGEST_REPLY.get()).await?;
         reader.whole(&String::from_utf8_lossy(&json))
     } else {
@@ -46,7 +43,7 @@ pub(super) async fn read_reply(
 }
 
 /// As much of an error's text as comes soon.
-pub(super) async fn read_complaint(body: &mut Incoming, watch: &mut Watch<'_>) -> String {
+pub(super) async fn read_complaint(body: &mut Body<'_>, watch: &mut Watch<'_>) -> String {
     watch.hurry(GRACE);
     let mut text = Vec::new();
     _ = collect(body, watch, &mut text, LARGEST_COMPLAINT).await;
@@ -55,7 +52,7 @@ pub(super) async fn read_complaint(body: &mut Incoming, watch: &mut Watch<'_>) -
 
 async fn read_stream(
     mut bytes: Bytes,
-    body: &mut Incoming,
+    body: &mut Body<'_>,
     watch: &mut Watch<'_>,
     reader: &mut dyn Reader,
 ) -> Result<(), Failure> {
@@ -102,7 +99,7 @@ fn feed(
 }
 
 async fn collect(
-    body: &mut Incoming,
+    body: &mut Body<'_>,
     watch: &mut Watch<'_>,
     all: &mut Vec<u8>,
     limit: usize,
@@ -117,17 +114,12 @@ async fn collect(
 }
 
 /// The next bytes, or `None` at the end.
-async fn next(body: &mut Incoming, watch: &mut Watch<'_>) -> Result<Option<Bytes>, Failure> {
-    if body.is_end_stream() {
-        return Ok(None);
-    }
+async fn next(body: &mut Body<'_>, watch: &mut Watch<'_>) -> Result<Option<Bytes>, Failure> {
     // A server that floods comments might never leave the timer a turn.
-    let frame = if watch.is_out() { None } else { watch.wait(body.frame()).await };
-    match frame.ok_or_else(|| Failure::stalled(watch.limit()))? {
-        Some(Ok(frame)) => Ok(Some(frame.into_data().unwrap_or_default())),
-        Some(Err(error)) => Err(Failure::broken(format!("the reply broke off: {}", cause(&error)))),
-        None => Ok(None),
-    }
+    let data =
+        if watch.is_out() { None } else { watch.wait(poll_fn(|cx| body.poll_data(cx))).await };
+    data.ok_or_else(|| Failure::stalled(watch.limit()))?
+        .map_err(|error| Failure::broken(format!("the reply broke off: {}", cause(&*error))))
 }
 
 fn too_large() -> Failure {

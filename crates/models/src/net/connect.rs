@@ -1,37 +1,41 @@
 //! Opens connections: direct, to a forwarding proxy, or through a tunnel.
 
-use std::{
-    future::poll_fn,
-    io::{self, IoSlice},
-    net::IpAddr,
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{future::poll_fn, net::IpAddr, pin::Pin, sync::Arc, time::Duration};
 
 use hyper::{
     Uri,
     http::uri::Scheme,
-    rt::{Read, ReadBufCursor, Write},
+    rt::{Read, Write},
 };
 use hyper_rustls::HttpsConnector;
-use hyper_util::client::{
-    legacy::connect::{Connected, Connection, HttpConnector, proxy::Tunnel},
-    proxy::matcher::{Intercept, Matcher},
+use hyper_util::{
+    client::{
+        legacy::connect::{Connection, HttpConnector, proxy::Tunnel},
+        proxy::matcher::{Intercept, Matcher},
+    },
+    rt::TokioIo,
 };
 use rustls::ClientConfig;
 use tower_service::Service;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-type Error = Box<dyn std::error::Error + Send + Sync>;
+pub(super) type Error = Box<dyn std::error::Error + Send + Sync>;
 
-/// The client clones its connector for every request, so that has to be cheap.
+pub(super) trait Io: Read + Write + Send {}
+
+impl<T: Read + Write + Send> Io for T {}
+
+/// A connection by any route.
+pub(super) struct Stream {
+    pub(super) io: TokioIo<Pin<Box<dyn Io>>>,
+    /// Whether it ends at a proxy, which needs whole URLs.
+    pub(super) forwarded: bool,
+    pub(super) is_http2: bool,
+}
+
 #[derive(Clone)]
-pub(super) struct Connector(Arc<Routes>);
-
-struct Routes {
+pub(super) struct Connector {
     proxies: Arc<Matcher>,
     tcp: HttpConnector,
     to_server: Arc<ClientConfig>,
@@ -62,12 +66,15 @@ impl Connector {
         tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
         let mut to_server = tls.clone();
         to_server.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-        Self(Arc::new(Routes { proxies, tcp, to_server: to_server.into(), to_proxy: tls.into() }))
+        Self { proxies, tcp, to_server: to_server.into(), to_proxy: tls.into() }
     }
-}
 
-impl Routes {
-    async fn connect(&self, url: Uri) -> Result<Stream, Error> {
+    pub(super) async fn connect(&self, url: Uri) -> Result<Stream, Error> {
+        let connected = tokio::time::timeout(CONNECT_TIMEOUT, self.route(url)).await;
+        connected.map_err(|_| format!("timed out after {CONNECT_TIMEOUT:?}"))?
+    }
+
+    async fn route(&self, url: Uri) -> Result<Stream, Error> {
         let direct =
             |tls: &Arc<ClientConfig>| HttpsConnector::from((self.tcp.clone(), tls.clone()));
         let Some(proxy) = proxy_for(&self.proxies, &url) else {
@@ -86,84 +93,10 @@ impl Routes {
 
 async fn open<S>(mut service: S, url: Uri, forwarded: bool) -> Result<Stream, Error>
 where
-    S: Service<Uri, Response: Io + 'static, Error = Error>,
+    S: Service<Uri, Response: Io + Connection + 'static, Error = Error>,
 {
     poll_fn(|cx| service.poll_ready(cx)).await?;
-    Ok(Stream { io: Box::pin(service.call(url).await?), forwarded })
-}
-
-impl Service<Uri> for Connector {
-    type Response = Stream;
-    type Error = Error;
-    type Future = Pin<Box<dyn Future<Output = Result<Stream, Error>> + Send>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, url: Uri) -> Self::Future {
-        let routes = self.0.clone();
-        Box::pin(async move {
-            let connected = tokio::time::timeout(CONNECT_TIMEOUT, routes.connect(url)).await;
-            connected.map_err(|_| format!("timed out after {CONNECT_TIMEOUT:?}"))?
-        })
-    }
-}
-
-trait Io: Read + Write + Connection + Send {}
-
-impl<T: Read + Write + Connection + Send> Io for T {}
-
-/// A connection by any route.
-pub(super) struct Stream {
-    io: Pin<Box<dyn Io>>,
-    /// Whether it ends at a proxy, which needs whole URLs.
-    forwarded: bool,
-}
-
-impl Connection for Stream {
-    fn connected(&self) -> Connected {
-        self.io.connected().proxy(self.forwarded)
-    }
-}
-
-impl Read for Stream {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: ReadBufCursor<'_>,
-    ) -> Poll<io::Result<()>> {
-        self.io.as_mut().poll_read(cx, buf)
-    }
-}
-
-impl Write for Stream {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        self.io.as_mut().poll_write(cx, buf)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bufs: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        self.io.as_mut().poll_write_vectored(cx, bufs)
-    }
-
-    // Without this, hyper would copy each request into a buffer of its own.
-    fn is_write_vectored(&self) -> bool {
-        self.io.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.io.as_mut().poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.io.as_mut().poll_shutdown(cx)
-    }
+    let io = service.call(url).await?;
+    let is_http2 = io.connected().is_negotiated_h2();
+    Ok(Stream { io: TokioIo::new(Box::pin(io)), forwarded, is_http2 })
 }

@@ -1,19 +1,18 @@
 //! One model's address and key, and an attempt against them.
 
-use std::{error::Error, pin::pin};
-
-use http_body_util::Full;
 use hyper::{
-    HeaderMap, Method, Uri,
+    HeaderMap, Uri,
     header::{CONTENT_TYPE, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT},
 };
-use hyper_util::client::legacy::{self, ResponseFuture};
+use std::pin::pin;
+
 use remuda_team::ModelSpec;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{
     body::{cause, read_complaint, read_reply},
-    http::{Client, Http},
+    http::Http,
+    pool::{Pool, Unanswered},
     receipt::Noting,
     watch::Watch,
 };
@@ -25,7 +24,7 @@ const AGENT: &str = concat!("remuda/", env!("CARGO_PKG_VERSION"));
 const LONGEST_MESSAGE_CHARS: usize = 600;
 
 pub(crate) struct Endpoint {
-    client: Client,
+    pool: Pool,
     url: Uri,
     headers: HeaderMap,
     key: Option<SecretString>,
@@ -46,9 +45,9 @@ impl Endpoint {
             value.set_sensitive(true);
             headers.insert(name, value);
         }
-        let (client, credentials) = http.client(&url)?;
+        let (pool, credentials) = http.pool(&url)?;
         headers.extend(credentials.map(|value| (PROXY_AUTHORIZATION, value)));
-        Ok(Self { client, url, headers, key })
+        Ok(Self { pool, url, headers, key })
     }
 
     pub(crate) async fn complete(
@@ -58,7 +57,10 @@ impl Endpoint {
     ) -> Result<Completion, Failure> {
         let timer = pin!(tokio::time::sleep(request.patience.for_silence().0));
         let watch = &mut Watch::new(timer, request.patience);
-        let (refused, mut body) = match watch.wait(self.send(conversation, request)).await {
+        let traced = self.traced(request);
+        let headers = traced.as_deref().unwrap_or(&self.headers);
+        let payload = conversation.payload(request);
+        let (refused, mut body) = match watch.wait(pin!(self.pool.post(headers, payload))).await {
             None => return Err(self.explain(Failure::stalled(watch.limit()))),
             Some(Err(error)) => return Err(self.explain(unanswered(&error))),
             Some(Ok(answer)) => {
@@ -81,17 +83,16 @@ impl Endpoint {
         Ok(reader.finish(&conversation.prompt.model))
     }
 
-    fn send(&self, conversation: &Conversation, request: Request<'_>) -> ResponseFuture {
-        let mut post = hyper::Request::new(Full::new(conversation.payload(request)));
-        *post.method_mut() = Method::POST;
-        *post.uri_mut() = self.url.clone();
-        *post.headers_mut() = self.headers.clone();
-        for (name, value) in request.trace.iter().flat_map(|trace| trace.context.fields()) {
+    /// The headers of a request that is part of a trace.
+    fn traced(&self, request: Request<'_>) -> Option<Box<HeaderMap>> {
+        let fields = request.trace?.context.fields();
+        let mut headers = Box::new(self.headers.clone());
+        for (name, value) in fields {
             if let Ok(value) = value.try_into() {
-                post.headers_mut().insert(name, value);
+                headers.insert(name, value);
             }
         }
-        self.client.request(post)
+        Some(headers)
     }
 
     /// Names the host, and makes a server's words safe to show: one short line without the key.
@@ -110,13 +111,13 @@ impl Endpoint {
     }
 }
 
-fn unanswered(error: &legacy::Error) -> Failure {
-    let cause = cause(error.source().unwrap_or(error));
-    if error.is_connect() {
-        let failure = Failure::broken(format!("cannot connect: {cause}"));
-        Failure { kind: FailureKind::Connect, billed: Billed::Nothing, ..failure }
-    } else {
-        Failure::broken(format!("no answer: {cause}"))
+fn unanswered(why: &Unanswered) -> Failure {
+    match why {
+        Unanswered::NoConnection(error) => {
+            let failure = Failure::broken(format!("cannot connect: {}", cause(&**error)));
+            Failure { kind: FailureKind::Connect, billed: Billed::Nothing, ..failure }
+        }
+        Unanswered::Broken(error) => Failure::broken(format!("no answer: {}", cause(&**error))),
     }
 }
 

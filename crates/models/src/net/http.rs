@@ -1,51 +1,58 @@
-//! The pool of connections that all models share.
+//! The proxies and certificates that all models share.
 
 use std::{
     fmt,
     sync::{Arc, OnceLock},
 };
 
-use http_body_util::Full;
 use hyper::{Uri, header::HeaderValue};
 use hyper_rustls::ConfigBuilderExt;
-use hyper_util::{
-    client::{legacy, proxy::matcher::Matcher},
-    rt::{TokioExecutor, TokioTimer},
-};
+use hyper_util::client::proxy::matcher::Matcher;
 use rustls::{ClientConfig, RootCertStore};
 
-use super::connect::{Connector, is_https, proxy_for};
-use crate::conversation::Payload;
+use super::{
+    connect::{Connector, is_https, proxy_for},
+    pool::Pool,
+};
 
-pub(super) type Client = legacy::Client<Connector, Full<Payload>>;
-
-/// Pooled connections, by way of the proxies that the environment names. Clones share the pool.
+/// Ways to connect, through the proxies that the environment names.
 #[derive(Clone)]
-pub struct Http(Arc<Clients>);
+pub struct Http(Arc<Connectors>);
 
-struct Clients {
+struct Connectors {
     proxies: Arc<Matcher>,
     /// The roots to trust in place of the system's.
     roots: Option<RootCertStore>,
-    plain: OnceLock<Result<Client, String>>,
-    secure: OnceLock<Result<Client, String>>,
+    plain: OnceLock<Result<Connector, String>>,
+    secure: OnceLock<Result<Connector, String>>,
 }
 
 impl Http {
-    /// An empty pool. The system's certificates are not read until a model needs them.
+    /// The system's certificates are not read until a model needs them.
     pub fn new() -> Self {
         Self::with(Matcher::from_env(), None)
     }
 
     pub(crate) fn with(proxies: Matcher, roots: Option<RootCertStore>) -> Self {
         let (plain, secure) = Default::default();
-        Self(Arc::new(Clients { proxies: Arc::new(proxies), roots, plain, secure }))
+        Self(Arc::new(Connectors { proxies: Arc::new(proxies), roots, plain, secure }))
     }
 
-    /// The client for `url`, and the credentials that each request must show to a proxy.
-    pub(super) fn client(&self, url: &Uri) -> Result<(Client, Option<HeaderValue>), String> {
-        let clients = &*self.0;
-        let proxy = proxy_for(&clients.proxies, url);
+    /// How many requests each of so many `models` can have in flight. Together they get half of the
+    /// process's limit on open files, so that the journal and the tools are never left without.
+    pub fn most_in_flight(models: usize) -> u32 {
+        #[cfg(unix)]
+        let files = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+        #[cfg(not(unix))]
+        let files: Option<u64> = None;
+        let each = files.unwrap_or(u64::MAX) / 2 / models.max(1) as u64;
+        each.max(1).try_into().unwrap_or(u32::MAX)
+    }
+
+    /// An empty pool for `url`, and the credentials that each request must show to a proxy.
+    pub(super) fn pool(&self, url: &Uri) -> Result<(Pool, Option<HeaderValue>), String> {
+        let connectors = &*self.0;
+        let proxy = proxy_for(&connectors.proxies, url);
         let scheme = proxy.as_ref().and_then(|proxy| proxy.uri().scheme_str()).unwrap_or("http");
         if !matches!(scheme, "http" | "https") {
             return Err(format!(
@@ -53,19 +60,19 @@ impl Http {
                  change HTTPS_PROXY, HTTP_PROXY or ALL_PROXY, or list the host in NO_PROXY"
             ));
         }
-        let client = if is_https(url) || scheme == "https" {
-            clients.secure.get_or_init(|| clients.build(clients.roots.clone()))
+        let connector = if is_https(url) || scheme == "https" {
+            connectors.secure.get_or_init(|| connectors.build(connectors.roots.clone()))
         } else {
-            clients.plain.get_or_init(|| clients.build(Some(RootCertStore::empty())))
+            connectors.plain.get_or_init(|| connectors.build(Some(RootCertStore::empty())))
         };
         // Within a tunnel, a header would reach the provider and not the proxy.
         let credentials = proxy.filter(|_| !is_https(url)).and_then(|p| p.basic_auth().cloned());
-        Ok((client.clone()?, credentials))
+        Ok((Pool::new(connector.clone()?, url.clone()), credentials))
     }
 }
 
-impl Clients {
-    fn build(&self, roots: Option<RootCertStore>) -> Result<Client, String> {
+impl Connectors {
+    fn build(&self, roots: Option<RootCertStore>) -> Result<Connector, String> {
         #[expect(
             deprecated,
             reason = "ring lacks post-quantum key exchange, but is light to build"
@@ -80,10 +87,7 @@ impl Clients {
                 format!("cannot read the system's certificates (see SSL_CERT_FILE): {error}")
             })?,
         };
-        let connector = Connector::new(self.proxies.clone(), tls.with_no_client_auth());
-        Ok(legacy::Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .build(connector))
+        Ok(Connector::new(self.proxies.clone(), tls.with_no_client_auth()))
     }
 }
 

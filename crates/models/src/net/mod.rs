@@ -4,6 +4,8 @@ mod body;
 mod connect;
 mod endpoint;
 mod http;
+mod http1;
+mod pool;
 mod receipt;
 mod watch;
 

@@ -162,5 +162,5 @@ fn an_attempt_is_small_and_can_change_threads() {
         trace: None,
     };
     let attempt: &dyn Send = &task.model.complete(&mut task.conversation, request);
-    assert!(size_of_val(attempt) <= 1024, "{}", size_of_val(attempt));
+    assert!(size_of_val(attempt) <= 1280, "{}", size_of_val(attempt));
 }

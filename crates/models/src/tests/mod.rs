@@ -1,3 +1,4 @@
+mod connections;
 mod conversation;
 mod dialects;
 mod failures;

@@ -12,8 +12,10 @@ use rustls::{RootCertStore, ServerConfig};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpListener,
-    task::JoinHandle,
+    sync::Barrier,
+    task::{JoinHandle, JoinSet},
 };
+use tokio_rustls::TlsAcceptor;
 
 use super::*;
 use crate::{Billed, FailureKind};
@@ -43,10 +45,9 @@ async fn plain_requests_go_to_the_proxy_unless_they_are_for_loopback() {
     assert!(error.problem.contains("socks5 proxy"), "{error}");
 }
 
-/// A proxy whose one tunnel ends at an HTTP/2 server. Gives its address, the server's certificate,
-/// and the request that opened the tunnel.
-async fn tunnel() -> (String, RootCertStore, JoinHandle<String>) {
-    let identity = rcgen::generate_simple_self_signed(["model.invalid".into()]).unwrap();
+/// A server's side of TLS for `name`, in HTTP/2, and the roots that trust it.
+fn identity(name: &str) -> (TlsAcceptor, RootCertStore) {
+    let identity = rcgen::generate_simple_self_signed([name.into()]).unwrap();
     let mut roots = RootCertStore::empty();
     roots.add(identity.cert.der().clone()).unwrap();
     #[expect(deprecated, reason = "ring is the only provider in the build")]
@@ -55,6 +56,13 @@ async fn tunnel() -> (String, RootCertStore, JoinHandle<String>) {
         .with_single_cert(vec![identity.cert.into()], identity.signing_key.into())
         .unwrap();
     tls.alpn_protocols = vec![b"h2".into()];
+    (Arc::new(tls).into(), roots)
+}
+
+/// A proxy whose one tunnel ends at an HTTP/2 server. Gives its address, the server's certificate,
+/// and the request that opened the tunnel.
+async fn tunnel() -> (String, RootCertStore, JoinHandle<String>) {
+    let (tls, roots) = identity("model.invalid");
     let answer = async |request: hyper::Request<Incoming>| {
         let (head, body) = request.into_parts();
         let body: Value =
@@ -73,7 +81,7 @@ async fn tunnel() -> (String, RootCertStore, JoinHandle<String>) {
             head.push(socket.read_u8().await.unwrap().into());
         }
         socket.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
-        if let Ok(secure) = tokio_rustls::TlsAcceptor::from(Arc::new(tls)).accept(socket).await {
+        if let Ok(secure) = tls.accept(socket).await {
             let server = http2::Builder::new(TokioExecutor::new());
             tokio::spawn(server.serve_connection(TokioIo::new(secure), service_fn(answer)));
         }
@@ -92,6 +100,38 @@ async fn https_goes_through_a_tunnel_in_http2() {
     let opened = opened.await.unwrap();
     assert!(opened.starts_with("CONNECT model.invalid:443 "), "{opened}");
     assert!(opened.contains("Basic bWU6cHc="), "{opened}");
+}
+
+#[tokio::test]
+async fn more_requests_than_one_http2_connection_takes_are_all_in_flight() {
+    const REQUESTS: usize = 250;
+    let (tls, roots) = identity("127.0.0.1");
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let model = behind("", roots, &format!("https://{}", listener.local_addr().unwrap()));
+    let all_here = Arc::new(Barrier::new(REQUESTS));
+    let answer = service_fn(move |_| {
+        let all_here = all_here.clone();
+        async move {
+            all_here.wait().await;
+            let reply = r#"{"choices":[{"message":{"content":"hi"}}]}"#;
+            Ok::<_, Infallible>(hyper::Response::new(Full::<bytes::Bytes>::from(reply)))
+        }
+    });
+    // A fourth connection would be refused.
+    tokio::spawn(async move {
+        for _ in 0..3 {
+            let secure = tls.accept(listener.accept().await.unwrap().0).await.unwrap();
+            let mut server = http2::Builder::new(TokioExecutor::new());
+            let server = server.max_concurrent_streams(100);
+            tokio::spawn(server.serve_connection(TokioIo::new(secure), answer.clone()));
+        }
+    });
+    let model = model.unwrap().model;
+    for _ in 0..2 {
+        let tasks = (0..REQUESTS).map(|_| Task::new(model.clone(), &[]));
+        let asked: JoinSet<_> = tasks.map(async |mut task| task.turn("").await).collect();
+        assert!(asked.join_all().await.iter().all(|reply| reply.text == "hi"));
+    }
 }
 
 #[tokio::test]
