@@ -12,6 +12,7 @@ use crate::{Journal, JournalError, Lease};
 struct Stored {
     events: Vec<Arc<Event>>,
     answers: Vec<(String, Answer)>,
+exported: u64,
     lease: std::sync::Weak<()>,
 }
 
@@ -63,7 +64,15 @@ impl Journal for MemoryJournal {
         Box::pin(std::future::ready(Ok(())))
     }
 
-    fn read(&self, run: &RunId, from: u64, count: usize) -> Result<Vec<Arc<Event>>, JournalError> {
+    fn note_exported(&self, run: &RunId, seq: u64) {
+        self.with(run, |stored| stored.exported = stored.exported.max(seq));
+    }
+
+    fn exported(&self, run: &RunId) -> u64 {
+        self.with(run, |stored| stored.exported)
+    }
+
+fn read(&self, run: &RunId, from: u64, count: usize) -> Result<Vec<Arc<Event>>, JournalError> {
         let from = usize::try_from(from).unwrap_or(usize::MAX);
         Ok(self.with(run, |stored| stored.events.iter().skip(from).take(count).cloned().collect()))
     }

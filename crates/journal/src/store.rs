@@ -31,7 +31,16 @@ pub trait Journal: Send + Sync + 'static {
     /// Up to `count` stored events of `run`, from sequence number `from` on.
     fn read(&self, run: &RunId, from: u64, count: usize) -> Result<Vec<Arc<Event>>, JournalError>;
 
-    /// Gives `visit` every stored event of `run`, in order. A run with none is an error.
+    /// Notes that a receiver has the spans which the events of `run` before number `seq` end. If this
+    /// is forgotten, a resume sends those spans again.
+    fn note_exported(&self, _run: &RunId, _seq: u64) {}
+
+    /// The highest number that was noted so.
+    fn exported(&self, _run: &RunId) -> u64 {
+        0
+    }
+
+/// Gives `visit` every stored event of `run`, in order. A run with none is an error.
     fn scan(&self, run: &RunId, visit: &mut dyn FnMut(Event)) -> Result<(), JournalError> {
         let mut next = 0;
         loop {

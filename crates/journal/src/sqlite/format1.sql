@@ -14,7 +14,9 @@ CREATE TABLE runs (
     task TEXT NOT NULL DEFAULT '',
     principal TEXT,
     usage TEXT NOT NULL,
-    simulated INTEGER NOT NULL DEFAULT 0
+    simulated INTEGER NOT NULL DEFAULT 0,
+    -- A receiver has the spans that its events before this number end.
+    exported INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
 -- Consecutive events of one run as JSON Lines, from number `first` on, with their CRC-32.

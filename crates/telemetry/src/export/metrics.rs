@@ -1,0 +1,315 @@
+//! Metrics. Each attribute is a name from the team or a word of Remuda's, so no number of tasks,
+//! replicas or runs adds a series.
+
+use std::{
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use opentelemetry::{
+    InstrumentationScope, KeyValue,
+    metrics::{Counter, Gauge, Histogram, MeterProvider, UpDownCounter},
+};
+use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
+use opentelemetry_sdk::{
+    error::OTelSdkResult,
+    metrics::{
+        InstrumentKind, ManualReader, Pipeline, SdkMeterProvider, Temporality,
+        data::ResourceMetrics, reader::MetricReader,
+    },
+};
+use prost::Message;
+use remuda_types::{AgentId, BreakerState, Event, EventKind, Session, Text, Usage};
+
+use super::{
+    Roster,
+    encode::reported,
+    names::{self, gen_ai, gen_ai_metric, own, own_metric},
+    settings::Settings,
+};
+use crate::{Ending, Note, NoteKind, RequestFacts, Span, Subject};
+
+pub(super) struct Metrics {
+    _provider: SdkMeterProvider,
+    reader: Reader,
+    changed: AtomicBool,
+    duration: Histogram<f64>,
+    first_chunk: Histogram<f64>,
+    tokens: [Counter<u64>; 5],
+    sizes: [Histogram<u64>; 2],
+    cost: Counter<f64>,
+    agent_duration: Histogram<f64>,
+    agent_requests: Histogram<u64>,
+    agent_calls: Histogram<u64>,
+    tool_duration: Histogram<f64>,
+    budget_left: Gauge<f64>,
+    mailbox_depth: UpDownCounter<i64>,
+    breaker_state: Gauge<u64>,
+    denials: Counter<u64>,
+    approvals: Counter<u64>,
+    stops: Counter<u64>,
+    alerts: Counter<u64>,
+    spans: Counter<u64>,
+}
+
+impl Metrics {
+    pub(super) fn new(settings: &Settings) -> Self {
+        let temporality =
+            if settings.delta_metrics { Temporality::Delta } else { Temporality::Cumulative };
+        let reader =
+            Reader(Arc::new(ManualReader::builder().with_temporality(temporality).build()));
+        let provider = SdkMeterProvider::builder().with_resource(settings.resource.clone());
+        let provider = provider.with_reader(reader.clone()).build();
+        let scope =
+            InstrumentationScope::builder(names::SCOPE).with_version(env!("CARGO_PKG_VERSION"));
+        let meter = provider.meter_with_scope(scope.build());
+        let series =
+            |first: f64, factor: f64, count| (0..count).map(|at| first * factor.powi(at)).collect();
+        let seconds = |name, buckets| {
+            meter
+                .f64_histogram(name)
+                .with_unit("s")
+                .with_boundaries(series(0.01, 2.0, buckets))
+                .build()
+        };
+        let sizes = |name, unit, factor| {
+            meter
+                .u64_histogram(name)
+                .with_unit(unit)
+                .with_boundaries(series(1.0, factor, 14))
+                .build()
+        };
+        let counter = |name, unit| meter.u64_counter(name).with_unit(unit).build();
+        let tokens = [
+            gen_ai_metric::INPUT_TOKENS,
+            gen_ai_metric::OUTPUT_TOKENS,
+            gen_ai_metric::CACHE_READ_TOKENS,
+            gen_ai_metric::CACHE_WRITE_TOKENS,
+            gen_ai_metric::REASONING_TOKENS,
+        ];
+        Self {
+            reader,
+            changed: AtomicBool::new(false),
+            duration: seconds(gen_ai_metric::DURATION, 14),
+            first_chunk: seconds(gen_ai_metric::FIRST_CHUNK, 14),
+            tokens: tokens.map(|name| counter(name, "{token}")),
+            sizes: [gen_ai_metric::INPUT_SIZE, gen_ai_metric::OUTPUT_SIZE]
+                .map(|name| sizes(name, "{token}", 4.0)),
+            cost: meter.f64_counter(own_metric::COST).with_unit("USD").build(),
+            agent_duration: seconds(gen_ai_metric::AGENT_DURATION, 19),
+            agent_requests: sizes(gen_ai_metric::AGENT_REQUESTS, "{inference_call}", 2.0),
+            agent_calls: sizes(gen_ai_metric::AGENT_CALLS, "{tool_call}", 2.0),
+            tool_duration: seconds(gen_ai_metric::TOOL_DURATION, 14),
+            budget_left: meter.f64_gauge(own_metric::BUDGET_LEFT).build(),
+            mailbox_depth: meter
+                .i64_up_down_counter(own_metric::MAILBOX_DEPTH)
+                .with_unit("{task}")
+                .build(),
+            breaker_state: meter.u64_gauge(own_metric::BREAKER_STATE).build(),
+            denials: counter(own_metric::DENIALS, "{call}"),
+            approvals: counter(own_metric::APPROVALS, "{call}"),
+            stops: counter(own_metric::STOPS, "{task}"),
+            alerts: counter(own_metric::ALERTS, "{alert}"),
+            spans: counter(own_metric::SPANS, "{span}"),
+            _provider: provider,
+        }
+    }
+
+    /// Whether a run has done anything since this was last asked.
+    pub(super) fn take_changed(&self) -> bool {
+        self.changed.swap(false, Relaxed)
+    }
+
+    /// The request that holds all metrics, unless there are none.
+    pub(super) fn collect(&self) -> Option<Vec<u8>> {
+        let mut all = ResourceMetrics::default();
+        self.reader.collect(&mut all).ok()?;
+        all.scope_metrics().next().map(|_| ExportMetricsServiceRequest::from(&all).encode_to_vec())
+    }
+
+    pub(super) fn exported(&self, delivered: u64, lost: u64) {
+        self.spans.add(delivered, &[KeyValue::new(own::OUTCOME, "delivered")]);
+        self.spans.add(lost, &[KeyValue::new(own::OUTCOME, "lost")]);
+    }
+
+    fn request(&self, span: &Span, facts: &RequestFacts, roster: &Roster) {
+        let Some(model) = roster.model(facts.model) else { return };
+        let (counts, mut of) = (reported(span.usage), model.identity.clone());
+        if let Some(time) = facts.receipt.as_ref().and_then(|receipt| receipt.first_chunk) {
+            self.first_chunk.record(time.as_secs_f64(), &of);
+        }
+        if model.is_priced {
+            self.cost.add(span.usage.usd.dollars(), &of);
+        }
+        of.extend(error(span));
+        self.duration.record(span.duration().as_secs_f64(), &of);
+        self.sizes.iter().zip(counts).for_each(|(size, count)| size.record(count, &of));
+        of.truncate(model.identity.len());
+        // Providers do not say how many of the tokens were an image's.
+        of.push(KeyValue::new(gen_ai::MODALITY, "unknown"));
+        let counts = self.tokens.iter().zip(counts).filter(|(_, count)| *count > 0);
+        counts.for_each(|(counter, count)| counter.add(count, &of));
+    }
+}
+
+fn error(span: &Span) -> Option<KeyValue> {
+    span.ending.error().map(|error| KeyValue::new(names::ERROR_TYPE, Text::from(error)))
+}
+
+/// What one run's metrics have to remember.
+#[derive(Default)]
+pub(super) struct Meter {
+    session: Arc<Session>,
+    spent: Usage,
+}
+
+impl Meter {
+    fn agent(&self, agent: AgentId) -> KeyValue {
+        KeyValue::new(
+            gen_ai::AGENT,
+            self.session.cast.agents.get(agent.index()).cloned().unwrap_or_default(),
+        )
+    }
+
+    /// Takes in an event, and counts it in `metrics` if it is new.
+    pub(super) fn event(&mut self, metrics: Option<&Metrics>, event: &Event) {
+        if let EventKind::RunStarted { session, .. } | EventKind::RunResumed { session, .. } =
+            &event.kind
+        {
+            self.session = session.clone();
+        }
+        let usage = event.kind.usage();
+        self.spent += usage.unwrap_or_default();
+        let Some(metrics) = metrics else { return };
+        if !metrics.changed.load(Relaxed) {
+            metrics.changed.store(true, Relaxed);
+        }
+        match (&event.kind, event.origin) {
+            (EventKind::TaskSent { .. } | EventKind::TaskResumed { .. }, Some(origin)) => {
+                metrics.mailbox_depth.add(1, &[self.agent(origin.agent)]);
+            }
+            (EventKind::TaskStarted { .. }, Some(origin)) => {
+                metrics.mailbox_depth.add(-1, &[self.agent(origin.agent)]);
+            }
+            (EventKind::BreakerChanged { key, state, .. }, _) => {
+                let level = match state {
+                    BreakerState::Closed => 0,
+                    BreakerState::Probing => 1,
+                    BreakerState::Open => 2,
+                };
+                metrics.breaker_state.record(level, &[KeyValue::new(own::RULE, key.clone())]);
+            }
+            (EventKind::RunFinished { .. }, _) => self.budget(metrics, |_| true),
+            _ => usage.into_iter().for_each(|usage| self.budget(metrics, |of| of(&usage) > 0)),
+        }
+    }
+
+    /// Records what is left of each limit whose count has `moved`.
+    fn budget(&self, metrics: &Metrics, moved: impl Fn(fn(&Usage) -> u64) -> bool) {
+        let limits = self.session.limits;
+        let record = |resource, limit: Option<u64>, count: fn(&Usage) -> u64, unit: f64| {
+            if let Some(limit) = limit.filter(|_| moved(count)) {
+                let of = [
+                    KeyValue::new(own::TEAM, self.session.cast.team.clone()),
+                    KeyValue::new(own::RESOURCE, resource),
+                ];
+                metrics
+                    .budget_left
+                    .record(limit.saturating_sub(count(&self.spent)) as f64 / unit, &of);
+            }
+        };
+        record("tokens", limits.tokens, Usage::tokens, 1.0);
+        record("usd", limits.usd.map(|usd| usd.nanos), |usage| usage.usd.nanos, 1e9);
+        record("model_calls", limits.model_calls, |usage| usage.model_calls, 1.0);
+        record("tool_calls", limits.tool_calls, |usage| usage.tool_calls, 1.0);
+    }
+
+    pub(super) fn span(&self, metrics: &Metrics, span: &Span, roster: &Roster) {
+        let named = |key| KeyValue::new(key, span.name.clone());
+        let timed = |histogram: &Histogram<f64>, of: [KeyValue; 2]| {
+            let seconds = span.duration().as_secs_f64();
+            match error(span) {
+                None => histogram.record(seconds, &of),
+                Some(error) => histogram.record(seconds, &[&of[..], &[error]].concat()),
+            }
+        };
+        let operation = |name| KeyValue::new(gen_ai::OPERATION, name);
+        match (&span.subject, span.origin) {
+            (Subject::Request(facts), _) => metrics.request(span, facts, roster),
+            (Subject::Call(_), Some(origin)) => {
+                timed(&metrics.tool_duration, [named(gen_ai::TOOL), self.agent(origin.agent)]);
+            }
+            (Subject::Input(_), _) => {
+                timed(
+                    &metrics.agent_duration,
+                    [operation(names::INVOKE_WORKFLOW), named(gen_ai::AGENT)],
+                );
+            }
+            (Subject::Task(facts), _) => {
+                let agent = [named(gen_ai::AGENT)];
+                timed(
+                    &metrics.agent_duration,
+                    [operation(names::INVOKE_AGENT), named(gen_ai::AGENT)],
+                );
+                metrics.agent_requests.record(span.usage.model_calls, &agent);
+                metrics.agent_calls.record(span.usage.tool_calls, &agent);
+                if facts.queued.is_none() {
+                    metrics.mailbox_depth.add(-1, &agent);
+                }
+                if let Ending::Stopped(key) = &span.ending {
+                    metrics
+                        .stops
+                        .add(1, &[named(gen_ai::AGENT), KeyValue::new(own::RULE, key.clone())]);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn note(&self, metrics: &Metrics, note: &Note, on: &Span) {
+        let rule = || KeyValue::new(own::RULE, note.rule.clone().unwrap_or_default());
+        let outcome = || {
+            KeyValue::new(own::OUTCOME, note.outcome.clone().unwrap_or_else(|| "requested".into()))
+        };
+        let (counter, detail) = match note.kind {
+            NoteKind::Denied | NoteKind::Undelivered => (&metrics.denials, rule()),
+            NoteKind::ApprovalRequested | NoteKind::ApprovalDecided => {
+                (&metrics.approvals, outcome())
+            }
+            NoteKind::Alert => (&metrics.alerts, rule()),
+            _ => return,
+        };
+        let of: Vec<_> =
+            on.origin.map(|origin| self.agent(origin.agent)).into_iter().chain([detail]).collect();
+        counter.add(1, &of);
+    }
+}
+
+/// A provider owns its reader, and the courier has to collect from the same one.
+#[derive(Clone, Debug)]
+struct Reader(Arc<ManualReader>);
+
+impl MetricReader for Reader {
+    fn register_pipeline(&self, pipeline: Weak<Pipeline>) {
+        self.0.register_pipeline(pipeline);
+    }
+
+    fn collect(&self, metrics: &mut ResourceMetrics) -> OTelSdkResult {
+        self.0.collect(metrics)
+    }
+
+    fn force_flush(&self) -> OTelSdkResult {
+        self.0.force_flush()
+    }
+
+    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        self.0.shutdown_with_timeout(timeout)
+    }
+
+    fn temporality(&self, kind: InstrumentKind) -> Temporality {
+        self.0.temporality(kind)
+    }
+}

@@ -1,0 +1,88 @@
+//! What spans say of a team that its events do not.
+
+use hyper::Uri;
+use opentelemetry::KeyValue;
+use remuda_policy::Masker;
+use remuda_team::{ModelSpec, Provider, Team};
+use remuda_types::{AgentId, ModelId, Text};
+
+use super::names::{self, gen_ai};
+
+/// A team, as far as spans and metrics describe it.
+pub struct Roster {
+    models: Vec<Model>,
+    agents: Vec<Agent>,
+    pub(super) masker: Masker,
+}
+
+pub(super) struct Model {
+    /// The provider's name for it.
+    pub(super) name: Text,
+    /// What both its spans and its metrics have.
+    pub(super) identity: Vec<KeyValue>,
+    pub(super) stream: bool,
+    pub(super) temperature: Option<f64>,
+    pub(super) is_priced: bool,
+}
+
+pub(super) struct Agent {
+    pub(super) name: Text,
+    pub(super) description: Option<String>,
+    pub(super) prompt: String,
+}
+
+impl Roster {
+    /// The roster of `team`. It reads the values of the team's secrets, to mask them.
+    pub fn of(team: &Team) -> Self {
+        let spec = team.spec();
+        let agent = |(name, agent): (&String, &remuda_team::AgentSpec)| Agent {
+            name: name.as_str().into(),
+            description: agent.description.clone(),
+            prompt: agent.prompt.clone(),
+        };
+        Self {
+            models: spec.models.iter().map(|(name, model)| Model::of(name, model)).collect(),
+            agents: spec.agents.iter().map(agent).collect(),
+            masker: Masker::new(
+                spec.secret_variables().filter_map(|name| std::env::var(name).ok()),
+            ),
+        }
+    }
+
+    pub(super) fn model(&self, model: ModelId) -> Option<&Model> {
+        self.models.get(model.index())
+    }
+
+    pub(super) fn agent(&self, agent: AgentId) -> Option<&Agent> {
+        self.agents.get(agent.index())
+    }
+}
+
+impl Model {
+    fn of(name: &str, spec: &ModelSpec) -> Self {
+        let name: Text = spec.model.as_deref().unwrap_or(name).into();
+        let mut identity = vec![
+            KeyValue::new(gen_ai::OPERATION, names::CHAT),
+            KeyValue::new(gen_ai::PROVIDER, provider(spec)),
+            KeyValue::new(gen_ai::REQUEST_MODEL, name.clone()),
+        ];
+        let is_remote = spec.provider != Provider::Sim;
+        if let Some(url) = spec.url().parse::<Uri>().ok().filter(|_| is_remote) {
+            let port =
+                url.port_u16().unwrap_or(if url.scheme_str() == Some("http") { 80 } else { 443 });
+            identity.extend(
+                url.host().map(|host| KeyValue::new(names::SERVER_ADDRESS, Text::from(host))),
+            );
+            identity.push(KeyValue::new(names::SERVER_PORT, i64::from(port)));
+        }
+        let (stream, temperature) = (is_remote && spec.stream, spec.temperature);
+        Self { name, identity, stream, temperature, is_priced: spec.price.is_some() }
+    }
+}
+
+fn provider(spec: &ModelSpec) -> &'static str {
+    match spec.provider {
+        Provider::Sim => "remuda.sim",
+        _ => "openai",
+    }
+}
