@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Weak, atomic::AtomicU64},
 };
 
-use futures_util::{StreamExt, stream};
+use futures_util::{Stream, StreamExt, stream::BoxStream};
 use parking_lot::Mutex;
 use remuda_budget::{Amount, Key};
 use remuda_policy::RunState;
@@ -19,6 +19,7 @@ use serde_json::Value;
 use tokio::task::coop::unconstrained;
 
 use crate::{
+    Input,
     deadline::{Deadline, watched},
     engine::Shared,
     halt::Halt,
@@ -73,9 +74,25 @@ impl RunCore {
         })
     }
 
-    pub(crate) async fn drive(self: Arc<Self>, inputs: BTreeMap<InputId, Box<PastInput>>) {
-        let (run, spec) = (&self, self.engine.team.spec());
-        let all = stream::iter(inputs)
+    /// The inputs of a feed, numbered as they come, until the run is halted.
+    pub(crate) fn take_from(
+        &self,
+        inputs: BoxStream<'static, Input>,
+    ) -> impl Stream<Item = (InputId, Box<PastInput>)> + Send {
+        inputs.take_until(self.halt.thrown()).enumerate().map(|(at, input)| {
+            let assignment = input.assign(at, self.engine.team.spec().input);
+            let input = InputId::at(at);
+            if self.log.is_read() {
+                self.log
+                    .emit(None, EventKind::InputQueued { input, assignment: assignment.clone() });
+            }
+            (input, Box::new(PastInput::new(assignment)))
+        })
+    }
+
+    pub(crate) async fn drive(self: &Arc<Self>, inputs: BoxStream<'_, (InputId, Box<PastInput>)>) {
+        let (run, spec) = (self, self.engine.team.spec());
+        let all = inputs
             .then(|(id, input)| async move { (id, run.admit(&input.assignment).await, input) })
             .for_each_concurrent(spec.limits.live_inputs as usize, |(id, admitted, input)| {
                 // These share one task. Once its cooperative budget ran out, each poll would try all
@@ -85,15 +102,19 @@ impl RunCore {
         let deadline = spec.budget.time.map(Deadline::of_budget);
         let timer = deadline
             .map(|deadline| Box::pin(deadline.enforce(&self.clock, &self.engine, &self.halt)));
-        watched(pin!(watched(pin!(all), timer)), Some(pin!(self.inbox.serve(&self)))).await;
+        watched(pin!(watched(pin!(all), timer)), Some(pin!(self.inbox.serve(self)))).await;
         let ending = self.log.acknowledged().await.err().map(|error| journal_failed(&error));
         let gravest = |summary: &remuda_journal::Summary| {
             summary
                 .gravest()
                 .map(|result| (result.status, result.reason.clone(), result.detail.clone()))
         };
+        // A feed that is halted between two inputs has no result that says so.
+        let is_cut =
+            self.log.summary(|summary| summary.totals().finished < summary.totals().inputs);
         let ending = ending
-            .map(|failure| (failure.status, failure.reason, None))
+            .or_else(|| self.halt.cause().filter(|_| is_cut).cloned())
+            .map(|ending| (ending.status, ending.reason, ending.detail))
             .or_else(|| self.log.summary(gravest));
         let (status, reason, detail) = ending.unwrap_or((Status::Completed, None, None));
         self.log.emit(None, EventKind::RunFinished { status, reason, detail });

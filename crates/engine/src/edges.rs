@@ -8,6 +8,7 @@ use std::{
 use remuda_types::{CallResult, CallStatus, EdgeId, EdgeKind, Label, Outcome, Status};
 
 use crate::{
+    Line,
     deadline::watched,
     ending::{Called, Ending},
     frame::Frame,
@@ -70,7 +71,11 @@ impl Worker {
         task.terms.meter.as_ref()?;
         let pacer =
             self.pacer.get_or_init(|| Box::new(Pacer::new(self.frame.terms.funds.purse.clone())));
-        Some(pacer.start(self.engine().guess(task.origin.agent, task.task.len() as u64)).await)
+        task.waits(Line::Budget);
+        let paced =
+            pacer.start(self.engine().guess(task.origin.agent, task.task.len() as u64)).await;
+        task.waits(Line::Replica);
+        Some(paced)
     }
 
     /// Follows an edge, and words what came of it as a call's result.

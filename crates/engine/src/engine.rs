@@ -16,7 +16,7 @@ use remuda_tools::{Handler, Toolbox};
 use remuda_types::{AgentId, Cast, Limits, ModelId, RunId, Text};
 
 use crate::{
-    Approver, Input, NativeAgent, NewRun, Tracer,
+    Approver, Feed, Input, NativeAgent, NewRun, Tracer,
     bank::{Bank, Purse},
     dispatch::Tasks,
     estimate::Estimates,
@@ -99,7 +99,7 @@ pub struct Setup {
 }
 
 pub(crate) struct Shared {
-    pub(crate) team: Team,
+    pub(crate) team: Arc<Team>,
     cast: OnceLock<Arc<Cast>>,
     pub(crate) router: Arc<Router<Tasks>>,
     roles: Vec<Role>,
@@ -161,7 +161,8 @@ pub struct Engine(pub(crate) Arc<Shared>);
 
 impl Engine {
     /// Reads the keys, finds the programs and opens the folders that `team` needs.
-    pub fn new(team: Team, mut setup: Setup) -> Result<Self, Error> {
+    pub fn new(team: impl Into<Arc<Team>>, mut setup: Setup) -> Result<Self, Error> {
+        let team = team.into();
         // A misspelt name would leave the real model in the script's place.
         if let Some(name) =
             setup.scripts.keys().filter(|name| !team.spec().models.contains_key(*name)).min()
@@ -248,11 +249,28 @@ impl Engine {
         inputs: impl IntoIterator<Item = impl Into<Input>>,
     ) -> Result<NewRun, Error> {
         let inputs: Vec<Input> = inputs.into_iter().map(Into::into).collect();
-        let Limits { tokens, usd, model_calls, .. } = self.team().spec().budget.run_limits();
-        let unlimited = tokens.is_none() && usd.is_none() && model_calls.is_none();
-        if unlimited && inputs.len() > MOST_INPUTS_ON_DEFAULTS && self.0.lanes().next().is_some() {
-            return Err(Error::Unlimited(inputs.len()));
+        if self.0.lanes().next().is_some() {
+            self.bounds(inputs.len())?;
         }
         Ok(NewRun::new(self.clone(), inputs))
+    }
+
+    /// A run that takes its inputs as they come, under one budget. Its report has at most one result:
+    /// the one that gives the run its status. It cannot be resumed.
+    pub fn feed(&self, feed: Feed) -> Result<NewRun, Error> {
+        if self.0.lanes().any(|lane| !lane.model.is_simulated()) {
+            self.bounds(feed.count.try_into().unwrap_or(usize::MAX))?;
+        }
+        Ok(NewRun::fed(self.clone(), feed))
+    }
+
+    /// Refuses to start so many inputs with no limit on what they spend together.
+    fn bounds(&self, inputs: usize) -> Result<(), Error> {
+        let Limits { tokens, usd, model_calls, .. } = self.team().spec().budget.run_limits();
+        let unlimited = tokens.is_none() && usd.is_none() && model_calls.is_none();
+        if unlimited && inputs > MOST_INPUTS_ON_DEFAULTS {
+            return Err(Error::Unlimited(inputs));
+        }
+        Ok(())
     }
 }

@@ -170,6 +170,10 @@ impl Frame {
         self.tree.run.log.emit(Some(self.origin), kind);
     }
 
+    pub(crate) fn waits(&self, line: crate::Line) {
+        self.tree.run.log.waits(self.origin, line);
+    }
+
     pub(crate) fn parent(&self) -> Option<&Self> {
         self.parent.0.as_deref()
     }

@@ -16,7 +16,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use crate::{engine::Shared, frame::Frame};
+use crate::{Line, engine::Shared, frame::Frame};
 
 /// Work with nowhere else to go sits out this many failed probes, so that a short outage loses
 /// nothing. After that it fails at once, so that a long one does not hang a batch.
@@ -119,6 +119,7 @@ impl Fuse {
                 Err(open) => open,
             };
             let _working = frame.tree.working();
+            frame.waits(Line::Breaker);
             if !Box::pin(self.may_pass_soon(frame.engine(), 0)).await {
                 return Err(open);
             }

@@ -177,6 +177,7 @@ impl Worker {
                 id: request.id.clone(),
                 answer: answer.clone(),
             });
+            place.is_decided = true;
             Ok(answer)
         };
         self.away(answered).await

@@ -31,7 +31,7 @@ struct State {
     waiting: BTreeMap<String, Waiting>,
     /// The first answer to each call, whether or not it waits yet.
     answers: HashMap<String, Answer>,
-    /// The calls that have waited and no longer do.
+    /// The calls that have waited and no longer do, although the run has no decision on them.
     left: HashSet<String>,
     /// When the journal's answers were read.
     read_at: Option<Instant>,
@@ -62,7 +62,7 @@ impl Inbox {
             )),
         }
         self.entered.notify_one();
-        Place { inbox: self, id, answer, attended: Some(attended) }
+        Place { inbox: self, id, answer, attended: Some(attended), is_decided: false }
     }
 
     /// Answers a held call, and says whether that answer counts. The call may not wait yet: its
@@ -155,6 +155,8 @@ pub(crate) struct Place<'a> {
     id: &'a str,
     answer: oneshot::Receiver<Answer>,
     attended: Option<Arc<()>>,
+    /// Whether the run has recorded a decision, so that the queue need not remember the call.
+    pub(crate) is_decided: bool,
 }
 
 impl Place<'_> {
@@ -173,6 +175,6 @@ impl Drop for Place<'_> {
     fn drop(&mut self) {
         let state = &mut *self.inbox.state.lock();
         state.waiting.remove(self.id);
-        state.left.insert(self.id.into());
+        state.left.extend((!self.is_decided).then(|| self.id.into()));
     }
 }

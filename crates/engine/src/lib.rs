@@ -17,6 +17,7 @@ mod edges;
 mod ending;
 mod engine;
 mod estimate;
+mod feed;
 mod frame;
 mod fuse;
 mod gate;
@@ -46,6 +47,7 @@ mod worker;
 
 pub use approval::{Approver, Decision};
 pub use engine::{Engine, Error, Setup};
+pub use feed::{Feed, Line, Probe};
 pub use input::Input;
 pub use log::{Events, Results};
 pub use native::{CallError, NativeAgent, Task};

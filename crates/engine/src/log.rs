@@ -11,7 +11,7 @@ use remuda_journal::{InputReport, JournalError, Lease, Summary};
 use remuda_types::{Event, EventKind, Origin, RunId, SpanNames, Tracing};
 use tokio::{sync::Notify, time::Instant};
 
-use crate::{Observer, Traced, alerts::Alerts, engine::Shared};
+use crate::{Line, Observer, Probe, Traced, alerts::Alerts, engine::Shared};
 
 /// A subscriber that falls further behind than this reads from the journal, or misses events.
 const RECENT_EVENTS: usize = 65_536;
@@ -38,6 +38,7 @@ pub(crate) struct Log {
     engine: Arc<Shared>,
     state: Mutex<State>,
     changed: Notify,
+    probe: OnceLock<Arc<dyn Probe>>,
 }
 
 impl Log {
@@ -48,12 +49,25 @@ impl Log {
             engine,
             state: Mutex::default(),
             changed: Notify::new(),
+            probe: OnceLock::new(),
         }
     }
 
     /// The log of a run that has `count` events so far, the last of them `at` this time.
     pub(crate) fn after(self, summary: Summary, count: u64, at: Duration) -> Self {
         Self { state: Mutex::new(State { summary, count, before: at, ..State::default() }), ..self }
+    }
+
+    /// Gives every event to `probe`, which is then the only one to hear of most results.
+    pub(crate) fn probe_with(&self, probe: Arc<dyn Probe>) {
+        self.probe.get_or_init(|| probe);
+        self.state.lock().summary.forget_results();
+    }
+
+    pub(crate) fn waits(&self, task: Origin, line: Line) {
+        if let Some(probe) = self.probe.get() {
+            probe.waits(task, line);
+        }
     }
 
     /// Whether anything but the run's own totals reads its events.
@@ -92,6 +106,9 @@ impl Log {
             let event = Event { seq: state.count, at, origin, kind };
             state.count += 1;
             state.summary.apply(&event);
+            if let Some(probe) = self.probe.get() {
+                probe.event(&event);
+            }
             next = state
                 .alerts
                 .apply(&self.engine.team, &event, &state.summary)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
+use futures_util::{StreamExt, future::BoxFuture, stream};
 use remuda_journal::{Lease, Progress, Report};
 use remuda_types::{
     Answer, ApprovalRequest, EventKind, InputId, Origin, RunId, Text, TraceContext, unix_ms,
@@ -10,7 +10,7 @@ use remuda_types::{
 use serde_json::Value;
 
 use crate::{
-    Engine, Events, Input, Results,
+    Engine, Events, Feed, Input, Results,
     drive::{RunCore, journal_failed, session},
     log::{Log, Writer},
     past::{Past, PastInput},
@@ -26,6 +26,8 @@ pub struct NewRun {
     past: Box<Past>,
     /// For a resumed run: the ends of the requests that its last session left in flight.
     lost: Option<Vec<(Origin, EventKind)>>,
+    /// Where the inputs come from, if they are not all known.
+    feed: Option<Box<Feed>>,
     principal: Option<Text>,
     source: Option<Arc<Value>>,
     parent: Option<TraceContext>,
@@ -48,11 +50,20 @@ impl NewRun {
             log,
             past,
             lost: None,
+            feed: None,
             principal: None,
             source: None,
             parent: None,
             patient: false,
         }
+    }
+
+    pub(crate) fn fed(engine: Engine, feed: Feed) -> Self {
+        let mut new = Self::new(engine, Vec::new());
+        new.log.0.probe_with(feed.probe.clone());
+        new.past.tasks_sent = feed.first_task.0;
+        new.feed = Some(Box::new(feed));
+        new
     }
 
     pub(crate) fn resumed(
@@ -73,6 +84,7 @@ impl NewRun {
             log,
             past: Box::new(past),
             lost: Some(lost),
+            feed: None,
             principal: None,
             source,
             parent: None,
@@ -119,6 +131,7 @@ impl NewRun {
             mut log,
             mut past,
             lost,
+            feed,
             principal,
             source,
             parent,
@@ -128,7 +141,8 @@ impl NewRun {
         let mut leased = Ok(());
         let (stored, settled) =
             log.0.summary(|summary| (summary.totals().inputs, summary.session().tracing.clone()));
-        let count = if lost.is_some() { stored } else { inputs.len() as u64 };
+        let given = feed.as_ref().map_or(inputs.len() as u64, |feed| feed.count);
+        let count = if lost.is_some() { stored } else { given };
         let tracing = settled.or_else(|| Some(engine.tracer.as_ref()?.tracing(parent)));
         if let Some(tracing) = &tracing {
             log.0.trace(tracing, count, lost.as_ref().map_or(0, Vec::len));
@@ -157,6 +171,10 @@ impl NewRun {
         leased.unwrap_or_else(|error| core.halt.throw(journal_failed(&error)));
         let run = Run(core.clone());
         tokio::spawn(async move {
+            let inputs = match feed {
+                Some(feed) => core.take_from(feed.inputs).boxed(),
+                None => stream::iter(inputs).boxed(),
+            };
             core.drive(inputs).await;
             drop(log);
         });

@@ -6,7 +6,7 @@ use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
 use remuda_runtime::Replica;
 
-use crate::{dispatch::Tasks, worker::Worker};
+use crate::{Line, dispatch::Tasks, worker::Worker};
 
 #[derive(Default)]
 struct State {
@@ -93,6 +93,7 @@ impl Worker {
             if self.seat.state.lock().wants_replica() {
                 let stamp = self.stamp();
                 let replica = rejoin.get_or_insert_with(|| {
+                    self.frame.waits(Line::Replica);
                     Box::pin(async move { self.engine().router.rejoin(&stamp).await })
                 });
                 self.sit(ready!(replica.as_mut().poll(cx)));

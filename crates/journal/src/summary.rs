@@ -30,6 +30,7 @@ pub struct Summary {
     tasks: HashMap<TaskId, LiveTask>,
     inputs: HashMap<InputId, Usage>,
     results: Vec<(InputId, InputReport)>,
+    keeps_only_gravest: bool,
     held: BTreeMap<(InputId, TaskId, u32), (AgentId, Arc<ApprovalRequest>)>,
 
     overruns: u64,
@@ -39,6 +40,11 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// From now on it keeps no result but the [`gravest`](Self::gravest), and so stops growing.
+    pub fn forget_results(&mut self) {
+        self.keeps_only_gravest = true;
+    }
+
     /// Takes in the run's next event.
     pub fn apply(&mut self, event: &Event) {
         self.elapsed = event.at;
@@ -174,6 +180,12 @@ impl Summary {
         let usage = self.inputs.remove(&input).unwrap_or_default();
         self.finished_usage += usage;
         self.totals.finished += 1;
+        if self.keeps_only_gravest {
+            self.results.retain(|(_, kept)| kept.status > status);
+            if !self.results.is_empty() {
+                return;
+            }
+        }
         self.results.push((
             input,
             InputReport { id: id.clone(), status, reason, detail, output, label, usage },

@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::{Buf, Bytes, buf::Chain};
-use remuda_types::{Message, Reply, Text, Tokens, ToolCall, ToolDefinition};
+use remuda_types::{Message, Reply, TaskId, Text, Tokens, ToolCall, ToolDefinition};
 
 use crate::{
     Request,
@@ -47,6 +47,8 @@ pub struct Conversation {
     call_ids: HashSet<u64>,
     /// The simulated attempts since the last message.
     pub(crate) attempts: u32,
+    /// The task that has it, which a script may ask for.
+    pub(crate) owner: TaskId,
 }
 
 enum Entry {
@@ -69,7 +71,14 @@ impl Conversation {
             observed: None,
             call_ids: HashSet::new(),
             attempts: 0,
+            owner: TaskId(0),
         }
+    }
+
+    /// The same, as the conversation of `task`.
+    #[must_use]
+    pub fn of(self, task: TaskId) -> Self {
+        Self { owner: task, ..self }
     }
 
     /// Marks all messages so far as inherited. The next user message is the task, and a script
@@ -164,7 +173,7 @@ impl Conversation {
     /// Writes the same messages again under another prompt.
     pub(crate) fn rewrite(&mut self, prompt: Arc<Prompt>) {
         let messages = self.messages();
-        *self = Self { task_start: self.task_start, ..Self::new(prompt) };
+        *self = Self { task_start: self.task_start, owner: self.owner, ..Self::new(prompt) };
         messages.iter().for_each(|message| self.push(message));
     }
 

@@ -23,4 +23,4 @@ pub use failure::{Billed, Failure, FailureKind, Retry, SetupError};
 pub use model::{Completion, Model, Request};
 pub use net::{Http, Trace};
 pub use patience::Patience;
-pub use sim::{Script, Step, Turn};
+pub use sim::{Script, Step, Steps, Turn};

@@ -81,7 +81,8 @@ pub struct Toolbox {
 }
 
 impl Toolbox {
-    /// Finds each command's program and each native tool's handler, by the tool's name.
+    /// Finds each command's program and each native tool's handler, by the tool's name. A handler for
+    /// any other tool stands in for it: its contract holds, and nothing that it would need is looked for.
     ///
     /// No file tool or sandbox reaches the team's file, or anything at or beneath a `protected` path, which need
     /// not exist yet.
@@ -94,6 +95,9 @@ impl Toolbox {
         let tools = team.tools().map(|(id, _)| {
             let (spec, contract) = (team.tool_spec(id), team.policy().contract(id));
             let (name, bounds) = (&contract.name, Bounds::new(spec, contract.effect));
+            if let Some(handler) = handlers.get(name) {
+                return Ok((Runner::Native(handler.clone()), bounds));
+            }
             let command = Command::new(team, id, "command", spec.command.as_deref(), &protected)?;
             // Better to learn now than once there is something to undo.
             Command::new(team, id, "undo", spec.undo.as_deref(), &protected)?;
@@ -104,12 +108,7 @@ impl Toolbox {
                     Runner::Shell(Shell::new(team, id, &protected)?)
                 }
                 _ if spec.builtin.is_some() => Runner::Web(Box::new(WebTool::new(team, id)?)),
-                _ => Runner::Native(
-                    handlers
-                        .get(name)
-                        .cloned()
-                        .ok_or_else(|| Error::NoHandler { tool: name.clone() })?,
-                ),
+                _ => return Err(Error::NoHandler { tool: name.clone() }),
             };
             Ok((runner, bounds))
         });

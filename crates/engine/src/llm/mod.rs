@@ -62,8 +62,11 @@ pub(crate) struct Llm<'a> {
 impl<'a> Llm<'a> {
     pub(crate) fn new(worker: &'a Worker, lane: &'a Lane, order: &mut Order) -> Self {
         let prompt = worker.kit().prompt(worker.team(), worker.agent(), lane, &worker.owed());
-        let state =
-            State::new(Conversation::new(prompt), &std::mem::take(&mut order.history), &order.text);
+        let state = State::new(
+            Conversation::new(prompt).of(worker.frame.origin.task),
+            &std::mem::take(&mut order.history),
+            &order.text,
+        );
         let (loops, warnings, last_cap, gathered, stand_ins, handoff, retrying) =
             Default::default();
         Self {

@@ -13,6 +13,7 @@ use tokio::time::Instant;
 
 use super::Llm;
 use crate::{
+    Line,
     bank::Hold,
     lane::{Departure, Lane},
     supervise::Doer,
@@ -213,6 +214,7 @@ impl<'a> Llm<'a> {
             Some(slot) => slot,
             None => {
                 let _idle = worker.idle();
+                worker.frame.waits(Line::Slot(lane.id));
                 lane.slots.take(worker.stamp().rank()).await
             }
         };
@@ -223,6 +225,7 @@ impl<'a> Llm<'a> {
             Ok(decided) => decided.map_err(Miss::Unaffordable)?,
             Err(queued) => {
                 drop(slot);
+                worker.frame.waits(Line::Budget);
                 let idle = worker.idle();
                 let hold = queued.decided().await.map_err(Miss::Unaffordable)?;
                 drop(idle);
@@ -237,6 +240,7 @@ impl<'a> Llm<'a> {
             None => {
                 Box::pin(async move {
                     let since = Instant::now();
+                    worker.frame.waits(Line::Throttle(lane.id));
                     let decided =
                         lane.depart(claim.rank, input.saturating_add(output), worker.idle()).await;
                     (decided, since.elapsed())

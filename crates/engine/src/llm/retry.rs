@@ -10,7 +10,7 @@ use super::{
     Llm,
     request::{Miss, Purpose, endpoint_fault},
 };
-use crate::{ending::Ending, supervise::Doer};
+use crate::{Line, ending::Ending, supervise::Doer};
 
 /// A call has this many attempts besides its retries for when it is only waiting its turn: as a probe,
 /// or turned away for the provider's rate along with others.
@@ -126,6 +126,7 @@ impl Llm<'_> {
     }
 
     async fn sit_out(&self, open: &Open, retries: u32) -> Result<(), Box<Ending>> {
+        self.worker.frame.waits(Line::Breaker);
         if let Some(fuse) = &self.lane.fuse
             && !self.worker.away(fuse.may_pass_soon(self.worker.engine(), retries)).await
         {

@@ -8,9 +8,10 @@ use std::{sync::Arc, time::Duration};
 use bytes::Buf;
 use remuda_types::{Finish, Reply, Tokens, ToolCall};
 pub use script::{Script, Step, Turn};
-pub(crate) use steps::Steps;
+pub use steps::Steps;
 
-use crate::{Completion, Conversation, Failure, Request};
+use self::script::Fault;
+use crate::{Completion, Conversation, Failure, Request, Retry};
 
 const BYTES_PER_TOKEN: usize = 4;
 
@@ -20,40 +21,57 @@ pub(crate) struct Sim {
     pub(crate) latency: Duration,
 }
 
+/// The panic of a step that crashes.
+const CRASH: &str = "a simulated crash";
+
 impl Sim {
     pub(crate) async fn complete(
         &self,
         conversation: &mut Conversation,
         request: Request<'_>,
     ) -> Result<Completion, Failure> {
-        let (latency, outcome) = self.answer(conversation, request);
+        let (time, outcome) = self.attempt(conversation, request);
         conversation.attempts = conversation.attempts.saturating_add(1);
-        let limit = request.patience.for_silence();
-        if latency.is_zero() {
+        if time.is_zero() {
             // A task that never has to wait must still let others run.
             tokio::task::coop::consume_budget().await;
         } else {
-            tokio::time::sleep(latency.min(limit.0)).await;
+            tokio::time::sleep(time).await;
         }
-        let outcome = if latency > limit.0 { Err(Failure::stalled(limit)) } else { outcome };
+        // Unlike `panic!`, this does not call the hook that prints.
+        let outcome = outcome.unwrap_or_else(|| std::panic::resume_unwind(Box::new(CRASH)));
         outcome.map_err(|failure| Failure {
             message: format!("the simulated model: {}", failure.message),
             ..failure
         })
     }
 
-    fn answer(
+    /// How long an attempt takes, and how it ends unless it crashes.
+    fn attempt(
         &self,
         conversation: &Conversation,
         request: Request<'_>,
-    ) -> (Duration, Result<Completion, Failure>) {
-        let cap = usize::try_from(request.reservation.output_cap()).unwrap_or(usize::MAX);
-        let room = cap.saturating_mul(BYTES_PER_TOKEN);
-        let turn = Turn::new(conversation, room);
+    ) -> (Duration, Option<Result<Completion, Failure>>) {
+        let Tokens { input: reserved, output: cap, .. } = request.reservation.tokens();
+        let room = |tokens| {
+            usize::try_from(tokens)
+                .map_or(usize::MAX, |tokens| tokens.saturating_mul(BYTES_PER_TOKEN))
+        };
+        let read = conversation.payload(request).remaining();
+        let turn = Turn::new(conversation, room(cap), request.tools, read);
         let mut step = self.script.reply(&turn);
-        let latency = step.latency.unwrap_or(self.latency);
-        if let Some(status) = step.status {
-            return (latency, Err(Failure::status(status, format!("HTTP {status}, as scripted"))));
+
+        let first = step.latency.unwrap_or(self.latency);
+        let whole = first.saturating_add(step.streaming);
+        for (time, limit) in
+            [(first, request.patience.for_silence()), (whole, request.patience.total)]
+        {
+            if time > limit.0 {
+                return (limit.0, Some(Err(Failure::stalled(limit))));
+            }
+        }
+        if let Some(fault) = step.fault {
+            return (whole, failure(fault).map(Err));
         }
         if !request.tools && !step.calls.is_empty() {
             step.calls.clear();
@@ -61,11 +79,23 @@ impl Sim {
                 step.text = turn.summary();
             }
         }
-        let (reply, written) = fit(step, room);
         let count = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
-        let read = conversation.payload(request).remaining();
-        let tokens = Tokens::new(count(read), count(written));
-        (latency, Ok(Completion { reply, tokens: Some(tokens) }))
+        let input = step.input_tokens.map_or(count(read), |tokens| tokens.min(reserved));
+        let reasoning = step.reasoning.min(cap);
+        let (reply, written) = fit(step, room(cap - reasoning));
+        let tokens = Tokens { reasoning, ..Tokens::new(input, reasoning + count(written)) };
+        (whole, Some(Ok(Completion { reply, tokens: Some(tokens) })))
+    }
+}
+
+fn failure(fault: Fault) -> Option<Failure> {
+    match fault {
+        Fault::Status(status, wait) => {
+            let refusal = Failure::status(status, format!("HTTP {status}, as scripted"));
+            Some(Failure { retry: wait.map_or(refusal.retry, Retry::After), ..refusal })
+        }
+        Fault::Broken => Some(Failure::broken("the reply broke off")),
+        Fault::Crash => None,
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::{cell::OnceCell, time::Duration};
 
-use remuda_types::{Message, ToolDefinition};
+use remuda_types::{Message, TaskId, ToolDefinition};
 use serde_json::Value;
 
+use super::BYTES_PER_TOKEN;
 use crate::Conversation;
 
 /// Decides each reply of a simulated model. Any `Fn(&Turn) -> Step` is one.
@@ -25,18 +26,52 @@ pub struct Turn<'a> {
     conversation: &'a Conversation,
     /// The bytes that the output cap leaves for the reply.
     pub(super) room: usize,
+    may_call: bool,
+    request_bytes: usize,
     task: OnceCell<String>,
     results: OnceCell<Vec<String>>,
 }
 
 impl<'a> Turn<'a> {
-    pub(super) fn new(conversation: &'a Conversation, room: usize) -> Self {
-        Self { conversation, room, task: OnceCell::new(), results: OnceCell::new() }
+    pub(super) fn new(
+        conversation: &'a Conversation,
+        room: usize,
+        may_call: bool,
+        request_bytes: usize,
+    ) -> Self {
+        Self {
+            conversation,
+            room,
+            may_call,
+            request_bytes,
+            task: OnceCell::new(),
+            results: OnceCell::new(),
+        }
     }
 
     /// The agent that asks.
     pub fn agent(&self) -> &str {
         &self.conversation.prompt.agent
+    }
+
+    /// The task that asks, as its events name it.
+    pub fn task_id(&self) -> TaskId {
+        self.conversation.owner
+    }
+
+    /// Whether the reply may hold calls. A write-up may not.
+    pub fn may_call(&self) -> bool {
+        self.may_call
+    }
+
+    /// The size of the request.
+    pub fn request_bytes(&self) -> usize {
+        self.request_bytes
+    }
+
+    /// The most tokens that the reply may have.
+    pub fn output_cap(&self) -> u64 {
+        (self.room / BYTES_PER_TOKEN) as u64
     }
 
     /// How many replies this task has had. Those in an inherited history do not count.
@@ -92,8 +127,19 @@ pub struct Step {
     pub(super) text: String,
     /// Names and arguments.
     pub(super) calls: Vec<(String, String)>,
-    pub(super) status: Option<u16>,
+    pub(super) fault: Option<Fault>,
     pub(super) latency: Option<Duration>,
+    pub(super) streaming: Duration,
+    pub(super) reasoning: u64,
+    pub(super) input_tokens: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fault {
+    /// An HTTP status, and how long the server asks to be left alone.
+    Status(u16, Option<Duration>),
+    Broken,
+    Crash,
 }
 
 impl Step {
@@ -108,18 +154,60 @@ impl Step {
     }
 
     /// Makes one more call in the same reply.
-    pub fn and_call(mut self, name: impl Into<String>, arguments: Value) -> Self {
-        self.calls.push((name.into(), arguments.to_string()));
+    pub fn and_call(self, name: impl Into<String>, arguments: Value) -> Self {
+        self.and_call_with(name, arguments.to_string())
+    }
+
+    /// The same, with the arguments as text, which need not be JSON.
+    pub fn and_call_with(mut self, name: impl Into<String>, arguments: String) -> Self {
+        self.calls.push((name.into(), arguments));
         self
     }
 
     /// Fails as a provider would with this HTTP status.
     pub fn fail(status: u16) -> Self {
-        Self { status: Some(status), ..Self::default() }
+        Self { fault: Some(Fault::Status(status, None)), ..Self::default() }
     }
 
-    /// Takes this long, in place of the model's `latency`.
+    /// Fails with HTTP 429, and asks for this long a wait.
+    pub fn rate_limited(retry_after: Duration) -> Self {
+        Self { fault: Some(Fault::Status(429, Some(retry_after))), ..Self::default() }
+    }
+
+    /// Breaks off before the reply is whole, so that it is not known what was billed.
+    pub fn broken() -> Self {
+        Self { fault: Some(Fault::Broken), ..Self::default() }
+    }
+
+    /// Brings its task down as a panic would, but prints nothing.
+    pub fn crash() -> Self {
+        Self { fault: Some(Fault::Crash), ..Self::default() }
+    }
+
+    /// Takes this long to begin, in place of the model's `latency`.
     pub fn after(self, latency: Duration) -> Self {
         Self { latency: Some(latency), ..self }
+    }
+
+    /// Then takes this long to finish, with steady progress.
+    pub fn streaming_for(self, streaming: Duration) -> Self {
+        Self { streaming, ..self }
+    }
+
+    /// First spends so many tokens of the output cap on reasoning, which is billed and not shown.
+    pub fn reasoning(self, tokens: u64) -> Self {
+        Self { reasoning: tokens, ..self }
+    }
+
+    /// Bills so many tokens of input, or what was reserved for it if that is less.
+    pub fn input_tokens(self, tokens: u64) -> Self {
+        Self { input_tokens: Some(tokens), ..self }
+    }
+
+    /// Its tokens, reasoning included, before the output cap cuts it.
+    pub fn output_tokens(&self) -> u64 {
+        let calls = self.calls.iter().map(|(name, arguments)| name.len() + arguments.len());
+        let bytes = self.text.len() + calls.sum::<usize>();
+        self.reasoning.saturating_add(bytes.div_ceil(BYTES_PER_TOKEN) as u64)
     }
 }

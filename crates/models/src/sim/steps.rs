@@ -8,10 +8,12 @@ use serde_json::{Map, Value, json};
 
 use super::{Script, Step, Turn};
 
-pub(crate) struct Steps(IndexMap<String, Vec<StepSpec>>);
+/// The `script` of a model in a team file.
+pub struct Steps(IndexMap<String, Vec<StepSpec>>);
 
 impl Steps {
-    pub(crate) fn new(spec: &ModelSpec) -> Self {
+    /// The script that `spec` has.
+    pub fn new(spec: &ModelSpec) -> Self {
         let mut script = spec.script.clone();
         for when in script.values_mut().flatten().filter_map(|step| step.when.as_mut()) {
             *when = when.to_lowercase();
