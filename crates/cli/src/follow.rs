@@ -2,7 +2,7 @@
 
 use std::{io, path::Path, sync::Arc, time::Duration};
 
-use remuda::{Engine, NewRun, Progress, Report, Resume, SqliteJournal, Status, Team};
+use remuda::{Engine, NewRun, Progress, Report, Resume, SqliteJournal, Status, Team, Telemetry};
 use remuda_team::{Draft, Problem};
 
 use crate::{
@@ -11,7 +11,9 @@ use crate::{
     results_file::ResultsFile,
     secrets, state,
     stored::Stored,
-    summary, text,
+    summary,
+    telemetry::{Flush, Logs},
+    text,
     watch::{self, Interrupts, Questions, Shown, Watch},
 };
 
@@ -30,12 +32,23 @@ pub(crate) struct Manner {
     /// Show no progress or summary
     #[arg(long, short)]
     quiet: bool,
+    #[command(flatten)]
+    logs: Logs,
+}
+
+impl Manner {
+    fn is_quiet(&self) -> bool {
+        self.quiet || self.logs.are_on()
+    }
 }
 
 pub(crate) fn block_on(work: impl Future<Output = Result<Exit, Invalid>>) -> Result<Exit, Invalid> {
     let runtime = tokio::runtime::Runtime::new()
         .map_err(|error| Invalid::new(format_args!("cannot start threads: {error}")))?;
+    let flush = Flush(Telemetry::LONGEST_FLUSH);
     let ended = runtime.block_on(work);
+    // While the runtime still listens for Ctrl-C.
+    drop(flush);
     runtime.shutdown_timeout(WIND_DOWN);
     ended
 }
@@ -67,13 +80,13 @@ impl Follower<'_> {
         let (approver, questions) = watch::approver(self.journal.clone());
         let engine = self.stored.overrides.build(draft, |team| {
             let protected = self.stored.protected().map(|path| &**path).chain(self.state);
-            let team = protected.fold(team, Team::protect);
+            let team = protected.fold(self.manner.logs.trace(team), Team::protect);
             let team = self.journal.clone().into_iter().fold(team, Team::journal);
             finish(approver.into_iter().fold(team, Team::approver))
         })?;
         let stored = &mut self.stored;
         stored.simulated |= engine.is_simulated();
-        stored.secrets.extend(secrets::variables(engine.team().spec()));
+        stored.secrets.extend(engine.team().spec().secret_variables().map(String::from));
         stored.secrets.sort();
         stored.secrets.dedup();
         secrets::of(stored).fingerprint(&mut stored.fingerprints);
@@ -101,7 +114,7 @@ impl Follower<'_> {
                 text::paint("Simulated run.").yellow().bold()
             ));
         }
-        if self.manner.quiet {
+        if self.manner.is_quiet() {
             return;
         }
         warnings.iter().take(MOST_WARNINGS).map(text::headline).for_each(out::note);
@@ -173,7 +186,7 @@ impl Follower<'_> {
         questions: &mut Questions,
         shown: &mut Shown,
     ) -> Result<Ended, Invalid> {
-        let quiet = self.manner.quiet;
+        let quiet = self.manner.is_quiet();
         let interrupts = Interrupts::listen()
             .map_err(|error| Invalid::new(format_args!("cannot listen for Ctrl-C: {error}")))?;
         let events = (!quiet && !self.stored.batch).then(|| new.events());
@@ -198,7 +211,7 @@ impl Follower<'_> {
         file: Option<&Path>,
     ) -> Exit {
         let Ended { mut report, progress, streamed, unkept } = ended;
-        let (&Manner { json, quiet, .. }, batch) = (self.manner, self.stored.batch);
+        let (json, quiet, batch) = (self.manner.json, self.manner.is_quiet(), self.stored.batch);
         if let Some(why) = unkept.as_deref() {
             (report.status, report.reason, report.detail) =
                 (Status::Failed, Some(why.into()), None);

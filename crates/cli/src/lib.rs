@@ -17,6 +17,7 @@ mod state;
 mod stored;
 mod summary;
 mod team_file;
+mod telemetry;
 mod text;
 mod tightening;
 mod watch;

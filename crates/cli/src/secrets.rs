@@ -4,17 +4,10 @@ use std::{borrow::Cow, env, sync::OnceLock};
 
 use remuda::{InputReport, Report, Text};
 use remuda_policy::Masker;
-use remuda_team::TeamSpec;
 
 use crate::stored::Stored;
 
 static MASKER: OnceLock<Masker> = OnceLock::new();
-
-/// The environment variables that a team's models and tools are given.
-pub(crate) fn variables(team: &TeamSpec) -> impl Iterator<Item = String> {
-    let keys = team.models.values().filter_map(|model| model.key_env().map(String::from));
-    keys.chain(team.tools.values().flat_map(|tool| tool.env.iter().cloned()))
-}
 
 /// What masks a run's secrets: the values that its variables have here, and those that they had.
 pub(crate) fn of(run: &Stored) -> Masker {

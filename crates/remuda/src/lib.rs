@@ -40,6 +40,8 @@ mod edge;
 mod model;
 mod replay;
 mod team;
+#[cfg(feature = "telemetry")]
+mod telemetry;
 mod tool;
 mod undo;
 
@@ -57,6 +59,8 @@ pub use remuda_journal::{History, earlier, history};
 pub use remuda_journal::{RunRow, RunStatus, SqliteJournal};
 pub use remuda_models::{Script, Step, Turn};
 pub use remuda_policy::{Fingerprint, Masker};
+#[cfg(feature = "telemetry")]
+pub use remuda_telemetry::{Delivery, SettingError, Telemetry};
 pub use remuda_tools::{CallKey, ToolError};
 pub use remuda_types::{
     AgentId, Alert, Answer, ApprovalRequest, Assignment, BreakerState, CallResult, CallStatus,
@@ -65,6 +69,7 @@ pub use remuda_types::{
     Session, Share, Snapshot, Status, TaskId, Text, Tokens, ToolCall, ToolDefinition, ToolId,
     Trust, Usage, Usd, Verdict,
 };
+pub use remuda_types::{Fault, Receipt, TraceContext, Tracing};
 pub use replay::{Difference, Judgement, Replay, replay};
 pub use team::Team;
 pub use tool::Tool;

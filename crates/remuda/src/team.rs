@@ -18,6 +18,8 @@ use crate::{Agent, Approver, Edge, Engine, Error, Journal, Limits, Model, Script
 pub struct Team {
     draft: Draft,
     setup: Setup,
+    #[cfg(feature = "telemetry")]
+    telemetry: Option<crate::Telemetry>,
 }
 
 impl Team {
@@ -132,6 +134,12 @@ impl Team {
         self
     }
 
+    /// Sends the spans, metrics and logs of every run to `telemetry`.
+    #[cfg(feature = "telemetry")]
+    pub fn telemetry(self, telemetry: crate::Telemetry) -> Self {
+        Self { telemetry: Some(telemetry), ..self }
+    }
+
     /// Puts a file or folder out of every file tool's reach, as the team file always is.
     pub fn protect(mut self, path: impl Into<PathBuf>) -> Self {
         self.setup.protected.push(path.into());
@@ -153,13 +161,21 @@ impl Team {
 
     /// Checks the team, reads its keys and finds its programs. It calls no server.
     pub fn build(self) -> Result<Engine, Error> {
-        Engine::new(self.draft.check()?, self.setup)
+        let setup = self.setup;
+        #[cfg(feature = "telemetry")]
+        let setup = self.telemetry.into_iter().fold(setup, crate::telemetry::join);
+        Engine::new(self.draft.check()?, setup)
     }
 }
 
 impl From<Draft> for Team {
     fn from(draft: Draft) -> Self {
-        Self { draft, setup: Setup::default() }
+        Self {
+            draft,
+            setup: Setup::default(),
+            #[cfg(feature = "telemetry")]
+            telemetry: None,
+        }
     }
 }
 

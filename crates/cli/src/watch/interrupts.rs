@@ -6,10 +6,12 @@ use remuda::Run;
 #[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::exit::Exit;
+use crate::{exit::Exit, telemetry::Flush};
 
 /// Programs such as `timeout` signal both a process and its group, which is not a second request.
 const ECHO: Duration = Duration::from_millis(250);
+/// How long someone who has asked twice is kept waiting for spans.
+const LAST_FLUSH: Duration = Duration::from_millis(500);
 
 pub(crate) struct Interrupts {
     #[cfg(unix)]
@@ -29,6 +31,7 @@ impl Interrupts {
         self.next().await;
         run.cancel();
         tokio::join!(self.next(), tokio::time::sleep(ECHO));
+        drop(Flush(LAST_FLUSH));
         std::process::exit(Exit::Cancelled as i32);
     }
 

@@ -126,3 +126,13 @@ impl LabelSpec {
         }
     }
 }
+
+impl TeamSpec {
+    /// The environment variables that its models, tools and servers are given.
+    pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
+        let tools = self.tools.values().flat_map(|tool| &tool.env);
+        let servers = self.servers.values().flat_map(ServerSpec::variables);
+        let keys = self.models.values().filter_map(ModelSpec::key_env);
+        keys.chain(tools.chain(servers).map(String::as_str))
+    }
+}

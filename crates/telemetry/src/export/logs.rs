@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use tracing::{Level, field::display};
+use tracing::Level;
 
 use super::{content::Content, encode::Terms};
 use crate::{Note, NoteKind, Span};
@@ -76,5 +76,5 @@ pub(super) fn lost(spans: u64, why: Option<&str>) {
 }
 
 pub(super) fn unread(error: &impl Display) {
-    tracing::warn!(target: "remuda", error = display(error), "the run's earlier sessions cannot be traced");
+    tracing::warn!(target: "remuda", %error, "the run's earlier sessions cannot be traced");
 }
