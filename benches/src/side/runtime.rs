@@ -27,17 +27,21 @@ enum Mail {
 impl Actors for Star {
     type Message = Mail;
 
-    fn receive(&mut self, Envelope { stamp, message }: Envelope<Mail>, turn: Turn<'_, Self>) {
+    fn receive(
+        &mut self,
+        Envelope { stamp, message }: Envelope<Mail>,
+        mut turn: Turn<'_, '_, Self>,
+    ) {
         match message {
             Mail::Request(payload) => {
                 let back = 2 * stamp.agent().0 + 1;
-                send(turn.router(), &stamp, back, Mail::Reply(payload.read()), &self.tally);
+                send(&mut turn, &stamp, back, Mail::Reply(payload.read()), &self.tally);
             }
             Mail::Reply(reply) => {
                 let Some(payload) = self.supervisor.take(reply) else { return };
                 for worker in 0..self.workers {
                     let request = Mail::Request(payload.clone());
-                    send(turn.router(), &stamp, 2 * worker, request, &self.tally);
+                    send(&mut turn, &stamp, 2 * worker, request, &self.tally);
                 }
             }
         }
@@ -50,9 +54,13 @@ struct Ring(Arc<Tally>);
 impl Actors for Ring {
     type Message = Token;
 
-    fn receive(&mut self, Envelope { stamp, message }: Envelope<Token>, turn: Turn<'_, Self>) {
+    fn receive(
+        &mut self,
+        Envelope { stamp, message }: Envelope<Token>,
+        mut turn: Turn<'_, '_, Self>,
+    ) {
         if let Some(token) = message.stop(&self.0) {
-            send(turn.router(), &stamp, stamp.agent().0, token, &self.0);
+            send(&mut turn, &stamp, stamp.agent().0, token, &self.0);
         }
     }
 }
@@ -107,15 +115,16 @@ fn enter<A: Actors>(router: &Arc<Router<A>>, agent: u32, message: A::Message, ta
     }
 }
 
+#[inline]
 fn send<A: Actors>(
-    router: &Arc<Router<A>>,
+    turn: &mut Turn<'_, '_, A>,
     from: &Stamp,
     edge: u32,
     message: A::Message,
     tally: &Tally,
 ) {
-    let Ok(pass) = router.check(from, EdgeId(edge)) else { return tally.abandon() };
-    if router.try_send(pass, message).is_err() {
+    let Ok(pass) = turn.check(from, EdgeId(edge)) else { return tally.abandon() };
+    if turn.try_send(pass, message).is_err() {
         tally.abandon();
     }
 }

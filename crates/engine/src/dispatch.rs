@@ -22,7 +22,7 @@ pub(crate) struct Tasks;
 impl Actors for Tasks {
     type Message = Letter;
 
-    fn receive(&mut self, Envelope { stamp, message }: Envelope<Letter>, turn: Turn<'_, Self>) {
+    fn receive(&mut self, Envelope { stamp, message }: Envelope<Letter>, turn: Turn<'_, '_, Self>) {
         let frame = &message.0;
         if frame.halt.cause().is_some() {
             return;

@@ -3,7 +3,7 @@
 use remuda_types::Rank;
 
 use crate::{
-    Envelope,
+    Envelope, Pass,
     queue::RankQueue,
     slots::{Grant, hand_over},
 };
@@ -46,7 +46,8 @@ impl<M> Mailbox<M> {
 
     #[inline]
     pub(crate) fn release_room(&mut self) {
-        let handed = self.backlog.as_mut().is_some_and(|backlog| hand_over(&mut backlog.senders));
+        let senders = self.backlog.as_mut().map(|backlog| &mut backlog.senders);
+        let handed = senders.filter(|senders| !senders.is_empty()).is_some_and(hand_over);
         self.free_room += u32::from(!handed);
     }
 
@@ -60,7 +61,7 @@ impl<M> Mailbox<M> {
     }
 
     /// Frees a replica, or passes it on. A letter that gets it goes on `ready`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn release_replica(&mut self, ready: &mut Vec<Envelope<M>>) {
         while let Some(mail) = self.backlog.as_mut().and_then(|backlog| backlog.mail.pop()) {
             match mail {
@@ -78,8 +79,23 @@ impl<M> Mailbox<M> {
         self.free_replicas += 1;
     }
 
+    /// Delivers a message, or gives it back if it has to wait for its rate or for room.
+    #[inline(always)]
+    pub(crate) fn offer(
+        &mut self,
+        pass: Pass,
+        message: M,
+        ready: &mut Vec<Envelope<M>>,
+    ) -> Result<(), (Pass, M)> {
+        if pass.rated || !self.take_room() {
+            return Err((pass, message));
+        }
+        self.deliver(Envelope { stamp: pass.stamp, message }, ready);
+        Ok(())
+    }
+
     /// Delivers a letter whose sender has taken room for it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn deliver(&mut self, letter: Envelope<M>, ready: &mut Vec<Envelope<M>>) {
         if self.take_replica() {
             self.release_room();

@@ -8,13 +8,13 @@ use remuda_types::AgentId;
 use crate::{
     Actors, Envelope, Router, Turn,
     mailbox::Mailbox,
-    sync::{Mutex, try_spawn},
+    sync::{Guard, Mutex, try_spawn},
 };
 
 /// The drain lets other tasks run after this many messages.
 const MESSAGES_PER_YIELD: usize = 4096;
 
-struct State<M> {
+pub(crate) struct State<M> {
     mailboxes: Vec<Mailbox<M>>,
     /// Letters that hold a replica and have yet to be handed to it.
     ready: Vec<Envelope<M>>,
@@ -47,7 +47,8 @@ impl<A: Actors> Router<A> {
     ) -> T {
         let mut guard = self.post.state.lock();
         let state = &mut *guard;
-        let changed = change(&mut state.mailboxes[agent.index()], &mut state.ready);
+        let (mailbox, ready) = state.mailbox(agent);
+        let changed = change(mailbox, ready);
         if !state.draining && !state.ready.is_empty() {
             state.draining = true;
             drop(guard);
@@ -79,30 +80,55 @@ impl<A: Actors> Drain<A> {
 
     /// Serves letters until it is time to yield, and says whether there may be more.
     fn serve_some(&mut self, batch: &mut Vec<Envelope<A::Message>>) -> bool {
-        let post = &self.router.post;
-        let mut actors = post.actors.lock();
+        let mut actors = self.router.post.actors.lock();
+        let round = &mut Round { router: &self.router, served: &mut self.served, state: None };
         let mut count = 0;
         while count < MESSAGES_PER_YIELD {
-            {
-                let state = &mut *post.state.lock();
-                state.free(&mut self.served);
-                if state.ready.is_empty() {
-                    (state.draining, self.ended) = (false, true);
-                    return false;
-                }
-                std::mem::swap(batch, &mut state.ready);
+            if !round.take_ready(batch) {
+                self.ended = true;
+                return false;
             }
             count += batch.len();
             for letter in batch.drain(..) {
                 let agent = letter.stamp.agent;
-                self.served.push(agent);
-                actors.receive(
-                    letter,
-                    Turn { router: &self.router, agent, served: &mut self.served },
-                );
+                round.served.push(agent);
+                actors.receive(letter, Turn { round, agent });
             }
         }
         true
+    }
+}
+
+/// The drain between two yields.
+pub(crate) struct Round<'a, A: Actors> {
+    pub(crate) router: &'a Arc<Router<A>>,
+    pub(crate) served: &'a mut Vec<AgentId>,
+    /// Held from when an actor sends in its turn, since locking was half of a message's time.
+    state: Option<Guard<'a, State<A::Message>>>,
+}
+
+impl<A: Actors> Round<'_, A> {
+    #[inline]
+    pub(crate) fn state(&mut self) -> &mut State<A::Message> {
+        self.state.get_or_insert_with(|| self.router.post.state.lock())
+    }
+
+    pub(crate) fn unlock(&mut self) {
+        self.state = None;
+    }
+
+    /// Moves the ready letters into an empty `batch`, or ends the draining if there are none.
+    #[inline]
+    fn take_ready(&mut self, batch: &mut Vec<Envelope<A::Message>>) -> bool {
+        let was_held = self.state.is_some();
+        let state = &mut **self.state.get_or_insert_with(|| self.router.post.state.lock());
+        state.free(self.served);
+        std::mem::swap(batch, &mut state.ready);
+        state.draining = !batch.is_empty();
+        if !was_held {
+            self.unlock();
+        }
+        !batch.is_empty()
     }
 }
 
@@ -118,6 +144,12 @@ impl<A: Actors> Drop for Drain<A> {
 }
 
 impl<M> State<M> {
+    /// An agent's mailbox, and the list for the letters that it makes ready.
+    #[inline]
+    pub(crate) fn mailbox(&mut self, agent: AgentId) -> (&mut Mailbox<M>, &mut Vec<Envelope<M>>) {
+        (&mut self.mailboxes[agent.index()], &mut self.ready)
+    }
+
     #[inline]
     fn free(&mut self, served: &mut Vec<AgentId>) {
         for agent in served.drain(..) {

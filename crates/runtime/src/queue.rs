@@ -17,25 +17,47 @@ impl<T> Default for RankQueue<T> {
     }
 }
 
+// Every item goes in and out by the plain queue. With a second way, each would be copied through the
+// stack, which took a third of a message's time.
 impl<T> RankQueue<T> {
     #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.in_order.is_empty()
+    }
+
+    #[inline(always)]
     pub(crate) fn push(&mut self, rank: Rank, item: T) {
-        if self.in_order.back().is_none_or(|(last, _)| *last <= rank) {
-            self.in_order.push_back((rank, item));
-        } else {
+        let overtakes = self.in_order.back().is_some_and(|(last, _)| *last > rank);
+        self.in_order.push_back((rank, item));
+        if overtakes {
+            self.set_last_aside();
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn pop(&mut self) -> Option<T> {
+        if !self.overtaking.is_empty() {
+            self.let_overtake();
+        }
+        self.in_order.pop_front().map(|(_, item)| item)
+    }
+
+    #[inline(never)]
+    fn set_last_aside(&mut self) {
+        if let Some((rank, item)) = self.in_order.pop_back() {
             self.overtakers += 1;
             self.overtaking.insert((rank, self.overtakers), item);
         }
     }
 
-    #[inline]
-    pub(crate) fn pop(&mut self) -> Option<T> {
+    #[inline(never)]
+    fn let_overtake(&mut self) {
         // An overtaker ranks before the last item in order, so that list never empties first, and
         // an item of equal rank in it arrived earlier.
-        let (next, _) = self.in_order.front()?;
-        match self.overtaking.first_entry() {
-            Some(first) if first.key().0 < *next => Some(first.remove()),
-            _ => self.in_order.pop_front().map(|(_, item)| item),
+        if let Some(((next, _), first)) = self.in_order.front().zip(self.overtaking.first_entry())
+            && first.key().0 < *next
+        {
+            self.in_order.push_front((first.key().0, first.remove()));
         }
     }
 }

@@ -5,7 +5,13 @@ use std::sync::Arc;
 use remuda_topology::{Graph, Refusal};
 use remuda_types::{AgentId, EdgeId, Label, Rank};
 
-use crate::{Envelope, Pass, Stamp, post::Post, rate::Rates, slots::granted, sync::oneshot};
+use crate::{
+    Envelope, Pass, Stamp,
+    post::{Post, Round},
+    rate::Rates,
+    slots::granted,
+    sync::oneshot,
+};
 
 /// The behaviour of all actors on a graph. The stamp says which of them a message is for.
 pub trait Actors: Send + Sized + 'static {
@@ -14,26 +20,41 @@ pub trait Actors: Send + Sized + 'static {
 
     /// Takes one message, and must not block. An actor with slow work to do keeps its replica with
     /// [`Turn::keep`] and does the work in a task.
-    fn receive(&mut self, envelope: Envelope<Self::Message>, turn: Turn<'_, Self>);
+    fn receive(&mut self, envelope: Envelope<Self::Message>, turn: Turn<'_, '_, Self>);
 }
 
 /// A replica's hold on one message, which ends when [`Actors::receive`] returns.
-pub struct Turn<'a, A: Actors> {
-    pub(crate) router: &'a Arc<Router<A>>,
+pub struct Turn<'a, 'round, A: Actors> {
+    pub(crate) round: &'a mut Round<'round, A>,
     pub(crate) agent: AgentId,
-    pub(crate) served: &'a mut Vec<AgentId>,
 }
 
-impl<A: Actors> Turn<'_, A> {
-    /// The router, to send with.
-    pub fn router(&self) -> &Arc<Router<A>> {
-        self.router
+impl<A: Actors> Turn<'_, '_, A> {
+    /// [`Router::check`].
+    #[inline]
+    pub fn check(&self, from: &Stamp, edge: EdgeId) -> Result<Pass, Refusal> {
+        self.round.router.check(from, edge)
+    }
+
+    /// [`Router::try_send`], but the mailboxes stay locked for the turns that follow, until one calls
+    /// [`Self::router`] or [`Self::keep`]. Until then, no turn may drop a [`Replica`] or use a
+    /// router that it kept.
+    #[inline(always)]
+    pub fn try_send(&mut self, pass: Pass, message: A::Message) -> Result<(), (Pass, A::Message)> {
+        let (mailbox, ready) = self.round.state().mailbox(pass.stamp.agent);
+        mailbox.offer(pass, message, ready)
+    }
+
+    /// The router, to send with later.
+    pub fn router(&mut self) -> &Arc<Router<A>> {
+        self.round.unlock();
+        self.round.router
     }
 
     /// Keeps the replica busy for as long as the returned value lives.
-    pub fn keep(self) -> Replica<A> {
-        self.served.pop();
-        Replica { router: self.router.clone(), agent: self.agent }
+    pub fn keep(mut self) -> Replica<A> {
+        self.round.served.pop();
+        Replica { router: self.router().clone(), agent: self.agent }
     }
 }
 
@@ -103,13 +124,7 @@ impl<A: Actors> Router<A> {
         pass: Pass,
         message: A::Message,
     ) -> Result<(), (Pass, A::Message)> {
-        self.with_mailbox(pass.stamp.agent, |mailbox, ready| {
-            if pass.rated || !mailbox.take_room() {
-                return Err((pass, message));
-            }
-            mailbox.deliver(Envelope { stamp: pass.stamp, message }, ready);
-            Ok(())
-        })
+        self.with_mailbox(pass.stamp.agent, |mailbox, ready| mailbox.offer(pass, message, ready))
     }
 
     /// Delivers, waiting for the edge's rate and then for room. Dropping the future drops the

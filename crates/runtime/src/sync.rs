@@ -1,7 +1,7 @@
 //! All that mailboxes and slots use to meet across threads. This crate's tests swap it for
 //! `tests/sync.rs`, through which shuttle chooses the interleaving.
 
-pub(crate) use parking_lot::Mutex;
+pub(crate) use parking_lot::{Mutex, MutexGuard as Guard};
 pub(crate) use tokio::sync::oneshot;
 
 /// Starts `task`, or drops it if there is no runtime.

@@ -28,7 +28,7 @@ struct Inbox(mpsc::Sender<Delivery>);
 impl Actors for Inbox {
     type Message = u32;
 
-    fn receive(&mut self, envelope: Envelope<u32>, turn: Turn<'_, Self>) {
+    fn receive(&mut self, envelope: Envelope<u32>, turn: Turn<'_, '_, Self>) {
         assert!(self.0.try_send((envelope, turn.keep())).is_ok());
     }
 }
@@ -165,5 +165,39 @@ proptest! {
                 prop_assert_eq!(queue.pop(), (!model.is_empty()).then(|| model.remove(0)));
             }
         }
+    }
+}
+
+/// At A, sends each number below its message to B within its turn, and reports how many went.
+/// At B, reports the message.
+struct Fan(mpsc::Sender<u32>);
+
+impl Actors for Fan {
+    type Message = u32;
+
+    fn receive(
+        &mut self,
+        Envelope { stamp, message }: Envelope<u32>,
+        mut turn: Turn<'_, '_, Self>,
+    ) {
+        if stamp.agent() == B {
+            // This locks the mailboxes, which the sends must have let go by now.
+            drop(turn.keep());
+            return self.0.try_send(message).unwrap();
+        }
+        let sent = |&nth: &u32| turn.try_send(turn.check(&stamp, A_TO_B).unwrap(), nth).is_ok();
+        self.0.try_send(100 + (0..message).take_while(sent).count() as u32).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn sends_within_a_turn_keep_their_order_and_the_mailboxs_bound() {
+    let nodes = ["a", "b"].map(|name| Node { name: name.into(), replicas: 1, mailbox: 2 });
+    let graph = Graph::new(nodes.into(), vec![Edge::new(A, B, EdgeKind::Notify)], 1).unwrap();
+    let (seen, mut all) = mpsc::channel(16);
+    let router = Router::new(Arc::new(graph), Fan(seen));
+    router.send(router.enter(A, Label::CLEAN, Rank::default()), 9).await;
+    for due in [103, 0, 1, 2] {
+        assert_eq!(all.recv().await, Some(due));
     }
 }

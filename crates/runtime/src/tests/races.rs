@@ -102,7 +102,11 @@ struct Clerk(Arc<Tally>);
 impl Actors for Clerk {
     type Message = Letter;
 
-    fn receive(&mut self, Envelope { stamp, message }: Envelope<Letter>, turn: Turn<'_, Self>) {
+    fn receive(
+        &mut self,
+        Envelope { stamp, message }: Envelope<Letter>,
+        mut turn: Turn<'_, '_, Self>,
+    ) {
         self.0.received.lock().unwrap().push(message);
         let (sender, 0) = message else { return self.0.working.hold(turn) };
         let (tally, router, replica) = (self.0.clone(), turn.router().clone(), turn.keep());

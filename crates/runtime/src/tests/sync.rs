@@ -28,7 +28,7 @@ pub(crate) fn try_spawn(task: impl Future<Output = ()> + Send + 'static) {
 pub(crate) struct Mutex<T>(real::Mutex<T>, shuttle::sync::Mutex<()>);
 
 pub(crate) struct Guard<'a, T> {
-    data: parking_lot::MutexGuard<'a, T>,
+    data: real::Guard<'a, T>,
     _turn: Option<shuttle::sync::MutexGuard<'a, ()>>,
 }
 
