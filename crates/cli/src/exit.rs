@@ -127,6 +127,15 @@ impl From<remuda::Error> for Invalid {
     fn from(error: remuda::Error) -> Self {
         match error {
             remuda::Error::Team(problems) => problems.into(),
+            // A server's stderr has lines of its own.
+            remuda::Error::Tool(_) => {
+                let shown = format!(
+                    "{} {}",
+                    text::paint("error:").red().bold(),
+                    text::lines(&error.to_string())
+                );
+                Self { shown, ..Self::new(error) }
+            }
             remuda::Error::Unlimited(_) => {
                 Self::new(error).hint("or give --tokens, --usd or --model-calls")
             }

@@ -2,7 +2,9 @@
 
 use std::{io, path::Path, sync::Arc, time::Duration};
 
-use remuda::{Engine, NewRun, Progress, Report, Resume, SqliteJournal, Status, Team, Telemetry};
+use remuda::{
+    Engine, NewRun, Progress, Report, Resume, Servers, SqliteJournal, Status, Team, Telemetry,
+};
 use remuda_team::{Draft, Problem};
 
 use crate::{
@@ -72,18 +74,19 @@ pub(crate) struct Ended {
 
 impl Follower<'_> {
     /// The engine for `draft` under the run's overrides, and the questions for the terminal.
-    pub(crate) fn build(
+    pub(crate) async fn build(
         &mut self,
         draft: Draft,
         finish: impl FnOnce(Team) -> Team,
-    ) -> Result<(Engine, Questions), Invalid> {
+    ) -> Result<(Engine, Questions, Servers), Invalid> {
         let (approver, questions) = watch::approver(self.journal.clone());
-        let engine = self.stored.overrides.build(draft, |team| {
+        let built = self.stored.overrides.build(draft, |team| {
             let protected = self.stored.protected().map(|path| &**path).chain(self.state);
             let team = protected.fold(self.manner.logs.trace(team), Team::protect);
             let team = self.journal.clone().into_iter().fold(team, Team::journal);
             finish(approver.into_iter().fold(team, Team::approver))
-        })?;
+        });
+        let (engine, servers) = built.await?;
         let stored = &mut self.stored;
         stored.simulated |= engine.is_simulated();
         stored.secrets.extend(engine.team().spec().secret_variables().map(String::from));
@@ -91,7 +94,7 @@ impl Follower<'_> {
         stored.secrets.dedup();
         secrets::of(stored).fingerprint(&mut stored.fingerprints);
         secrets::learn(stored);
-        Ok((engine, questions))
+        Ok((engine, questions, servers))
     }
 
     /// `new`, with what a later session needs.
@@ -138,7 +141,7 @@ impl Follower<'_> {
     /// Follows the run to its end, and on again if an answer came in just as it was ending.
     pub(crate) async fn follow(
         &self,
-        (engine, mut questions): (Engine, Questions),
+        (engine, mut questions, servers): (Engine, Questions, Servers),
         mut new: NewRun,
         mut file: Option<ResultsFile>,
     ) -> Result<Exit, Invalid> {
@@ -151,6 +154,7 @@ impl Follower<'_> {
             match (!stuck).then(|| self.answered(&engine, &ended)).flatten() {
                 Some(next) => (new, file) = next,
                 None => {
+                    servers.stop().await;
                     return Ok(self.conclude(
                         ended,
                         Some(engine.team()),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use remuda::{Engine, Error, Price, Team, Usd};
+use remuda::{Engine, Error, Price, Servers, Team, Usd};
 use remuda_team::{BudgetSpec, Draft, ModelSpec, Problem, Provider, TeamSpec, units};
 use serde::{Deserialize, Serialize};
 
@@ -87,15 +87,17 @@ pub(crate) struct Overrides {
 }
 
 impl Overrides {
-    /// Builds the changed team, once `prepare` has given it what no file can.
-    pub(crate) fn build(
+    /// Starts its servers and builds the changed team, once `prepare` has given it what no file can.
+    pub(crate) async fn build(
         &self,
         mut draft: Draft,
         prepare: impl FnOnce(Team) -> Team,
-    ) -> Result<Engine, Invalid> {
+    ) -> Result<(Engine, Servers), Invalid> {
         let own_denials = draft.spec.deny_tools.len();
         self.apply(&mut draft.spec)?;
-        prepare(draft.into()).build().map_err(|error| match error {
+        let mut team = prepare(draft.into());
+        let built = team.connect(|_| true).await.and_then(|servers| Ok((team.build()?, servers)));
+        built.map_err(|error| match error {
             Error::Team(problems) => {
                 let blamed = problems.iter().map(|each| self.blame(each.clone(), own_denials));
                 Invalid::team(&blamed.collect::<Vec<_>>())

@@ -6,7 +6,7 @@ use std::{
 };
 
 use remuda_policy::{Approval, Pattern};
-use remuda_team::TeamSpec;
+use remuda_team::{TeamSpec, ToolSpec};
 use serde::{Deserialize, Serialize};
 
 use crate::text;
@@ -37,8 +37,9 @@ impl Tightening {
     pub(crate) fn between(old: &TeamSpec, new: &TeamSpec) -> Vec<Self> {
         let mut found = denials(old, new);
         found.extend(withdrawals(old, new));
-        for (tool, was) in &old.tools {
-            let Some(now) = new.tools.get(tool) else { continue };
+        let later = contracts(new);
+        for (tool, was) in &contracts(old) {
+            let Some(now) = later.get(tool) else { continue };
             if now.approval == Some(Approval::Always) && was.approval != now.approval {
                 found.push(Self::Approval { tool: tool.clone() });
             }
@@ -58,12 +59,12 @@ impl Tightening {
             Self::Denial { agent: Some(agent), pattern } => deny(agent, pattern),
             Self::Withdrawal { tool, agents } => agents.iter().for_each(|agent| deny(agent, tool)),
             Self::Approval { tool } => {
-                team.tools
-                    .entry(tool.clone())
-                    .and_modify(|it| it.approval = Some(Approval::Always));
+                contract(team, tool)
+                    .into_iter()
+                    .for_each(|it| it.approval = Some(Approval::Always));
             }
             Self::Calls { tool, most } => {
-                team.tools.entry(tool.clone()).and_modify(|it| it.limits.calls = Some(*most));
+                contract(team, tool).into_iter().for_each(|it| it.limits.calls = Some(*most));
             }
         }
     }
@@ -89,6 +90,18 @@ impl fmt::Display for Tightening {
     }
 }
 
+/// The team's own tools and those of its servers that have a contract, by the names that grants use.
+fn contracts(team: &TeamSpec) -> BTreeMap<String, &ToolSpec> {
+    team.tools.iter().map(|(name, tool)| (name.clone(), tool)).chain(team.contracts()).collect()
+}
+
+fn contract<'a>(team: &'a mut TeamSpec, name: &str) -> Option<&'a mut ToolSpec> {
+    match name.split_once('.') {
+        Some((server, tool)) => team.servers.get_mut(server)?.tools.get_mut(tool),
+        None => team.tools.get_mut(name),
+    }
+}
+
 fn denials(old: &TeamSpec, new: &TeamSpec) -> Vec<Tightening> {
     let all = |spec: &TeamSpec| {
         let agents = spec.agents.iter().filter(|(name, _)| old.agents.contains_key(*name));
@@ -103,15 +116,16 @@ fn denials(old: &TeamSpec, new: &TeamSpec) -> Vec<Tightening> {
 }
 
 fn withdrawals(old: &TeamSpec, new: &TeamSpec) -> impl Iterator<Item = Tightening> {
-    let mut lost = BTreeMap::<_, Vec<_>>::new();
+    let (mut lost, tools) = (BTreeMap::<_, Vec<_>>::new(), contracts(old));
     for (name, was) in &old.agents {
         let Some(now) = new.agents.get(name) else { continue };
-        for tool in old.tools.keys() {
+        for tool in tools.keys() {
             let is_in = |list: &[String]| list.iter().any(|each| Pattern::new(each).matches(tool));
             let had = is_in(&was.tools) && !is_in(&was.deny_tools) && !is_in(&old.deny_tools);
             // A denial would also stop the check of `until`, which needs no grant.
             let checks = now.until.as_ref().is_some_and(|until| until.tool == *tool);
-            if had && !checks && !(new.tools.contains_key(tool) && is_in(&now.tools)) {
+            let exists = new.tools.contains_key(tool) || tool.contains('.');
+            if had && !checks && !(exists && is_in(&now.tools)) {
                 lost.entry(tool.clone()).or_default().push(name.clone());
             }
         }

@@ -39,6 +39,7 @@ mod agent;
 mod edge;
 mod model;
 mod replay;
+mod servers;
 mod team;
 #[cfg(feature = "telemetry")]
 mod telemetry;
@@ -61,6 +62,8 @@ pub use remuda_models::{Script, Step, Turn};
 pub use remuda_policy::{Fingerprint, Masker};
 #[cfg(feature = "telemetry")]
 pub use remuda_telemetry::{Delivery, SettingError, Telemetry};
+#[cfg(feature = "mcp")]
+pub use remuda_tools::mcp::{Greeting, Servers};
 pub use remuda_tools::{CallKey, ToolError};
 pub use remuda_types::{
     AgentId, Alert, Answer, ApprovalRequest, Assignment, BreakerState, CallResult, CallStatus,
@@ -69,7 +72,7 @@ pub use remuda_types::{
     Session, Share, Snapshot, Status, TaskId, Text, Tokens, ToolCall, ToolDefinition, ToolId,
     Trust, Usage, Usd, Verdict,
 };
-pub use remuda_types::{Fault, Receipt, TraceContext, Tracing};
+pub use remuda_types::{Fault, Hints, Receipt, ServerTool, TraceContext, Tracing};
 pub use replay::{Difference, Judgement, Replay, replay};
 pub use team::Team;
 pub use tool::Tool;

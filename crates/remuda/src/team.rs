@@ -16,8 +16,10 @@ use crate::{Agent, Approver, Edge, Engine, Error, Journal, Limits, Model, Script
 /// tools and agents that only the code adds.
 #[must_use]
 pub struct Team {
-    draft: Draft,
-    setup: Setup,
+    pub(crate) draft: Draft,
+    pub(crate) setup: Setup,
+    #[cfg(feature = "mcp")]
+    pub(crate) servers: Option<crate::Servers>,
     #[cfg(feature = "telemetry")]
     telemetry: Option<crate::Telemetry>,
 }
@@ -159,12 +161,19 @@ impl Team {
         self
     }
 
-    /// Checks the team, reads its keys and finds its programs. It calls no server.
-    pub fn build(self) -> Result<Engine, Error> {
+    /// Checks the team, reads its keys and finds its programs. It calls no server: a team that is
+    /// granted tools of MCP servers needs `start`.
+    pub fn build(mut self) -> Result<Engine, Error> {
+        let team = self.draft.check()?;
+        #[cfg(feature = "mcp")]
+        let running = self.servers.map(|servers| servers.handlers(&team));
+        #[cfg(not(feature = "mcp"))]
+        let running = None;
+        crate::servers::complete(&team, running, &mut self.setup)?;
         let setup = self.setup;
         #[cfg(feature = "telemetry")]
         let setup = self.telemetry.into_iter().fold(setup, crate::telemetry::join);
-        Engine::new(self.draft.check()?, setup)
+        Engine::new(team, setup)
     }
 }
 
@@ -175,6 +184,8 @@ impl From<Draft> for Team {
             setup: Setup::default(),
             #[cfg(feature = "telemetry")]
             telemetry: None,
+            #[cfg(feature = "mcp")]
+            servers: None,
         }
     }
 }

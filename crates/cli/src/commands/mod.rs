@@ -11,6 +11,7 @@ mod resume;
 mod run;
 mod runs;
 mod schema;
+mod tools;
 
 use std::path::PathBuf;
 
@@ -36,6 +37,8 @@ pub(crate) enum Command {
     Prune(prune::Prune),
     /// Find the mistakes in a team file, with no key or server
     Check(check::Check),
+    /// List what each agent may do, and draft contracts for the tools of MCP servers
+    Tools(tools::Tools),
     /// Draw a team
     Graph(graph::Graph),
     /// Write a starter team that runs at once
@@ -56,6 +59,7 @@ impl Command {
             Self::History(history) => history.wants_json(),
             Self::Prune(prune) => prune.json,
             Self::Check(check) => check.json,
+            Self::Tools(tools) => tools.json,
             Self::Graph(_) | Self::Init(_) | Self::Schema => false,
         }
     }
@@ -71,6 +75,7 @@ impl Command {
             Self::History(history) => history.execute(state),
             Self::Prune(prune) => prune.execute(state),
             Self::Check(check) => check.execute(),
+            Self::Tools(tools) => tools.execute(state),
             Self::Graph(graph) => graph.execute(),
             Self::Init(init) => init.execute(),
             Self::Schema => Ok(schema::execute()),

@@ -85,7 +85,7 @@ impl Resume {
         let denies_more = stored.tightenings.len() > tightenings || !self.deny_tool.is_empty();
         let how =
             remuda::Resume { failed: self.failed, accept_team: self.team.is_some() || denies_more };
-        let built = follower.build(draft, |team| team.align(&session.cast))?;
+        let built = follower.build(draft, |team| team.align(&session.cast)).await?;
         let new = built.0.resume(&run, how)?;
         if journal.session(&run)? != session {
             return Err(Invalid::new("another process has just resumed this run").hint("try again"));

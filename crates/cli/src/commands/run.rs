@@ -75,7 +75,7 @@ impl Run {
         };
         let journal = (!self.no_journal).then(|| state::open(state)).transpose()?;
         let mut follower = Follower { manner: &self.manner, state, journal, stored };
-        let (engine, questions) = follower.build(draft, |team| team)?;
+        let (engine, questions, servers) = follower.build(draft, |team| team).await?;
         let mut principal = self.user.as_deref().map(Text::from);
         let (new, notes) = match (&self.inputs, &self.earlier) {
             (Some(path), _) => {
@@ -90,7 +90,7 @@ impl Run {
         let open = |path| self.open(path, engine.is_simulated());
         let file = self.output.as_deref().map(open).transpose()?;
         follower.announce(&engine, &new, engine.team().warnings(), &notes);
-        follower.follow((engine, questions), new, file).await
+        follower.follow((engine, questions, servers), new, file).await
     }
 
     /// The task after the conversation of `run`, whose principal it must have.

@@ -37,6 +37,7 @@ impl Replay {
         if !kept.is_empty() {
             draft = Draft::load(&self.team, &[kept, self.set].concat())?;
         }
+        draft.recall(&history.session().cast);
         let replayed = remuda::replay(history, &draft.check()?, self.limit, found.masker);
         let lines = |remuda::Replay { replayed, changed, differences, .. }: &remuda::Replay| {
             let total = format!(
