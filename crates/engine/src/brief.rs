@@ -68,7 +68,7 @@ fn meaning(effect: Option<Effect>) -> (&'static str, &'static str) {
 
 fn is_target(contract: &Contract, argument: &str) -> bool {
     let mut rules = contract.arguments.iter();
-    contract.scope.is_some() && argument == "path"
+    contract.scope.is_some() && matches!(argument, "path" | "to")
         || rules.any(|(name, rule)| name == argument && rule.role == Some(Role::Destination))
 }
 
@@ -87,7 +87,7 @@ fn alternatives(contract: &Contract, rule: &str) -> Vec<String> {
         None => {
             format!("Declare `tools.{tool}.effect`, so that its calls are judged by what they do.")
         }
-        _ if rule.contains(".arguments.") => {
+        _ if rule.contains(".arguments.") || rule.ends_with(".clearance") => {
             format!("If such calls are fine, widen `{rule}` in the team file.")
         }
         Some(Effect::Send | Effect::Spend | Effect::Fetch)

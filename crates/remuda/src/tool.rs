@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use remuda_policy::{Approval, ArgumentRule};
-use remuda_team::{Builtin, LabelSpec, ToolSpec};
+use remuda_team::{Builtin, LabelSpec, SandboxSpec, ToolSpec};
 use remuda_tools::{CallKey, Handler, ToolError};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::{Serialize, de::DeserializeOwned};
@@ -68,6 +68,18 @@ impl Tool {
     /// A built-in file tool, confined to `root`.
     pub fn builtin(builtin: Builtin, root: impl Into<PathBuf>) -> Self {
         ToolSpec { builtin: Some(builtin), root: Some(root.into()), ..ToolSpec::default() }.into()
+    }
+
+    /// The built-in `shell`, in this sandbox.
+    pub fn shell(sandbox: SandboxSpec) -> Self {
+        let (builtin, sandbox) = (Some(Builtin::Shell), Some(sandbox.into()));
+        ToolSpec { builtin, sandbox, ..ToolSpec::default() }.into()
+    }
+
+    /// The built-in `http_fetch`, for these patterns of hosts or URLs.
+    pub fn fetch(hosts: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let hosts = hosts.into_iter().map(Into::into).collect();
+        ToolSpec { builtin: Some(Builtin::HttpFetch), hosts, ..ToolSpec::default() }.into()
     }
 
     /// Declares what it does to the world.

@@ -124,7 +124,10 @@ impl Program {
         let mut child = command.spawn()?;
         let Child { stdin, stdout, stderr, .. } = &mut child;
         let pipes = Pipes { stdin: stdin.take(), stdout: stdout.take(), stderr: stderr.take() };
-        Ok((Process(Tree::Free(Group { leader: child.id(), wraps }, Box::new(child))), pipes))
+        Ok((
+            Process(Tree::Free(Group { leader: child.id(), wraps, child: Some(child.into()) })),
+            pipes,
+        ))
     }
 }
 
@@ -152,8 +155,7 @@ pub(crate) struct Pipes {
 pub(crate) struct Process(Tree);
 
 enum Tree {
-    /// The group goes first, while its leader still keeps the id taken.
-    Free(Group, Box<Child>),
+    Free(Group),
     Confined(Confined),
 }
 
@@ -169,7 +171,7 @@ impl Process {
     /// A sandbox that was ended for passing a limit gives [`io::ErrorKind::QuotaExceeded`].
     pub(crate) async fn wait(&mut self) -> io::Result<ExitStatus> {
         match &mut self.0 {
-            Tree::Free(group, child) => child.wait().await.inspect(|_| group.end()),
+            Tree::Free(group) => group.wait().await,
             Tree::Confined(confined) => confined.wait().await,
         }
     }
@@ -178,7 +180,7 @@ impl Process {
     #[cfg(feature = "mcp")]
     pub(crate) fn group(&self) -> Option<u32> {
         match &self.0 {
-            Tree::Free(group, _) => group.leader,
+            Tree::Free(group) => group.leader,
             Tree::Confined(_) => None,
         }
     }
@@ -186,7 +188,7 @@ impl Process {
     /// Asks a program that is not in a sandbox to stop.
     #[cfg(feature = "mcp")]
     pub(crate) fn terminate(&self) {
-        if let Tree::Free(group, _) = &self.0 {
+        if let Tree::Free(group) = &self.0 {
             group.signal(false);
         }
     }
@@ -232,10 +234,10 @@ impl Process {
     async fn end(&mut self) {
         match &mut self.0 {
             Tree::Confined(confined) => confined.end().await,
-            Tree::Free(group, child) => {
+            Tree::Free(group) => {
                 if group.wraps {
                     group.signal(false);
-                    timeout(GRACE, child.wait()).await.ok();
+                    timeout(GRACE, group.wait()).await.ok();
                 }
                 group.end();
             }
@@ -258,9 +260,16 @@ async fn drain(pipe: Option<impl AsyncRead + Unpin>, bytes: &mut Vec<u8>, keep: 
 struct Group {
     leader: Option<u32>,
     wraps: bool,
+    /// It goes after the group, since until then it keeps the group's id taken.
+    child: Option<Box<Child>>,
 }
 
 impl Group {
+    async fn wait(&mut self) -> io::Result<ExitStatus> {
+        let child = self.child.as_mut().ok_or_else(|| io::Error::other("it has ended"))?;
+        child.wait().await.inspect(|_| self.end())
+    }
+
     fn end(&mut self) {
         self.signal(true);
         self.leader = None;
@@ -281,5 +290,15 @@ impl Group {
 impl Drop for Group {
     fn drop(&mut self) {
         self.signal(!self.wraps);
+        if self.wraps && self.leader.is_some() {
+            // On a thread, since a runtime that shuts down would cut the grace short.
+            let last = Self { leader: self.leader, wraps: false, child: self.child.take() };
+            #[expect(clippy::disallowed_methods, reason = "another process runs on real time")]
+            let end = move || {
+                std::thread::sleep(GRACE);
+                drop(last);
+            };
+            std::thread::Builder::new().spawn(end).ok();
+        }
     }
 }

@@ -1,6 +1,8 @@
 //! The `remuda` binary, as people and scripts use it. `REMUDA_BIN` names another build to test.
 
 mod approvals;
+#[cfg(unix)]
+mod builtins;
 mod commands;
 mod control;
 mod history;

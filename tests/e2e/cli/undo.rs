@@ -53,7 +53,7 @@ fn written() -> Folder {
 }
 
 #[track_caller]
-fn undo(folder: &Folder, flags: &str, code: i32) -> Value {
+pub(super) fn undo(folder: &Folder, flags: &str, code: i32) -> Value {
     let steps = columns(
         &folder.remuda(&format!("undo last --json {flags}")).exits(code).json()["steps"],
         &["/status"],

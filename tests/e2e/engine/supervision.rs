@@ -49,7 +49,10 @@ async fn restarts_back_off_and_run_out_and_then_the_caller_decides() {
         has(ran.answer(), &["worker failed", "HTTP 500"]);
         let delays = picked!(ran, "worker", Restarted { delay } => *delay);
         assert_eq!(delays.len(), restarts, "{keys}");
-        assert!(delays.is_sorted_by(|a, b| a < b) && ran.elapsed >= delays.iter().sum());
+        assert!(
+            delays.is_sorted_by(|a, b| a < b)
+                && delays.iter().sum::<std::time::Duration>() <= ran.elapsed
+        );
     }
 }
 

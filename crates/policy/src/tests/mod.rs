@@ -6,6 +6,7 @@ mod gate;
 mod masks;
 mod names;
 mod properties;
+mod reach;
 mod schemas;
 mod scopes;
 

@@ -110,6 +110,9 @@ impl View {
             }
         }
         programs::limit(&mut view, spec);
+        for path in view.mounts.keys().cloned().collect::<Vec<_>>() {
+            view.pin(&path);
+        }
         Ok(view)
     }
 
@@ -153,7 +156,6 @@ impl View {
                 || matches!(mount, Mount::Declared { .. })
                 || within == "/dev/shm"
         });
-        self.pin(&path);
         if let Some(link) =
             given.parent().zip(given.file_name()).map(|(above, name)| resolve(above).join(name))
             && link != path
@@ -168,7 +170,6 @@ impl View {
     /// Narrows what is shown at a path, for good.
     pub(super) fn fix(&mut self, path: PathBuf, mount: Mount) {
         if self.shows(&path) {
-            self.pin(&path);
             self.mounts.retain(|within, _| !within.starts_with(&path));
             self.mounts.insert(path, mount);
         }

@@ -83,6 +83,16 @@ async fn ordinary_work_works() {
 }
 
 #[tokio::test]
+async fn calls_at_once_keep_apart() {
+    let rig = plain();
+    let call = async |n: u32| {
+        let said = rig.sh(&format!("echo {n} >> /tmp/own; sleep 0.0{}; cat /tmp/own", n % 4)).await;
+        assert_eq!(said, format!("{n}\n"));
+    };
+    futures_util::future::join_all((0..50).map(call)).await;
+}
+
+#[tokio::test]
 async fn nothing_outside_is_read_or_changed() {
     let rig = plain();
     symlink(rig.folder.at("outside"), rig.folder.at("work/link")).unwrap();
@@ -116,7 +126,11 @@ async fn the_teams_files_and_secrets_are_holes_in_a_granted_folder() {
         (".git/config", "settings"),
         (".git/hooks/sample", ""),
     ];
-    let rig = shell(&files, json!({"write": ["."], "allow_secrets": ["test.pem"]}), json!({}));
+    let rig = shell(
+        &files,
+        json!({"write": ["app/inner/deep", "."], "allow_secrets": ["test.pem"]}),
+        json!({}),
+    );
     let team = rig.folder.get("team.yaml");
     for command in [
         "cat team.yaml",
@@ -127,14 +141,18 @@ async fn the_teams_files_and_secrets_are_holes_in_a_granted_folder() {
         "touch root/state/new",
         "mv root elsewhere",
         "mv app elsewhere",
+        "mv app/inner elsewhere",
         "mv .git elsewhere",
         "echo x >> .git/config",
         "touch .git/hooks/pre-commit",
         "touch docs/new",
     ] {
-        rig.sh_fails(command, "exit code").await;
+        rig.sh_fails(&format!("cd ../../.. && echo here && {command}"), ".\nhere\n").await;
     }
-    assert_eq!(rig.sh("touch new root/new app/new .git/index && cat app/test.pem").await, "sample");
+    assert_eq!(
+        rig.sh("cd ../../.. && touch new root/new app/new .git/index && cat app/test.pem").await,
+        "sample"
+    );
     assert_eq!([rig.folder.get("team.yaml"), rig.folder.get("app/.env")], [&team, "private"]);
 }
 
@@ -314,4 +332,11 @@ async fn a_wrapper_gets_the_command_and_is_asked_to_stop() {
     assert_eq!(rig.sh("echo 'a  b'").await, "wrapped\na  b\n");
     rig.fails("sh", json!({"command": "sleep 60"}), CallStatus::Unknown, "timed out").await;
     assert_eq!(rig.folder.get("stopped"), "asked\n");
+
+    rig.folder.put("work/lock", "");
+    tokio::select! {
+        said = rig.sh("trap '' TERM; flock work/lock sleep 60") => panic!("{said}"),
+        () = eventually(|| rig.is_locked()) => {}
+    }
+    eventually(|| !rig.is_locked()).await;
 }
