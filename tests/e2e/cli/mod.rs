@@ -9,6 +9,8 @@ mod history;
 mod inputs;
 #[cfg(unix)]
 mod kill;
+#[cfg(unix)]
+mod mcp;
 mod models;
 mod output;
 mod resume;

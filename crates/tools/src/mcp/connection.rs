@@ -1,7 +1,10 @@
 //! One life of a server, from its start to its end.
 
 use std::{
-    sync::atomic::{AtomicU64, Ordering::SeqCst},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
     time::Duration,
 };
 
@@ -202,18 +205,12 @@ impl Connection {
     }
 
     /// Ends the session, and then the process, with time to tidy up.
-    pub(super) async fn close(&self) {
+    pub(super) async fn close(mut self: Arc<Self>) {
         self.service.cancellation_token().cancel();
-        match &self.process {
-            Some(process) => process.stop().await,
-            None => {
-                let closing = async {
-                    while !self.service.is_transport_closed() {
-                        sleep(Duration::from_millis(2)).await;
-                    }
-                };
-                timeout(GOODBYE, closing).await.ok();
-            }
+        if let Some(process) = &self.process {
+            process.stop().await;
+        } else if let Some(idle) = Arc::get_mut(&mut self) {
+            idle.service.close_with_timeout(GOODBYE).await.ok();
         }
     }
 }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use tokio::{
-    sync::{Notify, Semaphore, watch},
+    sync::{Semaphore, watch},
     task::AbortHandle,
     time::sleep,
 };
@@ -25,7 +25,9 @@ const PROBE: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 enum State {
     Up(Arc<Connection>),
-    /// It is being checked or started, or will be once it is wanted.
+    /// It gets no call until it has shown that it still answers.
+    Doubted(Arc<Connection>),
+    /// It is being started, or will be once it is wanted.
     Away,
     /// The last attempt to start it failed, for this reason.
     Failed(String),
@@ -60,7 +62,7 @@ struct Shared {
     /// The calls that wait for it to start, and those that it has.
     waiting: Count,
     working: Count,
-    doubted: Notify,
+
     /// How often it has ended or failed to start since it last answered a call.
     failures: AtomicU32,
 }
@@ -79,7 +81,7 @@ impl Server {
             state: watch::Sender::new(State::Up(connection.clone())),
             waiting: Count::default(),
             working: Count::default(),
-            doubted: Notify::new(),
+
             failures: AtomicU32::new(0),
         });
         let keeper = tokio::spawn(keep(shared.clone(), launch.clone(), connection.is_legacy()));
@@ -98,7 +100,7 @@ impl Server {
                 State::Up(connection) => return Ok((connection, shared.working.add())),
                 State::Failed(why) if waiting.is_some() => return Err(why),
                 State::Stopped => return Err("has been stopped".into()),
-                State::Away | State::Failed(_) => {}
+                State::Doubted(_) | State::Away | State::Failed(_) => {}
             }
             waiting.get_or_insert_with(|| shared.waiting.add());
             states.changed().await.ok();
@@ -107,9 +109,13 @@ impl Server {
 
     /// Has a connection checked before it gets another call.
     pub(super) fn doubt(&self, connection: &Arc<Connection>) {
-        if matches!(&*self.shared.state.borrow(), State::Up(up) if Arc::ptr_eq(up, connection)) {
-            self.shared.doubted.notify_one();
-        }
+        self.shared.state.send_if_modified(|state| {
+            let is_current = matches!(state, State::Up(up) if Arc::ptr_eq(up, connection));
+            if is_current {
+                *state = State::Doubted(connection.clone());
+            }
+            is_current
+        });
     }
 
     pub(super) fn has_answered(&self) {
@@ -118,7 +124,8 @@ impl Server {
 
     pub(super) async fn stop(&self) {
         self.keeper.abort();
-        if let State::Up(connection) = self.shared.state.send_replace(State::Stopped) {
+        let was = self.shared.state.send_replace(State::Stopped);
+        if let State::Up(connection) | State::Doubted(connection) = was {
             connection.close().await;
         }
     }
@@ -168,16 +175,19 @@ impl Shared {
 
 /// A task of its own, so that a call which gives up does not cut a check or a start short.
 async fn keep(shared: Arc<Shared>, launch: Arc<Launch>, legacy: bool) {
+    let mut states = shared.state.subscribe();
     loop {
-        shared.doubted.notified().await;
-        let State::Up(connection) = shared.state.borrow().clone() else { return };
-        shared.turn(State::Away);
+        let doubted = states.wait_for(|state| matches!(state, State::Doubted(_)));
+        let Ok(State::Doubted(connection)) = doubted.await.map(|state| state.clone()) else {
+            return;
+        };
         if !connection.is_over() && shared.answers(&launch, &connection).await {
             shared.turn(State::Up(connection));
             continue;
         }
         // Each of these has a deadline, and may yet get its answer.
         shared.working.until(|calls| calls == 0).await;
+        shared.turn(State::Away);
         drop(connection);
         shared.turn(State::Up(Arc::new(shared.restart(&launch, legacy).await)));
     }
