@@ -5,6 +5,8 @@
     reason = "a helper that fails should fail its test"
 )]
 
+mod mcp;
+
 use std::{
     env, fs,
     io::{Read, Write},

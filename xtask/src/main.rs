@@ -1,6 +1,7 @@
 //! Development tasks: `cargo xtask --help`.
 
 mod llama;
+mod mcp;
 mod shell;
 
 use std::{
@@ -25,6 +26,8 @@ enum Task {
         #[arg(long)]
         light: bool,
     },
+    /// Run only the tests on the reference MCP servers and the conformance suite.
+    Mcp,
     /// Serve SmolLM2-1.7B through llama.cpp on loopback, until interrupted.
     Llama {
         /// The port to listen on.
@@ -38,6 +41,7 @@ enum Task {
 fn main() -> ExitCode {
     let done = match Task::parse() {
         Task::Interop { light } => interop(light),
+        Task::Mcp => mcp::test(),
         Task::Llama { port } => Server::start(Size::Capable, port).and_then(|mut server| {
             println!("--model smol --base-url {}", server.url());
             server.wait()
@@ -54,6 +58,7 @@ fn main() -> ExitCode {
 }
 
 fn interop(light: bool) -> io::Result<()> {
+    mcp::test()?;
     let suites = [(Size::Tiny, "any_model"), (Size::Capable, "capable_model")];
     for (size, tests) in suites.into_iter().take(if light { 1 } else { suites.len() }) {
         let server = Server::start(size, shell::free_port()?)?;
@@ -76,5 +81,11 @@ fn interop(light: bool) -> io::Result<()> {
 fn python() -> io::Result<()> {
     run(python_tool("ruff")?.args(["format", "--check", "."]))?;
     run(python_tool("ruff")?.args(["check", "."]))?;
-    run(python_tool("mypy")?.args(["--strict", "--cache-dir", "target/interop/mypy", "xtask"]))
+    run(python_tool("mypy")?.args([
+        "--strict",
+        "--cache-dir",
+        "target/interop/mypy",
+        "xtask",
+        "tests",
+    ]))
 }
