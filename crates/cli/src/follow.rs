@@ -194,11 +194,13 @@ impl Follower<'_> {
         let interrupts = Interrupts::listen()
             .map_err(|error| Invalid::new(format_args!("cannot listen for Ctrl-C: {error}")))?;
         let events = (!quiet && !self.stored.batch).then(|| new.events());
+        let draft = (events.is_some() && console::user_attended_stderr()).then(|| new.draft());
         let run = Arc::new(new.start());
         tokio::spawn(interrupts.cancel(run.clone()));
         let keeping = file.map(|file| tokio::spawn(file.keep(run.clone())));
         let results = self.streams().then(|| run.results());
-        let watch = Watch { team: engine.team(), run: &run, events, results, questions, shown };
+        let watch =
+            Watch { team: engine.team(), run: &run, events, draft, results, questions, shown };
         let streamed = watch.until_the_end(quiet).await;
         let report = run.report().await;
         let unkept = match keeping {

@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use remuda::{Engine, Error, Price, Servers, Team, Usd};
-use remuda_team::{BudgetSpec, Draft, ModelSpec, Problem, Provider, TeamSpec, units};
-use serde::{Deserialize, Serialize};
+use remuda_team::{BudgetSpec, Draft, ModelSpec, Preset, Problem, Provider, TeamSpec, units};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::exit::Invalid;
 
 const BUDGET: &str = "Budget (for the whole run, in place of the file's)";
 const MODEL: &str = "Model (for every model of the team)";
+const PRESETS: [&str; 8] =
+    ["openai", "anthropic", "azure", "gemini", "openrouter", "ollama", "vllm", "llama-cpp"];
 
 #[derive(Clone, Copy, Default, clap::Args, Serialize, Deserialize)]
 #[serde(default)]
@@ -72,9 +74,15 @@ pub(crate) struct Overrides {
     #[command(flatten)]
     pub(crate) budget: Budget,
 
-    /// Use this model, on OpenAI or a compatible server
+    /// Use this model
     #[arg(long, value_name = "NAME", help_heading = MODEL)]
     model: Option<String>,
+    /// Its wire format
+    #[arg(long, value_name = "FORMAT", value_parser = ["openai-chat", "openai-responses", "anthropic"], requires = "model", help_heading = MODEL)]
+    provider: Option<String>,
+    /// Its service or server, in place of the file's
+    #[arg(long, value_name = "NAME", value_parser = PRESETS, requires = "model", help_heading = MODEL)]
+    preset: Option<String>,
     /// The server, such as `http://127.0.0.1:8080/v1`
     #[arg(long, value_name = "URL", help_heading = MODEL)]
     base_url: Option<String>,
@@ -124,7 +132,8 @@ impl Overrides {
             if simulated || spec.model != self.model {
                 spec.price = None;
             }
-            (spec.provider, spec.latency) = (Provider::OpenaiChat, Duration::ZERO);
+            self.move_service(spec);
+            spec.latency = Duration::ZERO;
             spec.model.clone_from(&self.model);
             spec.script.clear();
         } else if simulated && (self.base_url.is_some() || self.api_key_env.is_some()) {
@@ -138,6 +147,30 @@ impl Overrides {
         Ok(())
     }
 
+    /// What the file says of one format or service is not sent to another.
+    fn move_service(&self, spec: &mut ModelSpec) {
+        let preset: Option<Preset> = named(self.preset.as_deref());
+        let usual = match (preset, spec.provider) {
+            (Some(Preset::Anthropic), _) => Provider::Anthropic,
+            (Some(_), _) | (None, Provider::Sim) => Provider::OpenaiChat,
+            (None, own) => own,
+        };
+        let provider = named(self.provider.as_deref()).unwrap_or(usual);
+        let is_other_format = provider != spec.provider && spec.provider != Provider::Sim;
+        // With no address of its own, a model is at the maker of its format.
+        let is_other_maker = spec.base_url.is_none()
+            && spec.preset.is_none()
+            && (provider == Provider::Anthropic) != (spec.provider == Provider::Anthropic);
+        if is_other_maker || preset.is_some_and(|preset| spec.vendor() != Some(preset)) {
+            (spec.base_url, spec.api_key_env, spec.headers, spec.headers_env, spec.extra) =
+                Default::default();
+        }
+        if is_other_format {
+            (spec.cap_field, spec.cache, spec.extra) = Default::default();
+        }
+        (spec.provider, spec.preset) = (provider, preset.or(spec.preset));
+    }
+
     /// Points a problem at the flag that caused it, since the file's line is not to blame.
     fn blame(&self, mut problem: Problem, own_denials: usize) -> Problem {
         let path = problem.path.as_str();
@@ -148,7 +181,11 @@ impl Overrides {
             ("--deny-tool", denial.is_some_and(|at| at >= own_denials)),
             ("--time", self.budget.time.is_some() && path == "budget.time"),
             ("--model", self.model.is_some() && of_model(".model")),
-            ("--base-url", self.base_url.is_some() && of_model(".base_url")),
+            ("--preset", self.preset.is_some() && of_model(".preset")),
+            (
+                "--base-url",
+                (self.base_url.is_some() || self.preset.is_some()) && of_model(".base_url"),
+            ),
             ("--api-key-env", self.api_key_env.is_some() && of_model(".api_key_env")),
             ("--price", (self.budget.usd.is_some() || self.model.is_some()) && of_model(".price")),
         ];
@@ -161,6 +198,10 @@ impl Overrides {
         }
         problem
     }
+}
+
+fn named<T: DeserializeOwned>(word: Option<&str>) -> Option<T> {
+    serde_json::from_value(word?.into()).ok()
 }
 
 fn price(text: &str) -> Result<(Usd, Usd), String> {

@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 
+use remuda_models::Draft;
 use remuda_policy::Schema;
 use remuda_types::{EdgeId, EdgeKind, Message, Outcome, Status, Text};
 use serde_json::Value;
@@ -112,6 +113,14 @@ impl Worker {
 }
 
 impl Frame {
+    /// Where to show its replies as they are written, if one of them could be the answer that is watched.
+    pub(crate) fn draft(&self) -> Option<&Draft> {
+        let (draft, graph) = (self.tree.run.log.draft.get()?, self.engine().team.graph());
+        let mut edges = self.lineage().filter_map(|frame| frame.edge);
+        let is_adopted =
+            edges.all(|edge| matches!(graph.edge(edge).kind, EdgeKind::Handoff | EdgeKind::Next));
+        (is_adopted && self.origin.input.index() == 0).then_some(draft)
+    }
     /// The schemas that this task's answer meets on its way back, until it reaches a model, or a
     /// sender that `takes_next` and so has another agent answer.
     fn owed(&self, takes_next: impl Fn(&Self) -> bool) -> Vec<&Schema> {

@@ -65,7 +65,7 @@ fn call(model: &ModelSpec, input: u64) -> Amount {
     Claim {
         rank: Rank::default(),
         tokens,
-        price: model.price.unwrap_or_default(),
+        price: model.rates().unwrap_or_default(),
         last_word: false,
     }
     .amount()

@@ -26,6 +26,7 @@ pub(crate) struct Lane {
     pub(crate) name: String,
     pub(crate) spec: ModelSpec,
     pub(crate) model: Model,
+    price: Price,
     pub(crate) slots: Slots,
     /// Tokens added to each bound, raised whenever the provider bills above a reservation.
     pub(crate) allowance: AtomicU64,
@@ -59,6 +60,7 @@ impl Lane {
             name: name.clone(),
             spec: spec.clone(),
             model,
+            price: spec.rates().unwrap_or_default(),
             slots: Slots::new(spec.concurrency.min(most)),
             allowance: AtomicU64::new(0),
             fuse: Fuse::new("models", name, spec.breaker.as_deref(), &team.spec().breakers),
@@ -70,7 +72,7 @@ impl Lane {
     }
 
     pub(crate) fn price(&self) -> Price {
-        self.spec.price.unwrap_or_default()
+        self.price
     }
 
     /// Whether it has served a request just now.

@@ -8,6 +8,7 @@ use std::{
 
 use parking_lot::Mutex;
 use remuda_journal::{InputReport, JournalError, Lease, Summary};
+use remuda_models::Draft;
 use remuda_types::{Event, EventKind, Origin, RunId, SpanNames, Tracing};
 use tokio::{sync::Notify, time::Instant};
 
@@ -33,6 +34,8 @@ struct State {
 
 pub(crate) struct Log {
     pub(crate) run: RunId,
+    /// Set only for a run whose answer somebody watches being written.
+    pub(crate) draft: OnceLock<Draft>,
     /// Set if its spans are exported.
     pub(crate) span_names: OnceLock<SpanNames>,
     engine: Arc<Shared>,
@@ -46,6 +49,7 @@ impl Log {
         Self {
             run,
             span_names: OnceLock::new(),
+            draft: OnceLock::new(),
             engine,
             state: Mutex::default(),
             changed: Notify::new(),

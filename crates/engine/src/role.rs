@@ -8,7 +8,7 @@ use std::{
 use parking_lot::Mutex;
 use remuda_models::Prompt;
 use remuda_policy::Schema;
-use remuda_team::Team;
+use remuda_team::{Provider, Team};
 use remuda_types::{AgentId, EdgeId, EdgeKind, Label, ToolDefinition};
 
 use crate::{NativeAgent, fuse::Fuse, lane::Lane, words};
@@ -102,13 +102,19 @@ impl Kit {
         owed: &[&Schema],
     ) -> Arc<Prompt> {
         let build = |owed: &[&Schema]| {
-            let schemas = team.agent(agent).returns.iter().chain(owed.iter().copied());
-            let system = words::system(&team.agent_spec(agent).prompt, schemas);
-            lane.model.prompt(
-                &team.graph().node(agent).name,
-                &system,
-                &self.definitions(team, agent),
-            )
+            let mut schemas: Vec<_> =
+                team.agent(agent).returns.iter().chain(owed.iter().copied()).collect();
+            let system = words::system(&team.agent_spec(agent).prompt, schemas.iter().copied());
+            // A model that is held to one schema might be unable to meet another.
+            schemas.dedup_by_key(|schema| schema.value());
+            let schema =
+                schemas.pop().filter(|_| schemas.is_empty()).map(|only| only.value().clone());
+            let mut tools = self.definitions(team, agent);
+            // Other models are offered this when they need it, but Anthropic binds reasoning to the list.
+            if lane.spec.provider == Provider::Anthropic && !tools.is_empty() {
+                tools.push(words::pager(team));
+            }
+            lane.model.prompt_for(&team.graph().node(agent).name, &system, tools, schema)
         };
         if owed.is_empty() { self.prompt.get_or_init(|| build(&[])).clone() } else { build(owed) }
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, future::BoxFuture, stream};
 use remuda_journal::{Lease, Progress, Report};
+use remuda_models::Draft;
 use remuda_types::{
     Answer, ApprovalRequest, EventKind, InputId, Origin, RunId, Text, TraceContext, unix_ms,
 };
@@ -122,6 +123,11 @@ impl NewRun {
     /// Subscribes to the run's events, from the first of this session.
     pub fn events(&self) -> Events {
         Events::new(&self.log.0)
+    }
+
+    /// The text of the first input's answer while a model streams it.
+    pub fn draft(&self) -> Draft {
+        self.log.0.draft.get_or_init(Draft::default).clone()
     }
 
     /// Starts the run in the background of the current tokio runtime.

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use indexmap::IndexMap;
 use remuda_types::{Alert, ApprovalRequest, Label, Limits, RunId, Status, Text, Usage};
-use serde::{Serialize, Serializer};
+use serde::{Serialize, Serializer, de::DeserializeOwned};
 
 /// The end of a run. As JSON, it is the result that `remuda run --json` prints.
 #[derive(Clone, Debug, Serialize)]
@@ -49,6 +49,12 @@ impl Report {
             (status, Some(why)) => Err(format!("{status}: {why}")),
             (status, None) => Err(status.to_string()),
         }
+    }
+
+    /// The same, read as the `T` that the entry agent `returns`.
+    pub fn answer_as<T: DeserializeOwned>(&self) -> Result<T, String> {
+        serde_json::from_str(self.answer()?)
+            .map_err(|error| format!("the answer is not of that type: {error}"))
     }
 }
 

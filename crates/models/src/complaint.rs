@@ -12,7 +12,10 @@ const SPENT: [&str; 4] =
     ["insufficient_quota", "credit_balance_exhausted", "spend_limit", "usage_limit_exceeded"];
 
 /// No code for a full context window is common to all servers, so their wordings count too.
-const OVERFLOWED: [&str; 7] = [
+const OVERFLOWED: [&str; 10] = [
+    "exceed context limit",
+    "model_context_window_exceeded",
+    "request_too_large",
     "context_length_exceeded",
     "exceed_context_size",
     "maximum context length",
@@ -20,6 +23,19 @@ const OVERFLOWED: [&str; 7] = [
     "exceeds the context window",
     "prompt is too long",
     "input token count",
+];
+
+/// The statuses that Anthropic's types and OpenAI's codes stand for, where an error comes after 200.
+const STATUSES: [(&str, u16); 9] = [
+    ("invalid_prompt", 400),
+    ("authentication_error", 401),
+    ("billing_error", 402),
+    ("permission_error", 403),
+    ("not_found_error", 404),
+    ("rate_limit_error", 429),
+    ("rate_limit_exceeded", 429),
+    ("timeout_error", 504),
+    ("overloaded_error", 529),
 ];
 
 /// The failure that an error status stands for.
@@ -72,9 +88,13 @@ impl Complaint {
         let places = [&error["message"], &outer["message"], &error["detail"], error];
         let message = places.into_iter().find_map(Value::as_str).unwrap_or(body);
         let status = error["code"].as_u64().and_then(|code| u16::try_from(code).ok());
+        let named =
+            STATUSES.iter().find(|(name, _)| error["type"] == *name || error["code"] == *name);
         Self {
             message: message.into(),
-            status: status.filter(|status| (400..600).contains(status)),
+            status: status
+                .filter(|status| (400..600).contains(status))
+                .or(named.map(|(_, status)| *status)),
             words: body.to_ascii_lowercase(),
         }
     }

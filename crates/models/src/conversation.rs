@@ -1,37 +1,21 @@
 //! A task's history, held as the very bytes that are sent.
 
-use std::{
-    collections::HashSet,
-    fmt,
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    io::Cursor,
-    sync::Arc,
-};
+mod mend;
+mod size;
+
+use std::{collections::HashSet, fmt, io::Cursor, sync::Arc};
 
 use bytes::{Buf, Bytes, buf::Chain};
-use remuda_types::{Message, Reply, TaskId, Text, Tokens, ToolCall, ToolDefinition};
+use remuda_types::{Images, Message, Reply, TaskId, ToolCall, ToolDefinition};
 
+pub use self::{mend::drop_reasoning, size::USUAL_BYTES_PER_TOKEN};
 use crate::{
-    Request,
-    format::Format,
+    Draft, Prompt, Request,
+    format::{Last, Terms},
     history::{History, Span, Unread},
     json,
+    wire::{self, hash},
 };
-
-/// Tokens for what a provider's template puts around a first request, and for the tail.
-const FIRST_ALLOWANCE: u64 = 256;
-/// Tokens for what it puts around later messages, and for a longer tail than last time.
-const LATER_ALLOWANCE: u64 = 32;
-
-/// The fixed head of every request of one agent, serialised once.
-pub struct Prompt {
-    pub(crate) format: Arc<dyn Format>,
-    pub(crate) model: Text,
-    pub(crate) agent: String,
-    pub(crate) system: String,
-    pub(crate) tools: Vec<ToolDefinition>,
-    pub(crate) head: Bytes,
-}
 
 /// The messages of one task. Each is serialised once, into a history that is the only copy of its
 /// text and that requests share.
@@ -41,14 +25,28 @@ pub struct Conversation {
     entries: Vec<Entry>,
     /// The first entry that was not inherited.
     task_start: usize,
-    /// The tokens last reported, and the length of the history that they were for.
+    /// The tokens last reported, and the bytes of text that they were for.
     observed: Option<(u64, usize)>,
     /// Hashes of the ids of all calls. A collision costs only a needless new id.
     call_ids: HashSet<u64>,
     /// The simulated attempts since the last message.
     pub(crate) attempts: u32,
+    rare: Option<Box<Rare>>,
     /// The task that has it, which a script may ask for.
     pub(crate) owner: TaskId,
+}
+
+/// What most conversations never have.
+#[derive(Default)]
+struct Rare {
+    /// By the entry of their result, in order.
+    images: Vec<(usize, Images)>,
+    image_bytes: usize,
+    /// The images since the provider's last count.
+    uncounted_images: u64,
+    /// The task's replies that a compaction took out.
+    replies_gone: usize,
+    draft: Option<Draft>,
 }
 
 enum Entry {
@@ -71,6 +69,7 @@ impl Conversation {
             observed: None,
             call_ids: HashSet::new(),
             attempts: 0,
+            rare: None,
             owner: TaskId(0),
         }
     }
@@ -87,29 +86,65 @@ impl Conversation {
         self.task_start = self.entries.len();
     }
 
-    /// Adds a task or a note. Straight after another, it is sent as a paragraph of that message,
-    /// since some templates insist that roles alternate.
+    /// Adds a task or a note. Straight after another, it is sent as a part of that message where
+    /// the format's templates may insist that roles alternate.
     pub fn push_user(&mut self, text: &str) {
-        let joins = matches!(self.entries.last(), Some(Entry::User(_)));
-        let [text] = self.history.write(|piece| [self.prompt.format.user(piece, text, joins)]);
+        let last = self.last();
+        let [text] = self.history.write(|piece| [self.prompt.format.user(piece, text, last)]);
         self.add(Entry::User(text));
     }
 
     /// Adds a reply of this or another model.
     pub fn push_reply(&mut self, reply: &Arc<Reply>) {
         self.call_ids.extend(reply.calls.iter().map(|call| hash(&call.id)));
+        let last = self.last();
         self.history.write(|piece| {
-            self.prompt.format.reply(piece, reply, &self.prompt.model);
+            self.prompt.format.reply(piece, reply, &self.prompt.model, last);
             []
         });
         self.add(Entry::Reply(reply.clone()));
     }
 
     /// Adds the result of a call in the last reply.
-    pub fn push_result(&mut self, call_id: &str, content: &str) {
+    pub fn push_result(&mut self, call_id: &str, content: &str, images: &Images) {
+        if !images.is_empty() && self.image_bound() == 0 {
+            return self.push_result(call_id, &left_out(content, images.len()), &Images::default());
+        }
+        let (format, last) = (&self.prompt.format, self.last());
         let [call, content] =
-            self.history.write(|piece| self.prompt.format.result(piece, call_id, content));
+            self.history.write(|piece| format.result(piece, call_id, content, images, last));
+        if !images.is_empty() {
+            let rare = self.rare.get_or_insert_default();
+            rare.images.push((self.entries.len(), images.clone()));
+            rare.image_bytes += images.iter().map(|image| image.data.len()).sum::<usize>();
+            rare.uncounted_images += images.len() as u64;
+        }
         self.add(Entry::Result { call, content });
+        self.end_results();
+    }
+
+    /// Lets the format show the images of the last reply's results, once it has them all.
+    fn end_results(&mut self) -> Option<()> {
+        let images = &self.rare.as_ref()?.images;
+        let (at, reply) = self.reply_before(self.entries.len())?;
+        let own = images.iter().filter(|(entry, _)| *entry > at);
+        let shown: Vec<_> = own
+            .filter_map(|(entry, images)| Some((&*reply.calls.get(entry - at - 1)?.id, &**images)))
+            .collect();
+        if !shown.is_empty() && self.entries.len() - at - 1 == reply.calls.len() {
+            self.history.write(|piece| {
+                self.prompt.format.after_results(piece, &shown);
+                []
+            });
+        }
+        Some(())
+    }
+
+    fn reply_before(&self, entry: usize) -> Option<(usize, Arc<Reply>)> {
+        self.entries.iter().enumerate().take(entry).rev().find_map(|(at, entry)| match entry {
+            Entry::Reply(reply) => Some((at, reply.clone())),
+            _ => None,
+        })
     }
 
     /// Adds a message of any kind.
@@ -117,36 +152,77 @@ impl Conversation {
         match message {
             Message::User(text) => self.push_user(text),
             Message::Assistant(reply) => self.push_reply(reply),
-            Message::Result { call, content, .. } => self.push_result(call, content),
+            Message::Result { call, content, images } => self.push_result(call, content, images),
         }
     }
 
     /// All messages as they were added, decoded anew.
     pub fn messages(&self) -> Vec<Message> {
-        let decode = |entry: &Entry| match entry {
-            Entry::User(text) => Message::User(self.text(text).into()),
-            Entry::Reply(reply) => Message::Assistant(reply.clone()),
-            Entry::Result { call, content } => Message::Result {
-                call: self.text(call),
-                content: self.text(content).into(),
-                images: Default::default(),
-            },
-        };
-        self.entries.iter().map(decode).collect()
+        let mut images = self.rare.iter().flat_map(|rare| &rare.images).peekable();
+        let mut calls = [].iter();
+        let mut messages = Vec::with_capacity(self.entries.len());
+        for (at, entry) in self.entries.iter().enumerate() {
+            messages.push(match entry {
+                Entry::User(text) => Message::User(self.text(text).into()),
+                Entry::Reply(reply) => {
+                    calls = reply.calls.iter();
+                    Message::Assistant(reply.clone())
+                }
+                Entry::Result { call, content } => {
+                    let sent = self.text(call);
+                    let made = calls.next().filter(|made| wire::portable(&made.id) == sent);
+                    let images =
+                        images.next_if(|(entry, _)| *entry == at).map(|(_, images)| images.clone());
+                    Message::Result {
+                        call: made.map_or(sent, |made| made.id.clone()),
+                        content: self.text(content).into(),
+                        images: images.unwrap_or_default(),
+                    }
+                }
+            });
+        }
+        messages
     }
 
-    /// Notes the provider's count for the request just made. Call it before adding the reply.
-    pub fn observe(&mut self, tokens: Tokens) {
-        self.observed = Some((tokens.input.saturating_add(tokens.output), self.history.len()));
+    /// Goes on with `messages`, which start with the task, in place of all that it holds.
+    pub fn compact(&mut self, messages: &[Message]) {
+        let replies = self.replies();
+        self.task_start = 0;
+        self.rewrite(self.prompt.clone(), messages);
+        let gone = replies.saturating_sub(self.turns().count());
+        self.rare.get_or_insert_default().replies_gone = gone;
     }
 
-    /// The most input tokens that the next request can cost, given that a token is at least a byte.
-    pub fn input_bound(&self) -> u64 {
-        match self.observed {
-            Some((tokens, sent)) => {
-                tokens.saturating_add((self.history.len() - sent) as u64 + LATER_ALLOWANCE)
-            }
-            None => (self.prompt.head.len() + self.history.len()) as u64 + FIRST_ALLOWANCE,
+    /// Offers the model one more tool, unless it has one of that name. No message changes, but a
+    /// provider's cache starts again.
+    pub fn offer(&mut self, tool: ToolDefinition) {
+        let Prompt { format, habits, model, agent, system, tools, schema, .. } = &*self.prompt;
+        if tools.iter().all(|known| known.name != tool.name) {
+            let (on, tools) =
+                ((format.clone(), habits.clone(), model.clone()), [&tools[..], &[tool]].concat());
+            let prompt = Prompt::new(on, agent, system, tools, schema.clone());
+            let grown = prompt.bound().saturating_sub(self.prompt.bound());
+            self.observed =
+                self.observed.map(|(tokens, sent)| (tokens.saturating_add(grown), sent));
+            self.prompt = prompt;
+        }
+    }
+
+    /// Keeps `draft` up to date with each reply that is streamed from now on.
+    pub fn show_in(&mut self, draft: Draft) {
+        self.rare.get_or_insert_default().draft = Some(draft);
+    }
+
+    pub(crate) fn draft(&self) -> Option<&Draft> {
+        self.rare.as_ref()?.draft.as_ref()
+    }
+
+    fn last(&self) -> Last {
+        match self.entries.last() {
+            None => Last::Nothing,
+            Some(Entry::User(_)) => Last::User,
+            Some(Entry::Reply(_)) => Last::Reply,
+            Some(Entry::Result { .. }) => Last::Result,
         }
     }
 
@@ -166,14 +242,20 @@ impl Conversation {
     pub(crate) fn payload(&self, request: Request<'_>) -> Payload {
         let Prompt { format, head, tools, .. } = &*self.prompt;
         let forbid_tools = !request.tools && !tools.is_empty();
-        let tail = format.tail(request.reservation.output_cap(), forbid_tools);
+        let (output_cap, answer_form) =
+            (request.reservation.output_cap(), self.prompt.answer_form(request.tools));
+        let tail = format.tail(Terms { output_cap, forbid_tools, answer_form, last: self.last() });
         Box::new(head.clone().chain(self.history.read()).chain(Cursor::new(tail)))
     }
 
-    /// Writes the same messages again under another prompt.
-    pub(crate) fn rewrite(&mut self, prompt: Arc<Prompt>) {
-        let messages = self.messages();
-        *self = Self { task_start: self.task_start, owner: self.owner, ..Self::new(prompt) };
+    /// Writes `messages` in place of its own, under `prompt`.
+    pub(crate) fn rewrite(&mut self, prompt: Arc<Prompt>, messages: &[Message]) {
+        let kept = |rare: Box<Rare>| {
+            Rare { replies_gone: rare.replies_gone, draft: rare.draft, ..Rare::default() }.into()
+        };
+        (self.prompt, self.history, self.observed) = (prompt, History::new(), None);
+        self.rare = self.rare.take().map(kept);
+        self.entries.clear();
         messages.iter().for_each(|message| self.push(message));
     }
 
@@ -190,7 +272,7 @@ impl Conversation {
     }
 
     /// The text of the task.
-    pub(crate) fn task(&self) -> String {
+    pub fn task(&self) -> String {
         let text = self.own().iter().find_map(|entry| match entry {
             Entry::User(text) => Some(self.text(text)),
             _ => None,
@@ -205,7 +287,11 @@ impl Conversation {
 
     /// How many replies the task has had.
     pub(crate) fn replies(&self) -> usize {
-        self.turns().count()
+        self.replies_gone() + self.turns().count()
+    }
+
+    fn replies_gone(&self) -> usize {
+        self.rare.as_ref().map_or(0, |rare| rare.replies_gone)
     }
 
     /// The results of the task's calls, from its `first` reply on.
@@ -214,7 +300,11 @@ impl Conversation {
             Entry::Result { content, .. } => Some(self.text(content)),
             _ => None,
         };
-        self.turns().skip(first).flatten().filter_map(content).collect()
+        self.turns()
+            .skip(first.saturating_sub(self.replies_gone()))
+            .flatten()
+            .filter_map(content)
+            .collect()
     }
 
     fn own(&self) -> &[Entry] {
@@ -222,14 +312,9 @@ impl Conversation {
     }
 }
 
-fn hash(id: &str) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one(id)
-}
-
-impl fmt::Debug for Prompt {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Prompt({} on {})", self.agent, self.model)
-    }
+/// A result whose images the model cannot be sent.
+fn left_out(content: &str, images: usize) -> String {
+    format!("{content}\n[The result has {images} image(s) too, which you cannot be shown.]")
 }
 
 impl fmt::Debug for Conversation {

@@ -50,6 +50,9 @@ pub enum FailureKind {
     Broken,
     /// The conversation does not fit the model's context window.
     Overflow,
+    /// The server gave this status for a part of the request that has now been taken out, so the
+    /// request can go again at once.
+    Mended(u16),
 }
 
 /// What a failed attempt cost.
@@ -97,6 +100,11 @@ impl Failure {
         }
     }
 
+    /// This failure, billed at the provider's count if it gave one.
+    pub(crate) fn at_a_cost(self, tokens: Option<Tokens>) -> Self {
+        Self { billed: tokens.map_or(self.billed, Billed::Reported), ..self }
+    }
+
     pub(crate) fn stalled((time, key): Limit) -> Self {
         let what = if key == "limits.reply_time" { "no whole reply in" } else { "no progress for" };
         let message = format!("{what} {time:?} ({key})");
@@ -115,7 +123,7 @@ impl From<FailureKind> for Fault {
     fn from(kind: FailureKind) -> Self {
         match kind {
             FailureKind::Connect => Self::Connect,
-            FailureKind::Status(status) => Self::Status(status),
+            FailureKind::Status(status) | FailureKind::Mended(status) => Self::Status(status),
             FailureKind::Stalled(_) => Self::Stalled,
             FailureKind::Overflow => Self::Overflow,
             FailureKind::Broken => Self::Other,

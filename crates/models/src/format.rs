@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use hyper::header::HeaderName;
-use remuda_types::{Reply, Text, ToolDefinition};
+use remuda_types::{Image, Reply, Text, ToolDefinition};
+use serde_json::Value;
 
 use crate::{Completion, Failure};
 
@@ -14,24 +14,51 @@ pub(crate) trait Format: Send + Sync {
     /// What follows the base URL.
     fn path(&self) -> &'static str;
 
-    /// The header that carries the key, and what stands before the key in it.
-    fn key_header(&self) -> (HeaderName, &'static str);
-
     fn head(&self, system: &str, tools: &[ToolDefinition]) -> String;
 
-    /// Appends a user's text. `joins` says that the message before it is a user's too.
-    fn user(&self, history: &mut String, text: &str, joins: bool) -> Range<usize>;
+    /// Appends a user's text.
+    fn user(&self, history: &mut String, text: &str, last: Last) -> Range<usize>;
 
     /// Appends a reply, with those of its opaque fields that `model` wrote.
-    fn reply(&self, history: &mut String, reply: &Reply, model: &str);
+    fn reply(&self, history: &mut String, reply: &Reply, model: &str, last: Last);
 
     /// Appends a result, and gives the ranges of the call's id and of the content.
-    fn result(&self, history: &mut String, call: &str, content: &str) -> [Range<usize>; 2];
+    fn result(
+        &self,
+        history: &mut String,
+        call: &str,
+        content: &str,
+        images: &[Image],
+        last: Last,
+    ) -> [Range<usize>; 2];
+
+    /// Follows the results of one reply, with each call that had images, if a result cannot hold them.
+    fn after_results(&self, _history: &mut String, _shown: &[(&str, &[Image])]) {}
+
+    /// The members of a request that hold its answer to a strict `schema`, or leave it free.
+    fn answer_form(&self, schema: Option<Value>) -> String;
 
     /// Ends a request. Two tails may differ by no more than a later call's allowance.
-    fn tail(&self, output_cap: u64, forbid_tools: bool) -> String;
+    fn tail(&self, terms: Terms<'_>) -> String;
 
-    fn reader(&self) -> Box<dyn Reader>;
+    fn reader(&self, output_cap: u64) -> Box<dyn Reader>;
+}
+
+/// What a history ends in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Last {
+    Nothing,
+    User,
+    Reply,
+    Result,
+}
+
+/// What a tail says.
+pub(crate) struct Terms<'a> {
+    pub(crate) output_cap: u64,
+    pub(crate) forbid_tools: bool,
+    pub(crate) answer_form: &'a str,
+    pub(crate) last: Last,
 }
 
 /// Puts one reply together.
@@ -43,6 +70,9 @@ pub(crate) trait Reader: Send {
     fn whole(&mut self, json: &str) -> Result<(), Failure>;
 
     fn state(&self) -> State;
+
+    /// The text that has been streamed so far, still escaped. It only grows.
+    fn text(&self) -> &str;
 
     /// The reply, whose calls have the ids that the server gave, if any.
     fn finish(self: Box<Self>, model: &Text) -> Completion;

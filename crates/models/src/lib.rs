@@ -4,23 +4,35 @@
 //! [`Model::complete`] is one attempt at the next reply. The caller does the retrying, because
 //! every attempt needs a reservation of its own.
 
+mod anthropic;
 mod chat;
 mod complaint;
 mod conversation;
+mod count;
+mod draft;
 mod failure;
 mod format;
 mod history;
+mod images;
 mod json;
 mod model;
 mod net;
+mod parts;
 mod patience;
+mod prompt;
+mod responses;
+mod shape;
 mod sim;
 #[cfg(test)]
 mod tests;
+mod wire;
 
-pub use conversation::{Conversation, Prompt};
+pub use conversation::{Conversation, USUAL_BYTES_PER_TOKEN, drop_reasoning};
+pub use draft::Draft;
 pub use failure::{Billed, Failure, FailureKind, Retry, SetupError};
+pub use images::checked_image;
 pub use model::{Completion, Model, Request};
 pub use net::{Http, Trace};
 pub use patience::Patience;
+pub use prompt::Prompt;
 pub use sim::{Script, Step, Steps, Turn};

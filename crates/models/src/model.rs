@@ -5,12 +5,16 @@ use std::{fmt, sync::Arc};
 use remuda_budget::Reservation;
 use remuda_team::{ModelSpec, Provider};
 use remuda_types::{Reply, Text, Tokens, ToolDefinition};
+use serde_json::Value;
 
 use crate::{
     Conversation, Failure, Http, Patience, Prompt, Script, SetupError,
+    anthropic::Anthropic,
     chat::Chat,
     format::Format,
     net::Endpoint,
+    prompt::Habits,
+    responses::Responses,
     sim::{Sim, Steps},
 };
 
@@ -19,6 +23,7 @@ use crate::{
 pub struct Model {
     name: Text,
     format: Arc<dyn Format>,
+    habits: Arc<Habits>,
     backend: Backend,
 }
 
@@ -33,7 +38,8 @@ enum Backend {
 pub struct Request<'a> {
     /// The budget for it. Its output cap is sent to the provider.
     pub reservation: &'a Reservation,
-    /// Whether the model may call tools. Its list of tools is sent either way.
+    /// Whether the model may call tools, and is held to its answer's schema. Its list of tools is
+    /// sent either way.
     pub tools: bool,
     /// How long the model may take.
     pub patience: Patience,
@@ -55,17 +61,25 @@ impl Model {
     pub fn new(name: &str, spec: &ModelSpec, http: &Http) -> Result<Self, SetupError> {
         let format: Arc<dyn Format> = match spec.provider {
             Provider::OpenaiChat => Arc::new(Chat::new(spec)),
+            Provider::OpenaiResponses => Arc::new(Responses::new(spec)),
+            Provider::Anthropic => Arc::new(Anthropic::new(spec)),
             Provider::Sim => return Ok(Self::scripted(name, spec, Arc::new(Steps::new(spec)))),
         };
         let endpoint = Endpoint::new(spec, &*format, http)
             .map_err(|problem| SetupError { model: name.into(), problem })?;
-        Ok(Self { name: name.into(), format, backend: Backend::Remote(Arc::new(endpoint)) })
+        let habits = Arc::new(Habits::new(spec, false));
+        Ok(Self { name: name.into(), format, habits, backend: Backend::Remote(Arc::new(endpoint)) })
     }
 
     /// A simulated model that takes its replies from `script`, whatever provider `spec` names.
     pub fn scripted(name: &str, spec: &ModelSpec, script: Arc<dyn Script>) -> Self {
         let backend = Backend::Sim(Sim { script, latency: spec.latency });
-        Self { name: name.into(), format: Arc::new(Chat::new(spec)), backend }
+        Self {
+            name: name.into(),
+            format: Arc::new(Chat::new(spec)),
+            habits: Arc::new(Habits::new(spec, true)),
+            backend,
+        }
     }
 
     /// Whether no real model is behind it.
@@ -75,22 +89,33 @@ impl Model {
 
     /// The head of every request that `agent` makes of this model.
     pub fn prompt(&self, agent: &str, system: &str, tools: &[ToolDefinition]) -> Arc<Prompt> {
-        Arc::new(Prompt {
-            format: self.format.clone(),
-            model: self.name.clone(),
-            agent: agent.into(),
-            system: system.into(),
-            tools: tools.into(),
-            head: self.format.head(system, tools).into(),
-        })
+        self.prompt_for(agent, system, tools.into(), None)
+    }
+
+    /// The same for an agent whose answer has to match `schema`, which is sent if the provider takes it.
+    pub fn prompt_for(
+        &self,
+        agent: &str,
+        system: &str,
+        tools: Vec<ToolDefinition>,
+        schema: Option<Value>,
+    ) -> Arc<Prompt> {
+        Prompt::new(
+            (self.format.clone(), self.habits.clone(), self.name.clone()),
+            agent,
+            system,
+            tools,
+            schema,
+        )
     }
 
     /// Writes a conversation that was begun on another model anew for this one, so that opaque fields
     /// cannot reach a provider that did not write them. It changes the conversation's input bound.
     pub fn adopt(&self, conversation: &mut Conversation) {
         if !Arc::ptr_eq(&conversation.prompt.format, &self.format) {
-            let Prompt { agent, system, tools, .. } = &*conversation.prompt;
-            conversation.rewrite(self.prompt(agent, system, tools));
+            let Prompt { agent, system, tools, schema, .. } = &*conversation.prompt;
+            let prompt = self.prompt_for(agent, system, tools.clone(), schema.clone());
+            conversation.rewrite(prompt, &conversation.messages());
         }
     }
 
@@ -102,10 +127,12 @@ impl Model {
         request: Request<'_>,
     ) -> Result<Completion, Failure> {
         self.adopt(conversation);
+        let tries_schema = request.tools && conversation.prompt.tries_schema();
         let mut completion = match &self.backend {
             Backend::Remote(endpoint) => endpoint.complete(conversation, request).await,
             Backend::Sim(sim) => sim.complete(conversation, request).await,
-        }?;
+        }
+        .map_err(|failure| conversation.mend(failure, tries_schema))?;
         conversation.identify(&mut completion.reply.calls);
         Ok(completion)
     }

@@ -58,7 +58,7 @@ pub use remuda_journal::{
 pub use remuda_journal::{History, earlier, history};
 #[cfg(feature = "sqlite")]
 pub use remuda_journal::{RunRow, RunStatus, SqliteJournal};
-pub use remuda_models::{Script, Step, Turn};
+pub use remuda_models::{Draft, Script, Step, Turn};
 pub use remuda_policy::{Fingerprint, Masker};
 #[cfg(feature = "telemetry")]
 pub use remuda_telemetry::{Delivery, SettingError, Telemetry};
@@ -67,10 +67,10 @@ pub use remuda_tools::mcp::{Greeting, Servers};
 pub use remuda_tools::{CallKey, ToolError};
 pub use remuda_types::{
     AgentId, Alert, Answer, ApprovalRequest, Assignment, BreakerState, CallResult, CallStatus,
-    Cast, CastEdge, Earlier, EdgeId, EdgeKind, Effect, Event, EventKind, Finish, InputId, Label,
-    Limits, Message, ModelId, Origin, Outcome, Price, Rate, Reply, Rights, RunId, Sensitivity,
-    Session, Share, Snapshot, Status, TaskId, Text, Tokens, ToolCall, ToolDefinition, ToolId,
-    Trust, Usage, Usd, Verdict,
+    Cast, CastEdge, Earlier, EdgeId, EdgeKind, Effect, Event, EventKind, Finish, Image, Images,
+    InputId, Label, Limits, Message, ModelId, Origin, Outcome, Price, Rate, Reply, Rights, RunId,
+    Sensitivity, Session, Share, Snapshot, Status, TaskId, Text, Tokens, ToolCall, ToolDefinition,
+    ToolId, Trust, Usage, Usd, Verdict,
 };
 pub use remuda_types::{Fault, Hints, Receipt, ServerTool, TraceContext, Tracing};
 pub use replay::{Difference, Judgement, Replay, replay};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use remuda_team::{ModelSpec, Provider};
+use remuda_team::{ModelSpec, Preset, Provider};
 
 use crate::{Price, Script, Usd};
 
@@ -16,12 +16,21 @@ pub struct Model {
 impl Model {
     /// A model on OpenAI's Chat Completions or, with [`base_url`](Self::base_url), a compatible server.
     pub fn openai_chat(model: impl Into<String>) -> Self {
-        ModelSpec {
-            provider: Provider::OpenaiChat,
-            model: Some(model.into()),
-            ..ModelSpec::default()
-        }
-        .into()
+        Self::served(Provider::OpenaiChat, model.into())
+    }
+
+    /// A model on OpenAI's Responses or a compatible server.
+    pub fn openai_responses(model: impl Into<String>) -> Self {
+        Self::served(Provider::OpenaiResponses, model.into())
+    }
+
+    /// A model on Anthropic's Messages or a compatible server.
+    pub fn anthropic(model: impl Into<String>) -> Self {
+        Self::served(Provider::Anthropic, model.into())
+    }
+
+    fn served(provider: Provider, model: String) -> Self {
+        ModelSpec { provider, model: Some(model), ..ModelSpec::default() }.into()
     }
 
     /// The simulated model, which delegates over each edge and then answers.
@@ -34,7 +43,17 @@ impl Model {
         Self { script: Some(Arc::new(script)), ..Self::sim() }
     }
 
-    /// Sets the endpoint, up to `/chat/completions`.
+    /// Puts it on a well-known service or server.
+    pub fn preset(self, preset: Preset) -> Self {
+        self.edit(|spec| spec.preset = Some(preset))
+    }
+
+    /// Sets the tokens that it can hold, so that a conversation is compacted in time.
+    pub fn context_window(self, tokens: u32) -> Self {
+        self.edit(|spec| spec.context_window = Some(tokens))
+    }
+
+    /// Sets the endpoint, up to the format's own path.
     pub fn base_url(self, url: impl Into<String>) -> Self {
         self.edit(|spec| spec.base_url = Some(url.into()))
     }

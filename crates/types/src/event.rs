@@ -130,16 +130,24 @@ pub enum EventKind {
         held: Duration,
     },
     /// The model replied, and its calls are numbered from `first_call`. `overrun` says that the
-    /// provider billed more than was reserved.
+    /// provider billed more than was reserved. A `summary` is written for a compaction: it has no
+    /// calls, and is no turn and no part of the conversation.
     ModelReplied {
         model: ModelId,
         reply: Arc<Reply>,
         first_call: u32,
         usage: Usage,
         overrun: bool,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        summary: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         receipt: Option<Arc<Receipt>>,
     },
+    /// For the sake of `rule`, the task goes on with these `messages` in place of its whole
+    /// conversation, which had `replaced` messages. Its label stays as it is.
+    Compacted { rule: Text, replaced: u32, messages: Vec<Message> },
+    /// The model is shown only the start of `whole`, which is the result of `call`, and may read on.
+    Paged { call: u32, whole: Text, label: Label },
     /// A request failed or was cancelled, and is tried again if `retry_in` is set.
     ModelFailed {
         model: ModelId,

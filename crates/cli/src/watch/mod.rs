@@ -1,5 +1,6 @@
 //! Following a run while it lasts. One loop owns the terminal, so nothing can write over a question.
 
+mod draft;
 mod interrupts;
 mod keyboard;
 mod panel;
@@ -9,7 +10,7 @@ mod steps;
 
 use std::{collections::BTreeSet, future::pending, io, pin::pin, time::Duration};
 
-use remuda::{Events, InputReport, Results, Run, Status, Text};
+use remuda::{Draft, Events, InputReport, Results, Run, Status, Text};
 use remuda_team::{Team, printable};
 use tokio::time::{Instant, MissedTickBehavior};
 
@@ -33,6 +34,8 @@ pub(crate) struct Watch<'a> {
     pub(crate) run: &'a Run,
     /// To show as steps.
     pub(crate) events: Option<Events>,
+    /// To show in the panel.
+    pub(crate) draft: Option<Draft>,
     /// To print on stdout.
     pub(crate) results: Option<Results>,
     pub(crate) questions: &'a mut Questions,
@@ -43,7 +46,7 @@ pub(crate) struct Watch<'a> {
 impl Watch<'_> {
     /// Ends when the run does. If a result cannot be printed, it cancels the run and says why.
     pub(crate) async fn until_the_end(self, quiet: bool) -> io::Result<()> {
-        let Self { team, run, mut events, mut results, questions, shown } = self;
+        let Self { team, run, mut events, draft, mut results, questions, shown } = self;
         let mut screen = Screen::new();
         let mut steps = Steps::new(team, screen.is_live());
         let (started, stepless) = (Instant::now(), events.is_none());
@@ -56,46 +59,50 @@ impl Watch<'_> {
         let (mut printed, mut report) = (Ok(()), pin!(run.report()));
         loop {
             tokio::select! {
-                biased;
-                _ = frames.tick(), if !quiet => {
-                    let elapsed = started.elapsed();
-                    if stepless && elapsed >= alerts_at {
-                        alerts_at = elapsed + ALERT_GAP;
-                        for alert in run.progress().alerts.iter().skip(alerted) {
-                            screen.add(summary::alert(alert));
-                            alerted += 1;
+                            biased;
+                            _ = frames.tick(), if !quiet => {
+                                let elapsed = started.elapsed();
+                                if stepless && elapsed >= alerts_at {
+                                    alerts_at = elapsed + ALERT_GAP;
+                                    for alert in run.progress().alerts.iter().skip(alerted) {
+                                        screen.add(summary::alert(alert));
+                                        alerted += 1;
+                                    }
+                                }
+                                if !screen.is_live() && elapsed >= count_at {
+                                    count_at = elapsed + elapsed.min(COUNT_GAPS.1);
+                                    if stepless || std::mem::replace(&mut counted, steps.hidden()) < steps.hidden() {
+                                        screen.add(panel::count_line(&run.progress(), elapsed));
+                                    }
+                                }
+                                screen.draw(|rows, columns| {
+            let panel = panel::lines(&run.progress(), elapsed, deadline, rows);
+            let text = draft.as_ref().map(Draft::text).unwrap_or_default();
+            [draft::lines(&text, rows.saturating_sub(panel.len() + 1), columns), panel].concat()
+            });
+                            }
+                            event = next(events.as_mut().map(Events::next)) => match event {
+                                Some(event) => steps.line(&event).into_iter().for_each(|line| screen.add(line)),
+                                None => events = None,
+                            },
+                            result = next(results.as_mut().map(Results::next)) => {
+                                screen.clear();
+                                let mut is_new = |result: &InputReport| shown.insert((result.id.clone(), result.status));
+                                match result.as_ref().map(|result| if is_new(result) { print_result(result) } else { Ok(()) }) {
+                                    Some(Ok(())) => {}
+                                    Some(Err(error)) => {
+                                        run.cancel();
+                                        (printed, results) = (Err(error), None);
+                                    }
+                                    None => results = None,
+                                }
+                            }
+                            Some(question) = questions.next() => {
+                                screen.clear();
+                                questions.ask(question).await;
+                            }
+                            _ = &mut report, if events.is_none() && results.is_none() => break,
                         }
-                    }
-                    if !screen.is_live() && elapsed >= count_at {
-                        count_at = elapsed + elapsed.min(COUNT_GAPS.1);
-                        if stepless || std::mem::replace(&mut counted, steps.hidden()) < steps.hidden() {
-                            screen.add(panel::count_line(&run.progress(), elapsed));
-                        }
-                    }
-                    screen.draw(|rows| panel::lines(&run.progress(), elapsed, deadline, rows));
-                }
-                event = next(events.as_mut().map(Events::next)) => match event {
-                    Some(event) => steps.line(&event).into_iter().for_each(|line| screen.add(line)),
-                    None => events = None,
-                },
-                result = next(results.as_mut().map(Results::next)) => {
-                    screen.clear();
-                    let mut is_new = |result: &InputReport| shown.insert((result.id.clone(), result.status));
-                    match result.as_ref().map(|result| if is_new(result) { print_result(result) } else { Ok(()) }) {
-                        Some(Ok(())) => {}
-                        Some(Err(error)) => {
-                            run.cancel();
-                            (printed, results) = (Err(error), None);
-                        }
-                        None => results = None,
-                    }
-                }
-                Some(question) = questions.next() => {
-                    screen.clear();
-                    questions.ask(question).await;
-                }
-                _ = &mut report, if events.is_none() && results.is_none() => break,
-            }
         }
         if steps.hidden() > 0 {
             let hidden = text::counted(steps.hidden(), "more step");

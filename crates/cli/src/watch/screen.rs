@@ -27,9 +27,14 @@ impl Screen {
         self.lines.push(line);
     }
 
-    /// Writes the waiting lines, and the panel that `panel` makes for a screen of so many rows.
-    pub(super) fn draw(&mut self, panel: impl FnOnce(usize) -> Vec<String>) {
-        let panel = if self.live { panel(self.term.size().0.into()) } else { Vec::new() };
+    /// Writes the waiting lines, and the panel that `panel` makes for a screen of so many rows and
+    /// columns.
+    pub(super) fn draw(&mut self, panel: impl FnOnce(usize, usize) -> Vec<String>) {
+        let panel = self
+            .live
+            .then(|| self.term.size())
+            .map(|(rows, columns)| panel(rows.into(), columns.into()))
+            .unwrap_or_default();
         self.write(&panel).ok();
     }
 

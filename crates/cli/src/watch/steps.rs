@@ -145,7 +145,13 @@ impl<'a> Steps<'a> {
                 };
                 Some(Step { mark: '•', color: Color::Blue, what, detail })
             }
-            EventKind::ModelReplied { reply, .. }
+            EventKind::Compacted { replaced, messages, .. } => step(
+                '…',
+                Color::Yellow,
+                format!("compacts {replaced} messages to {}", messages.len()),
+                "",
+            ),
+            EventKind::ModelReplied { reply, summary: false, .. }
                 if reply.calls.is_empty() && origin.agent != self.team.entry() =>
             {
                 step('✓', Color::Green, "answers".into(), &reply.text)

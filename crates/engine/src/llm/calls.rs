@@ -74,10 +74,11 @@ impl<'a> Llm<'a> {
                         self.run_permitted(&mut plan).await;
                         planned
                     }
+                    (None, None) if self.is_for_more(call) => Err(self.read_more(call)),
                     (None, None) => self.plan_edge(number, call, &mut plan),
                 };
-            if let Err(refusal) = planned {
-                self.finish((number, Ok(refusal)), &mut plan);
+            if let Err(result) = planned {
+                self.finish((number, Ok(result)), &mut plan);
             }
         }
         self.run_permitted(&mut plan).await;
@@ -235,7 +236,7 @@ impl<'a> Llm<'a> {
 
     fn finish(&mut self, (call, called): Done, plan: &mut Plan<'a>) {
         let result = match called {
-            Ok(result) => Some(self.affordable(call, result)),
+            Ok(result) => Some(self.fitted(call, result)),
             Err(Miss::Blocked(blocked)) => {
                 if &*blocked.key == HOPS {
                     self.warnings.at_hop_limit = Some(Box::new(blocked.outcome()));

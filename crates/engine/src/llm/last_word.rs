@@ -1,11 +1,11 @@
-//! Making the most of a budget that is running out: a write-up, and results that are cut to fit.
+//! Making the most of a budget that is running out: a write-up.
 
-use remuda_budget::Resource;
 use remuda_models::Conversation;
-use remuda_types::{CallResult, EventKind, Finish, Label, Text};
+use remuda_types::{EventKind, Finish, Label};
 
 use super::{
     Llm,
+    compact::OVERFLOW,
     request::Purpose,
     turn::{State, Step},
 };
@@ -13,8 +13,6 @@ use crate::{ending::Ending, supervise::Doer, words};
 
 /// Less than this of a text is not worth reading.
 const USEFUL_BYTES: usize = 256;
-/// A result is not cut to less than this.
-const SHORTEST_CUT: usize = 4096;
 
 impl Llm<'_> {
     /// Lets a supervisor that is out of budget put what its delegates found into an answer.
@@ -30,7 +28,7 @@ impl Llm<'_> {
         // A conversation with many results can cost more than was kept back. A digest need not.
         let mut bytes: usize =
             self.gathered.iter().map(|answer| answer.len() + 2).sum::<usize>().max(USEFUL_BYTES);
-        while asked.as_ref().is_err_and(|ending| ending.spent)
+        while asked.as_ref().is_err_and(|ending| ending.spent || ending.fault == Some(OVERFLOW))
             && bytes >= USEFUL_BYTES
             && self.worker.frame.parent().is_none()
         {
@@ -54,33 +52,6 @@ impl Llm<'_> {
         let prompt = self.lane.model.prompt(worker.name(), &worker.spec().prompt, &[]);
         let message =
             words::digest(&worker.frame.task, kept, self.gathered.len(), kept.len() < found.len());
-        let digest = State::new(Conversation::new(prompt), &[], &message);
-        let replaced = std::mem::replace(&mut self.state, digest);
-        self.undigested.get_or_insert_with(|| Box::new(replaced));
-    }
-
-    /// Cuts what a tool read, where the next request could not be reserved with all of it. A request
-    /// reserves a token for each new byte, so a large result would end a run that has spent little.
-    pub(super) fn affordable(&self, call: u32, result: CallResult) -> CallResult {
-        let policy = self.worker.team().policy();
-        let reads = || {
-            self.state
-                .open_call(call)
-                .and_then(|made| policy.tool_named(&made.name))
-                .is_some_and(|tool| self.worker.only_reads(tool))
-        };
-        if result.content.len() <= SHORTEST_CUT || !reads() {
-            return result;
-        }
-        let needed = self.claim(self.state.pending_bytes()).amount();
-        let room = usize::try_from((self.worker.purse.room() - needed)[Resource::Tokens])
-            .unwrap_or(usize::MAX);
-        if result.content.len() <= room || room < SHORTEST_CUT {
-            return result;
-        }
-        // Half, to leave some for the other results of this reply.
-        let kept =
-            &result.content[..result.content.floor_char_boundary((room / 2).max(SHORTEST_CUT))];
-        CallResult { content: Text::from(words::cut_for_budget(kept)), ..result }
+        self.set_aside(State::new(Conversation::new(prompt), &[], &message));
     }
 }

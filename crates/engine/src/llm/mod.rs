@@ -1,14 +1,18 @@
 //! The loop of an agent that a model drives: ask, make the calls, ask again, answer.
 
 mod calls;
+mod compact;
 mod course;
 mod last_word;
 mod loops;
+mod paging;
 mod request;
+mod results;
 mod retry;
+mod transcript;
 mod turn;
 
-use remuda_models::Conversation;
+use remuda_models::{Conversation, drop_reasoning};
 use remuda_runtime::Stamp;
 use remuda_types::{
     CallResult, CallStatus, EdgeId, EdgeKind, EventKind, Finish, Label, Message, Outcome, Reply,
@@ -16,6 +20,7 @@ use remuda_types::{
 };
 
 use self::{
+    compact::{Cause, OVERFLOW},
     course::Warnings,
     loops::Loops,
     request::Purpose,
@@ -40,8 +45,8 @@ pub(crate) struct Llm<'a> {
     worker: &'a Worker,
     lane: &'a Lane,
     state: State,
-    /// The task's own state, while a digest for the write-up stands in its place.
-    undigested: Option<Box<State>>,
+    /// The task's own state, while one for a write-up or a summary stands in its place.
+    own_state: Option<Box<State>>,
     loops: Loops,
     warnings: Warnings,
     repairs: u32,
@@ -62,18 +67,21 @@ pub(crate) struct Llm<'a> {
 impl<'a> Llm<'a> {
     pub(crate) fn new(worker: &'a Worker, lane: &'a Lane, order: &mut Order) -> Self {
         let prompt = worker.kit().prompt(worker.team(), worker.agent(), lane, &worker.owed());
-        let state = State::new(
+        let mut state = State::new(
             Conversation::new(prompt).of(worker.frame.origin.task),
             &std::mem::take(&mut order.history),
             &order.text,
         );
+        if let Some(draft) = worker.frame.draft() {
+            state.conversation.show_in(draft.clone());
+        }
         let (loops, warnings, last_cap, gathered, stand_ins, handoff, retrying) =
             Default::default();
         Self {
             worker,
             lane,
             state,
-            undigested: None,
+            own_state: None,
             loops,
             warnings,
             repairs: 0,
@@ -94,7 +102,15 @@ impl<'a> Llm<'a> {
             match self.state.step() {
                 Step::Ask => {
                     self.before_turn()?;
-                    self.request(Purpose::Work).await?;
+                    if self.is_crowded() {
+                        Box::pin(self.compact(Cause::Foreseen)).await?;
+                    }
+                    match self.request(Purpose::Work).await {
+                        Err(ending) if ending.fault == Some(OVERFLOW) => {
+                            Box::pin(self.after_overflow(ending)).await?
+                        }
+                        asked => asked?,
+                    }
                 }
                 Step::Call(reply) => match self.make_calls(&reply).await? {
                     Some(handoff) => return Box::pin(self.hand_off(*handoff)).await,
@@ -110,6 +126,20 @@ impl<'a> Llm<'a> {
                     }
                 }
             }
+        }
+    }
+
+    /// Puts `state` in the place of the task's own, for a request that is no turn of the task.
+    fn set_aside(&mut self, state: State) {
+        let replaced = std::mem::replace(&mut self.state, state);
+        self.own_state.get_or_insert_with(|| Box::new(replaced));
+    }
+
+    fn take_back(&mut self) {
+        if let Some(state) = self.own_state.take() {
+            self.state = *state;
+            // It may have fallen back meanwhile.
+            self.lane.model.adopt(&mut self.state.conversation);
         }
     }
 
@@ -185,6 +215,7 @@ impl<'a> Llm<'a> {
                 self.lane = worker.engine().lane(*model).unwrap_or(self.lane);
                 self.lane.model.adopt(&mut self.state.conversation);
             }
+            EventKind::Paged { .. } => self.state.conversation.offer(words::pager(worker.team())),
             EventKind::CallFinished { call, result } => {
                 worker.read(result.label);
                 if let Some(made) = self.state.open_call(*call) {
@@ -200,7 +231,9 @@ impl<'a> Llm<'a> {
                         .get(&made.name)
                         .filter(|_| result.status == CallStatus::Ok);
                     match edge.map(|&edge| (edge, worker.team().graph().edge(edge).kind)) {
-                        Some((_, EdgeKind::Delegate)) => self.gathered.push(result.content.clone()),
+                        Some((_, EdgeKind::Delegate)) => {
+                            self.gathered.push(self.whole(*call).unwrap_or(&result.content).clone())
+                        }
                         Some((edge, EdgeKind::Handoff)) => {
                             self.handoff = calls::task_of(made).map(|task| (*call, edge, task))
                         }
@@ -229,9 +262,7 @@ impl<'a> Llm<'a> {
 impl Doer for Llm<'_> {
     async fn answer(&mut self) -> Result<Accepted, Box<Ending>> {
         self.repairs = 0;
-        if let Some(state) = self.undigested.take() {
-            self.state = *state;
-        }
+        self.take_back();
         match self.next_answer().await {
             Ok(accepted) => {
                 self.gathered = vec![accepted.text.clone()];
@@ -278,7 +309,9 @@ impl Doer for Llm<'_> {
     }
 
     fn history(&self) -> Vec<Message> {
-        self.state.conversation.messages()
+        let mut messages = self.state.conversation.messages();
+        drop_reasoning(&mut messages);
+        messages
     }
 
     fn finished_so_far(&self) -> Option<Text> {

@@ -25,6 +25,8 @@ pub(super) enum Purpose {
     Work,
     /// A last answer, with no calls.
     WriteUp,
+    /// What stands for the turns that a compaction takes out.
+    Summary,
 }
 
 /// Why an attempt gave no reply.
@@ -138,7 +140,7 @@ pub(super) fn endpoint_fault(kind: FailureKind) -> Option<String> {
         FailureKind::Status(status @ (401 | 402 | 404 | 408 | 429 | 500..)) => {
             Some(format!("HTTP {status}"))
         }
-        FailureKind::Status(_) | FailureKind::Overflow => None,
+        FailureKind::Status(_) | FailureKind::Overflow | FailureKind::Mended(_) => None,
     }
 }
 
@@ -173,7 +175,9 @@ impl<'a> Llm<'a> {
             trace: trace.as_deref(),
         };
         match lane.model.complete(&mut self.state.conversation, request).await {
-            Ok(Completion { reply, tokens }) => {
+            Ok(Completion { mut reply, tokens }) => {
+                let summary = purpose == Purpose::Summary;
+                reply.calls.retain(|_| !summary);
                 let (usage, overrun) = flight.served(tokens);
                 let (reply, first_call) = (Arc::new(reply), self.state.next_call());
                 self.record(EventKind::ModelReplied {
@@ -182,6 +186,7 @@ impl<'a> Llm<'a> {
                     first_call,
                     usage,
                     overrun,
+                    summary,
                     receipt: trace.and_then(|trace| trace.receipt()).map(Arc::new),
                 });
                 Ok(())

@@ -8,6 +8,7 @@ use remuda_types::{EventKind, Outcome, Usage};
 
 use super::{
     Llm,
+    compact::OVERFLOW,
     request::{Miss, Purpose, endpoint_fault},
 };
 use crate::{Line, ending::Ending, supervise::Doer};
@@ -65,7 +66,11 @@ impl Llm<'_> {
     ) -> Result<(), Box<Ending>> {
         let (limited, attempts) =
             (failure.kind == FailureKind::Status(429), tries.retries + tries.turns_in_line + 1);
-        let allowed = delay.ok_or("").and_then(|delay| self.count(limited, tries).map(|()| delay));
+        let allowed = match failure.kind {
+            // It is another request now, so this is no retry.
+            FailureKind::Mended(_) => Ok(Duration::ZERO),
+            _ => delay.ok_or("").and_then(|delay| self.count(limited, tries).map(|()| delay)),
+        };
         let error = failure.message.as_str().into();
         self.record(EventKind::ModelFailed {
             model: self.lane.id,
@@ -92,6 +97,7 @@ impl Llm<'_> {
             format!("model `{}` failed{after}{why_not}: {}", self.lane.name, failure.message);
         Err(match failure.kind {
             FailureKind::Stalled(key) => Ending::fault("a stall", Outcome::stopped(key, message)),
+            FailureKind::Overflow => Ending::fault(OVERFLOW, Outcome::failed(message)),
             _ => Ending::fault("a model error", Outcome::failed(message)),
         })
     }

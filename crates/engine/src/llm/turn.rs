@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use remuda_models::Conversation;
-use remuda_types::{EventKind, Message, Reply, Text, Tokens, ToolCall};
+use remuda_types::{EventKind, Image, Images, Message, Reply, Text, Tokens, ToolCall};
 use smallvec::{SmallVec, smallvec};
+
+use super::paging::Pages;
 
 pub(super) enum Step {
     /// Ask the model.
@@ -26,6 +28,15 @@ pub(super) struct State {
     /// calls, so no request can hold a call without its result.
     results: SmallVec<[Option<Text>; 2]>,
     missing: usize,
+    bulk: Option<Box<Bulk>>,
+}
+
+/// What only a task with large results has.
+#[derive(Default)]
+struct Bulk {
+    pages: Pages,
+    /// The images of the open reply's results, by the number of their call.
+    images: Vec<(u32, Images)>,
 }
 
 impl State {
@@ -40,6 +51,7 @@ impl State {
             first_call: 0,
             results: SmallVec::new(),
             missing: 0,
+            bulk: None,
         }
     }
 
@@ -62,12 +74,20 @@ impl State {
                 if let Some(slot @ None) = slot {
                     *slot = Some(result.content.clone());
                     self.missing -= 1;
+                    if !result.images.is_empty() {
+                        self.bulk
+                            .get_or_insert_default()
+                            .images
+                            .push((*call, result.images.clone()));
+                    }
                     self.close_if_answered();
                 } else if self.missing == 0 {
                     // The runtime's own call, which is no part of the conversation.
                     self.first_call = self.first_call.max(call.saturating_add(1));
                 }
             }
+            EventKind::Paged { call, whole, label } => self.pages_mut().keep(*call, whole, *label),
+            EventKind::Compacted { messages, .. } => self.conversation.compact(messages),
             EventKind::Told { text, .. } => {
                 self.conversation.push_user(text);
                 self.open = None;
@@ -78,8 +98,13 @@ impl State {
 
     fn close_if_answered(&mut self) {
         let Some(reply) = self.open.take_if(|_| self.missing == 0) else { return };
-        for (call, result) in reply.calls.iter().zip(self.results.drain(..).flatten()) {
-            self.conversation.push_result(&call.id, &result);
+        let images =
+            self.bulk.as_mut().map(|bulk| std::mem::take(&mut bulk.images)).unwrap_or_default();
+        for ((call, result), number) in
+            reply.calls.iter().zip(self.results.drain(..).flatten()).zip(self.first_call..u32::MAX)
+        {
+            let own = images.iter().find(|(call, _)| *call == number).map(|(_, own)| own.clone());
+            self.conversation.push_result(&call.id, &result, &own.unwrap_or_default());
         }
         self.first_call = self.first_call.saturating_add(reply.calls.len() as u32);
     }
@@ -92,9 +117,22 @@ impl State {
         }
     }
 
-    /// The size of the results that have yet to enter the conversation.
-    pub(super) fn pending_bytes(&self) -> u64 {
-        self.results.iter().flatten().map(|result| result.len() as u64).sum()
+    /// The most tokens that the results can cost that have yet to enter the conversation.
+    pub(super) fn pending_bound(&self) -> u64 {
+        let text: u64 = self.results.iter().flatten().map(|result| result.len() as u64).sum();
+        text + self.pending_images().count() as u64 * self.conversation.image_bound()
+    }
+
+    pub(super) fn pending_images(&self) -> impl Iterator<Item = &Image> {
+        self.bulk.iter().flat_map(|bulk| &bulk.images).flat_map(|(_, images)| images.iter())
+    }
+
+    pub(super) fn pages(&self) -> Option<&Pages> {
+        self.bulk.as_ref().map(|bulk| &bulk.pages)
+    }
+
+    pub(super) fn pages_mut(&mut self) -> &mut Pages {
+        &mut self.bulk.get_or_insert_default().pages
     }
 
     /// The call with this number, if it is one of the open reply's.

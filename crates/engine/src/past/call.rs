@@ -18,6 +18,8 @@ pub(crate) struct PastCall {
     pub(crate) result: Option<CallResult>,
     /// Whether the tool has started since the gate last decided on it.
     pub(super) running: bool,
+    /// The size of its result, where the model was shown only a page of that.
+    pub(super) whole_bytes: Option<usize>,
 }
 
 impl PastCall {
@@ -62,11 +64,14 @@ impl PastCall {
                 }
                 return (self.arguments.len(), is_first.into());
             }
+            EventKind::Paged { whole, .. } => self.whole_bytes = Some(whole.len()),
             EventKind::CallFinished { result, .. } => {
                 self.result = Some(result.clone());
                 let unknown = result.status == CallStatus::Unknown && self.in_doubt(policy);
                 self.recall(policy, state, unknown);
-                return if self.running { (result.content.len(), -1) } else { (0, 0) };
+                let images: usize = result.images.iter().map(|image| image.data.len()).sum();
+                let bytes = self.whole_bytes.unwrap_or(result.content.len()) + images;
+                return if self.running { (bytes, -1) } else { (0, 0) };
             }
             _ => {}
         }

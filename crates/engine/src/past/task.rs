@@ -132,7 +132,9 @@ impl PastTask {
         if !self.writing_up {
             let (bytes, tools) = self.apply_to_calls(&kind, policy, state);
             (amount, under_way) = (amount.with(Resource::Bytes, bytes as u64), under_way + tools);
-            if let EventKind::ModelReplied { .. }
+            if let EventKind::ModelReplied { summary: false, .. }
+            | EventKind::Compacted { .. }
+            | EventKind::Paged { .. }
             | EventKind::CallFinished { .. }
             | EventKind::Told { .. }
             | EventKind::FellBack { .. } = kind
@@ -155,7 +157,7 @@ impl PastTask {
             self.calls.insert(call, PastCall { name, arguments, ..PastCall::default() })
         };
         match kind {
-            EventKind::ModelReplied { reply, first_call, .. } => {
+            EventKind::ModelReplied { reply, first_call, summary: false, .. } => {
                 for (call, made) in (*first_call..u32::MAX).zip(&reply.calls) {
                     propose(call, made.name.as_str().into(), made.arguments.as_str().into());
                 }
@@ -175,6 +177,7 @@ impl PastTask {
             | EventKind::ApprovalDecided { call, .. }
             | EventKind::ApprovalWithdrawn { call, .. }
             | EventKind::ToolStarted { call, .. }
+            | EventKind::Paged { call, .. }
             | EventKind::CallFinished { call, .. } => {
                 return self
                     .calls

@@ -89,6 +89,7 @@ impl TaskRecord {
                     }));
                 }
                 Entry::Told(text) => messages.push(Message::User(text.clone())),
+                Entry::Compacted(kept) => messages.clone_from(kept),
                 Entry::Call(_) => {}
             }
         }

@@ -234,6 +234,11 @@ impl TaskRecord {
             match entry {
                 Entry::Reply(reply, first) => self.tell_reply(reply, *first, &mut said),
                 Entry::Told(text) => said.push(Said::new("note", text)),
+                // The task comes first, and then the note on what was taken out, if anything was.
+                Entry::Compacted(messages) => said.push(match messages.get(1) {
+                    Some(Message::User(note)) => Said::new("compacted", note),
+                    _ => Said::new("compacted", "The latest results were cut."),
+                }),
                 Entry::Call(call) => {
                     self.call(*call).into_iter().for_each(|made| {
                         self.tell_call(Some(*call), &made.name, &made.arguments, &mut said)

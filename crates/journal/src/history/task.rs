@@ -29,6 +29,8 @@ pub(super) enum Entry {
     /// A reply, and the number of its first call. The calls of a write-up are never made.
     Reply(Arc<Reply>, Option<u32>),
     Told(Text),
+    /// These messages stand for all before them.
+    Compacted(Vec<Message>),
     /// A call by Rust code or an `until` check.
     Call(u32),
 }
@@ -133,7 +135,10 @@ impl TaskRecord {
             EventKind::TaskFinished { outcome } => self.outcome = Some(outcome.clone()),
             EventKind::WritingUp => self.lasting = self.lasting.or(Some(self.entries.len())),
             EventKind::Told { text, .. } => self.entries.push(Entry::Told(text.clone())),
-            EventKind::ModelReplied { reply, first_call, .. } => {
+            EventKind::Compacted { messages, .. } => {
+                self.entries.push(Entry::Compacted(messages.clone()))
+            }
+            EventKind::ModelReplied { reply, first_call, summary: false, .. } => {
                 self.replied(event.seq, reply, *first_call)
             }
             EventKind::CallProposed { call, name, arguments, check } => {

@@ -6,49 +6,44 @@ mod reader;
 
 use std::{fmt::Write, ops::Range};
 
-use hyper::{
-    Uri,
-    header::{AUTHORIZATION, HeaderName},
-};
-use remuda_team::{CapField, ModelSpec};
-use remuda_types::{Opaque, Reply, ToolCall, ToolDefinition};
-use serde_json::json;
+use remuda_team::{CapField, ModelSpec, Preset};
+use remuda_types::{Image, Opaque, Reply, ToolDefinition};
+use serde_json::{Value, json};
 
 use crate::{
-    format::{Format, Reader},
-    json::{between, is_object},
+    format::{Format, Last, Reader, Terms},
+    json::between,
+    parts::{BLOCKS, ITEMS},
+    wire,
 };
 
-/// Hosts whose newer models refuse `max_tokens`, which is all that many other servers know.
-const FIRST_PARTY: [&str; 4] =
-    [".openai.com", ".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com"];
-const LONGEST_NAME: usize = 64;
+/// Gemini refuses a call that has no signature, and takes this for one that it did not write.
+const UNSIGNED: &str =
+    r#","extra_content":{"google":{"thought_signature":"skip_thought_signature_validator"}}"#;
 const MESSAGE_END: &str = r#""}"#;
 
 pub(crate) struct Chat {
     /// The start of every request, up to its tools.
     settings: String,
     cap_field: &'static str,
+    wants_signatures: bool,
 }
 
 impl Chat {
     pub(crate) fn new(spec: &ModelSpec) -> Self {
-        let mut settings = String::new();
-        between(&mut settings, r#"{"model":""#, spec.model.as_deref().unwrap_or_default(), "\"");
-        if let Some(temperature) = spec.temperature {
-            _ = write!(settings, r#","temperature":{}"#, json!(temperature));
-        }
-        if spec.stream {
-            settings.push_str(r#","stream":true,"stream_options":{"include_usage":true}"#);
-        }
-        let url = spec.url().parse::<Uri>().unwrap_or_default();
-        let host = url.host().unwrap_or_default().to_ascii_lowercase();
-        let cap_field = match spec.cap_field {
-            Some(CapField::MaxCompletionTokens) => "max_completion_tokens",
-            None if FIRST_PARTY.iter().any(|end| host.ends_with(end)) => "max_completion_tokens",
-            Some(CapField::MaxTokens) | None => "max_tokens",
+        let mut settings = wire::settings(spec, &[]);
+        settings.push_str(if spec.stream {
+            r#","stream_options":{"include_usage":true}"#
+        } else {
+            ""
+        });
+        // OpenAI's newer models refuse `max_tokens`, which is all that many other servers know.
+        let cap_field = match (spec.cap_field, spec.vendor()) {
+            (Some(CapField::MaxCompletionTokens), _)
+            | (None, Some(Preset::Openai | Preset::Azure)) => "max_completion_tokens",
+            _ => "max_tokens",
         };
-        Self { settings, cap_field }
+        Self { settings, cap_field, wants_signatures: spec.vendor() == Some(Preset::Gemini) }
     }
 }
 
@@ -57,24 +52,15 @@ impl Format for Chat {
         "/chat/completions"
     }
 
-    fn key_header(&self) -> (HeaderName, &'static str) {
-        (AUTHORIZATION, "Bearer ")
-    }
-
     fn head(&self, system: &str, tools: &[ToolDefinition]) -> String {
         let mut head = self.settings.clone();
-        for (index, tool) in tools.iter().enumerate() {
-            head.push_str(if index == 0 { r#","tools":["# } else { "," });
-            between(&mut head, r#"{"type":"function","function":{"name":""#, &tool.name, "\"");
-            between(&mut head, r#","description":""#, &tool.description, "\"");
-            _ = write!(head, r#","parameters":{}}}}}"#, tool.parameters);
-        }
-        head.push_str(if tools.is_empty() { "" } else { "]" });
+        wire::tools(&mut head, tools, [r#"{"type":"function","function":{"#, "parameters", "}}"]);
         between(&mut head, r#","messages":[{"role":"system","content":""#, system, MESSAGE_END);
         head
     }
 
-    fn user(&self, history: &mut String, text: &str, joins: bool) -> Range<usize> {
+    fn user(&self, history: &mut String, text: &str, last: Last) -> Range<usize> {
+        let joins = last == Last::User;
         if joins {
             history.truncate(history.len().saturating_sub(MESSAGE_END.len()));
         }
@@ -82,7 +68,7 @@ impl Format for Chat {
         between(history, opening, text, MESSAGE_END)
     }
 
-    fn reply(&self, history: &mut String, reply: &Reply, model: &str) {
+    fn reply(&self, history: &mut String, reply: &Reply, model: &str, _: Last) {
         history.push_str(r#",{"role":"assistant","content":"#);
         if reply.text.is_empty() && !reply.calls.is_empty() {
             history.push_str("null");
@@ -91,53 +77,83 @@ impl Format for Chat {
         }
         for (index, call) in reply.calls.iter().enumerate() {
             history.push_str(if index == 0 { r#","tool_calls":["# } else { "," });
-            write_call(history, call);
-            close(history, call.opaque.as_ref(), model);
+            between(history, r#"{"id":""#, &call.id, r#"","type":"function","function":{"name":""#);
+            wire::name(history, call);
+            between(history, r#"","arguments":""#, &wire::arguments(call), MESSAGE_END);
+            let own = own_members(call.opaque.as_ref(), model);
+            history.push_str(if self.wants_signatures && index == 0 && own.is_none() {
+                UNSIGNED
+            } else {
+                ""
+            });
+            close(history, own);
         }
         history.push_str(if reply.calls.is_empty() { "" } else { "]" });
-        close(history, reply.opaque.as_ref(), model);
+        close(history, own_members(reply.opaque.as_ref(), model));
     }
 
-    fn result(&self, history: &mut String, call: &str, content: &str) -> [Range<usize>; 2] {
+    fn result(
+        &self,
+        history: &mut String,
+        call: &str,
+        content: &str,
+        _: &[Image],
+        _: Last,
+    ) -> [Range<usize>; 2] {
         [
             between(history, r#",{"role":"tool","tool_call_id":""#, call, "\""),
             between(history, r#","content":""#, content, MESSAGE_END),
         ]
     }
 
-    fn tail(&self, output_cap: u64, forbid_tools: bool) -> String {
+    fn after_results(&self, history: &mut String, shown: &[(&str, &[Image])]) {
+        for (index, (call, images)) in shown.iter().enumerate() {
+            history.push_str(if index == 0 { r#",{"role":"user","content":["# } else { "," });
+            between(
+                history,
+                r#"{"type":"text","text":"The images in the result of call "#,
+                call,
+                r#":"}"#,
+            );
+            for image in *images {
+                wire::data_url(
+                    history,
+                    r#",{"type":"image_url","image_url":{"url":""#,
+                    image,
+                    r#""}}"#,
+                );
+            }
+        }
+        history.push_str("]}");
+    }
+
+    fn answer_form(&self, schema: Option<Value>) -> String {
+        let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "answer", "strict": true, "schema": schema}});
+        schema.map(|schema| wire::member("response_format", &format(schema))).unwrap_or_default()
+    }
+
+    fn tail(&self, Terms { output_cap, forbid_tools, answer_form, .. }: Terms<'_>) -> String {
         let choice = if forbid_tools { r#","tool_choice":"none""# } else { "" };
         let mut tail = String::with_capacity(64);
-        _ = write!(tail, r#"],"{}":{output_cap}{choice}}}"#, self.cap_field);
+        _ = write!(tail, r#"],"{}":{output_cap}{choice}{answer_form}}}"#, self.cap_field);
         tail
     }
 
-    fn reader(&self) -> Box<dyn Reader> {
+    fn reader(&self, _output_cap: u64) -> Box<dyn Reader> {
         Box::<reader::ChatReader>::default()
     }
 }
 
-/// Writes a call, all but its closing brace. Providers check the names and arguments in a history,
-/// so one bad call sent back as it came would make every later request fail.
-fn write_call(history: &mut String, call: &ToolCall) {
-    between(history, r#"{"id":""#, &call.id, r#"","type":"function","function":{"name":""#);
-    let plain = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
-    history.extend(call.name.chars().take(LONGEST_NAME).map(plain));
-    history.push_str(if call.name.is_empty() { "unnamed" } else { "" });
-    let arguments = match call.arguments.as_str() {
-        blank if blank.trim().is_empty() => "{}",
-        whole if is_object(whole) => whole,
-        broken => &json!({"invalid_arguments": broken}).to_string(),
-    };
-    between(history, r#"","arguments":""#, arguments, MESSAGE_END);
+/// The members of `opaque`, if `model` wrote them in this format.
+fn own_members<'a>(opaque: Option<&'a Opaque>, model: &str) -> Option<&'a str> {
+    let fields = &opaque.filter(|opaque| &*opaque.model == model)?.fields;
+    let members = fields.trim().strip_prefix('{')?.strip_suffix('}')?;
+    let is_foreign = [BLOCKS, ITEMS].contains(&members.split('"').nth(1)?);
+    (!is_foreign).then_some(members)
 }
 
-/// Ends an object, with the opaque fields if `model` wrote them.
-fn close(history: &mut String, opaque: Option<&Opaque>, model: &str) {
-    let own = opaque.filter(|opaque| &*opaque.model == model);
-    let members = own.and_then(|opaque| opaque.fields.trim().strip_prefix('{')?.strip_suffix('}'));
-    if let Some(members) = members.filter(|members| !members.trim().is_empty()) {
-        history.extend([",", members]);
-    }
+/// Ends an object, with these further members.
+fn close(history: &mut String, members: Option<&str>) {
+    history.extend(members.into_iter().flat_map(|members| [",", members]));
     history.push('}');
 }

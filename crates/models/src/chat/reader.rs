@@ -9,7 +9,8 @@ use super::{
     fields::{Fields, is_reasoning},
 };
 use crate::{
-    Billed, Completion, Failure, complaint,
+    Completion, Failure, complaint,
+    count::count,
     format::{Reader, Stage, State},
     json::{self, Members},
 };
@@ -68,6 +69,10 @@ impl Reader for ChatReader {
         self.state
     }
 
+    fn text(&self) -> &str {
+        &self.text
+    }
+
     fn finish(mut self: Box<Self>, model: &Text) -> Completion {
         let ending = self.finish.unwrap_or(Finish::Done);
         if self.streamed {
@@ -86,7 +91,7 @@ impl Reader for ChatReader {
 impl ChatReader {
     fn close(&mut self, source: &str) -> Result<(), Failure> {
         if !self.answered {
-            return Err(billed(Failure::broken(format!("no reply in {source}")), self.tokens));
+            return Err(Failure::broken(format!("no reply in {source}")).at_a_cost(self.tokens));
         }
         self.state.stage = Stage::Closed;
         Ok(())
@@ -98,11 +103,11 @@ impl ChatReader {
         let tokens = envelope.usage.or(choice.and_then(|choice| choice.usage)).and_then(count);
         let error = envelope.error.or(choice.and_then(|choice| choice.error));
         if let Some(error) = error.filter(|error| !matches!(error.get(), "{}" | "\"\"" | "false")) {
-            return Err(billed(complaint::late_error(error.get()), tokens));
+            return Err(complaint::late_error(error.get()).at_a_cost(tokens));
         }
         let before = self.state.progress;
         if let Some(choice) = choice {
-            self.choice(choice).map_err(|failure| billed(failure, tokens))?;
+            self.choice(choice).map_err(|failure| failure.at_a_cost(tokens))?;
         }
         // A count from before the model's latest words is not the whole bill.
         if tokens.is_some() || self.state.progress != before {
@@ -198,25 +203,4 @@ impl ChatReader {
 
 fn unreadable(error: serde_json::Error) -> Failure {
     Failure::broken(format!("the reply is not a chat completion: {error}"))
-}
-
-fn billed(failure: Failure, tokens: Option<Tokens>) -> Failure {
-    Failure { billed: tokens.map_or(failure.billed, Billed::Reported), ..failure }
-}
-
-/// The count in a `usage` object, if it is complete. No request has an input of zero.
-fn count(usage: &RawValue) -> Option<Tokens> {
-    #[derive(Deserialize)]
-    struct Usage {
-        prompt_tokens: f64,
-        completion_tokens: f64,
-        total_tokens: Option<f64>,
-    }
-
-    let usage: Usage = serde_json::from_str(usage.get()).ok()?;
-    let input = usage.prompt_tokens;
-    // Some servers count reasoning only in the total.
-    let output = usage.completion_tokens.max(usage.total_tokens.unwrap_or_default() - input);
-    (input >= 1.0 && usage.completion_tokens >= 0.0)
-        .then_some(Tokens::new(input as u64, output as u64))
 }

@@ -1,53 +1,45 @@
 //! One model's address and key, and an attempt against them.
 
-use hyper::{
-    HeaderMap, Uri,
-    header::{CONTENT_TYPE, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT},
-};
 use std::pin::pin;
 
-use remuda_team::ModelSpec;
+use hyper::{HeaderMap, Uri, header::PROXY_AUTHORIZATION};
+use hyper_util::client::proxy::matcher::Matcher;
+use remuda_team::{ModelSpec, Preset, Provider};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{
     body::{cause, read_complaint, read_reply},
+    headers::{headers, read_secret},
     http::Http,
     pool::{Pool, Unanswered},
     receipt::Noting,
     watch::Watch,
 };
 use crate::{
-    Billed, Completion, Conversation, Failure, FailureKind, Request, complaint, format::Format,
+    Billed, Completion, Conversation, Failure, FailureKind, Request, complaint, draft::Drafting,
+    format::Format,
 };
 
-const AGENT: &str = concat!("remuda/", env!("CARGO_PKG_VERSION"));
+/// A header's value that is shorter than this is no secret, and hiding it would garble a message.
+const SHORTEST_SECRET: usize = 4;
 const LONGEST_MESSAGE_CHARS: usize = 600;
 
 pub(crate) struct Endpoint {
     pool: Pool,
     url: Uri,
     headers: HeaderMap,
-    key: Option<SecretString>,
+    secrets: Vec<SecretString>,
 }
 
 impl Endpoint {
     pub(crate) fn new(spec: &ModelSpec, format: &dyn Format, http: &Http) -> Result<Self, String> {
-        let url = address(spec.url(), format.path())?;
-        let mut headers = HeaderMap::from_iter([
-            (CONTENT_TYPE, HeaderValue::from_static("application/json")),
-            (USER_AGENT, HeaderValue::from_static(AGENT)),
-        ]);
-        let key = spec.key_env().map(read_key).transpose()?;
-        if let Some(key) = &key {
-            let (name, scheme) = format.key_header();
-            let mut value = HeaderValue::try_from([scheme, key.expose_secret()].concat())
-                .map_err(|error| error.to_string())?;
-            value.set_sensitive(true);
-            headers.insert(name, value);
-        }
+        let url = address(spec, format.path())?;
+        let (mut headers, secrets) = headers(spec)?;
+        let own = spec.proxy_env.as_deref().map(proxied).transpose()?;
+        let http = own.as_ref().unwrap_or(http);
         let (pool, credentials) = http.pool(&url)?;
         headers.extend(credentials.map(|value| (PROXY_AUTHORIZATION, value)));
-        Ok(Self { pool, url, headers, key })
+        Ok(Self { pool, url, headers, secrets })
     }
 
     pub(crate) async fn complete(
@@ -72,7 +64,11 @@ impl Endpoint {
             let text = read_complaint(&mut body, watch).await;
             return Err(self.explain(complaint::refusal(head.status, &head.headers, &text)));
         }
-        let reader = conversation.prompt.format.reader();
+        let reader = conversation.prompt.format.reader(request.reservation.output_cap());
+        let reader = match conversation.draft() {
+            Some(draft) => Box::new(Drafting::new(reader, draft.clone())),
+            None => reader,
+        };
         let mut reader = match request.trace {
             Some(trace) => Box::new(Noting { reader, trace }),
             None => reader,
@@ -97,7 +93,7 @@ impl Endpoint {
 
     /// Names the host, and makes a server's words safe to show: one short line without the key.
     fn explain(&self, mut failure: Failure) -> Failure {
-        if let Some(key) = &self.key {
+        for key in self.secrets.iter().filter(|key| key.expose_secret().len() >= SHORTEST_SECRET) {
             failure.message = failure.message.replace(key.expose_secret(), "[key]");
         }
         let authority = self.url.authority().map_or("", |authority| authority.as_str());
@@ -121,25 +117,32 @@ fn unanswered(why: &Unanswered) -> Failure {
     }
 }
 
-/// `base` with `path` put before its query, unless it is there already.
-fn address(base: &str, path: &str) -> Result<Uri, String> {
-    let (base, query) = base.split_at(base.find(['?', '#']).unwrap_or(base.len()));
-    let base = base.trim_end_matches('/').trim_end_matches(path);
-    Uri::try_from([base, path, query].concat())
+/// The model's URL with `path` put before its query, unless it is there already.
+fn address(spec: &ModelSpec, path: &str) -> Result<Uri, String> {
+    let (base, query) =
+        spec.url().split_at(spec.url().find(['?', '#']).unwrap_or(spec.url().len()));
+    let base = base.trim_end_matches('/');
+    // Anthropic's SDKs and Azure's portal both give a base URL without the version.
+    let version = match spec.provider {
+        _ if base.ends_with(path) || base.ends_with("/v1") => "",
+        Provider::Anthropic => "/v1",
+        _ if spec.vendor() == Some(Preset::Azure) && base.matches('/').count() == 2 => "/openai/v1",
+        _ => "",
+    };
+    Uri::try_from([base.trim_end_matches(path), version, path, query].concat())
         .ok()
         .filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
         .ok_or_else(|| "base_url is not a URL that starts with http:// or https://".into())
 }
 
-fn read_key(variable: &str) -> Result<SecretString, String> {
-    let value = std::env::var_os(variable);
-    let problem = match value.as_ref().map(|value| value.to_str().map(str::trim)) {
-        None => "is not set",
-        Some(Some("")) => "is empty",
-        Some(Some(key)) if key.bytes().all(|byte| matches!(byte, b' '..=b'~')) => {
-            return Ok(key.into());
-        }
-        Some(_) => "holds characters that no key has",
-    };
-    Err(format!("it needs a key, but the environment variable {variable} {problem}"))
+/// A pool of its own, by way of the proxy in `variable`.
+fn proxied(variable: &str) -> Result<Http, String> {
+    let proxies = Matcher::builder()
+        .all(read_secret(variable, "a proxy")?.expose_secret().to_owned())
+        .build_lossy();
+    // A URL that cannot be read would otherwise send the requests straight to the provider.
+    match proxies.intercept(&Uri::from_static("https://any.invalid")) {
+        Some(_) => Ok(Http::with(proxies, None)),
+        None => Err(format!("the environment variable {variable} does not hold a proxy's URL")),
+    }
 }

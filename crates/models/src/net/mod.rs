@@ -3,6 +3,7 @@
 mod body;
 mod connect;
 mod endpoint;
+mod headers;
 mod http;
 mod http1;
 mod pool;

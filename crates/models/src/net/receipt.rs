@@ -76,6 +76,10 @@ impl Reader for Noting<'_> {
         self.reader.state()
     }
 
+    fn text(&self) -> &str {
+        self.reader.text()
+    }
+
     fn finish(self: Box<Self>, model: &Text) -> Completion {
         self.reader.finish(model)
     }

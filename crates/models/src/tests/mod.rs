@@ -2,6 +2,7 @@ mod connections;
 mod conversation;
 mod dialects;
 mod failures;
+mod formats;
 mod routes;
 mod sim;
 
@@ -58,7 +59,10 @@ impl Task {
             self.conversation.observe(tokens);
         }
         self.conversation.push_reply(&reply);
-        reply.calls.iter().for_each(|call| self.conversation.push_result(&call.id, result));
+        reply
+            .calls
+            .iter()
+            .for_each(|call| self.conversation.push_result(&call.id, result, &Default::default()));
         reply
     }
 }

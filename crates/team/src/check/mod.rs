@@ -6,6 +6,7 @@ mod builtins;
 mod control;
 mod edges;
 mod models;
+mod passed;
 pub(crate) mod roots;
 mod sandbox;
 pub(crate) mod servers;

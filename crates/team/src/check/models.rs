@@ -6,7 +6,9 @@ use http::Uri;
 use remuda_types::ModelId;
 
 use super::{Checker, control::chain};
-use crate::{Agent, Each, ModelSpec, Provider, StepSpec, bounds, problem::quoted, report::At};
+use crate::{
+    Agent, Each, ModelSpec, Preset, Provider, StepSpec, bounds, problem::quoted, report::At,
+};
 
 const MODELS: At<'_> = At::top("models");
 
@@ -19,10 +21,11 @@ impl Checker<'_> {
             self.within(&at.key("concurrency"), model.concurrency, 1..=bounds::MANY);
             self.within(&at.key("retries"), model.retries, 0..=100);
             self.breaker(&at.key("breaker"), model.breaker.as_deref());
+            self.window(&at, model);
             match model.provider {
                 _ if self.report.doubts(&at.key("provider")) => {}
-                Provider::OpenaiChat => self.served(&at, model),
                 Provider::Sim => self.simulated(&at, model),
+                _ => self.served(&at, model),
             }
         }
     }
@@ -54,7 +57,9 @@ impl Checker<'_> {
     fn served(&mut self, at: &At<'_>, model: &ModelSpec) {
         let keys =
             [("script", !model.script.is_empty()), ("latency", model.latency != Duration::ZERO)];
-        self.stray(at, "an `openai-chat` model, only to `sim`", &keys);
+        self.stray(at, "a real model, only to `sim`", &keys);
+        self.format(at, model);
+        self.passed(at, model);
         if model.model.as_deref().is_none_or(|name| name.trim().is_empty()) {
             let added = self.report.error(&at.key("model"), "`model` is missing");
             added.hint("give the provider's name for the model, or use `provider: sim`");
@@ -65,11 +70,71 @@ impl Checker<'_> {
         if let Some((message, hint)) = model.base_url.as_deref().and_then(url_fault) {
             self.report.secret(&at.key("base_url"), message).hint(hint);
         }
-        if model.api_key_env.as_deref().is_some_and(|name| !is_variable(name)) {
-            let message =
-                "`api_key_env` must be the name of an environment variable, not the key itself";
-            let added = self.report.secret(&at.key("api_key_env"), message);
-            added.hint("put the key in a variable such as MY_KEY, and write `api_key_env: MY_KEY`");
+        for (key, name) in [("api_key_env", &model.api_key_env), ("proxy_env", &model.proxy_env)] {
+            name.iter().for_each(|name| self.variable(&at.key(key), name));
+        }
+    }
+
+    pub(super) fn variable(&mut self, at: &At<'_>, name: &str) {
+        if !is_variable(name) {
+            let message = format!(
+                "{} must be the name of an environment variable, not the key itself",
+                at.name()
+            );
+            let added = self.report.secret(at, message);
+            added.hint("put the key in a variable such as MY_KEY, and write MY_KEY here");
+        }
+    }
+
+    /// What only some wire formats and services take.
+    fn format(&mut self, at: &At<'_>, model: &ModelSpec) {
+        let is = |provider| model.provider == provider;
+        let keys = [
+            ("cap_field", model.cap_field.is_some() && !is(Provider::OpenaiChat)),
+            ("cache", model.cache.is_some() && !is(Provider::Anthropic)),
+        ];
+        self.stray(at, "this `provider`", &keys);
+        match model.preset {
+            Some(preset) if !preset.speaks(model.provider) => {
+                let spoken = if preset == Preset::Anthropic { "anthropic" } else { "openai-chat" };
+                let added = self
+                    .report
+                    .error(&at.key("preset"), "this preset does not serve this `provider`");
+                added.hint(format!("use `provider: {spoken}`"));
+            }
+            Some(Preset::Azure) if model.base_url.is_none() => {
+                let added =
+                    self.report.error(&at.key("base_url"), "`preset: azure` needs a `base_url`");
+                added.hint("write it like https://RESOURCE.openai.azure.com");
+            }
+            _ => {}
+        }
+        let thinking =
+            model.extra.get("thinking").and_then(|thinking| thinking["budget_tokens"].as_u64());
+        let least = match model.provider {
+            Provider::OpenaiResponses => Some((16, "the least that Responses takes")),
+            Provider::Anthropic => thinking
+                .map(|most| (most.saturating_add(1), "since it includes `thinking.budget_tokens`")),
+            _ => None,
+        };
+        if let Some((least, why)) =
+            least.filter(|(least, _)| u64::from(model.max_output_tokens) < *least)
+        {
+            let message = format!("`max_output_tokens` must be at least {least}, {why}");
+            self.report.error(&at.key("max_output_tokens"), message);
+        }
+    }
+
+    fn window(&mut self, at: &At<'_>, model: &ModelSpec) {
+        if let Some(bytes) = model.page_bytes {
+            self.within(&at.key("page_bytes"), bytes, 512..=bounds::MANY);
+        }
+        if model.context_window.is_some_and(|window| window / 2 < model.max_output_tokens) {
+            let message = format!(
+                "`context_window` must be at least twice `max_output_tokens`, which is {}",
+                model.max_output_tokens
+            );
+            self.report.error(&at.key("context_window"), message).hint("lower `max_output_tokens`");
         }
     }
 
@@ -79,6 +144,13 @@ impl Checker<'_> {
             ("api_key_env", model.api_key_env.is_some()),
             ("cap_field", model.cap_field.is_some()),
             ("temperature", model.temperature.is_some()),
+            ("preset", model.preset.is_some()),
+            ("headers", !model.headers.is_empty()),
+            ("headers_env", !model.headers_env.is_empty()),
+            ("proxy_env", model.proxy_env.is_some()),
+            ("extra", !model.extra.is_empty()),
+            ("structured_output", model.structured_output.is_some()),
+            ("cache", model.cache.is_some()),
         ];
         self.stray(at, "a `sim` model", &keys);
         self.time(&at.key("latency"), Some(model.latency).filter(|latency| !latency.is_zero()));

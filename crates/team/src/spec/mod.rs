@@ -4,6 +4,7 @@ mod agent;
 mod control;
 mod limits;
 mod model;
+mod preset;
 mod sandbox;
 mod server;
 mod tool;
@@ -19,7 +20,8 @@ pub use self::{
     agent::{AgentSpec, EdgeSpec},
     control::{AlertsSpec, ApprovalsSpec, BreakerSpec, OnFailure, QuotaSpec, UntilSpec},
     limits::{BudgetSpec, LimitsSpec},
-    model::{CallSpec, CapField, Each, ModelSpec, Provider, StepSpec},
+    model::{Cache, CallSpec, CapField, Each, ModelSpec, Provider, StepSpec},
+    preset::Preset,
     sandbox::SandboxSpec,
     server::{Imported, Served, ServerSpec},
     tool::{Builtin, ToolLimits, ToolSpec},
@@ -132,7 +134,7 @@ impl TeamSpec {
     pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
         let tools = self.tools.values().flat_map(|tool| &tool.env);
         let servers = self.servers.values().flat_map(ServerSpec::variables);
-        let keys = self.models.values().filter_map(ModelSpec::key_env);
+        let keys = self.models.values().flat_map(ModelSpec::secret_variables);
         keys.chain(tools.chain(servers).map(String::as_str))
     }
 }

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use super::BreakerSpec;
+use super::{BreakerSpec, Preset};
 use crate::load::written::{Items, Money, Pace, Part, Time};
 
 /// The wire format of a model.
@@ -18,6 +18,10 @@ pub enum Provider {
     /// OpenAI's Chat Completions, and servers that are compatible with it.
     #[default]
     OpenaiChat,
+    /// OpenAI's Responses, and servers that are compatible with it.
+    OpenaiResponses,
+    /// Anthropic's Messages, and servers that are compatible with it.
+    Anthropic,
     /// The simulated model, which needs no key or server.
     Sim,
 }
@@ -32,6 +36,21 @@ pub enum CapField {
     MaxCompletionTokens,
 }
 
+/// How long Anthropic keeps a prompt in its cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum Cache {
+    /// Not at all.
+    #[serde(rename = "none")]
+    Off,
+    /// Five minutes.
+    #[default]
+    #[serde(rename = "5m")]
+    Minutes,
+    /// An hour.
+    #[serde(rename = "1h")]
+    Hour,
+}
+
 /// A model, and the endpoint that serves it.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -40,15 +59,41 @@ pub struct ModelSpec {
     pub provider: Provider,
     /// The provider's name for the model. Required, except for `sim`.
     pub model: Option<String>,
-    /// The endpoint, up to `/chat/completions`. Default: OpenAI's.
+    /// The service or server, for its address, its key and its habits.
+    pub preset: Option<Preset>,
+    /// The endpoint, up to `/chat/completions`, `/responses` or `/messages`. Default: the preset's,
+    /// or else that of the format's maker.
     pub base_url: Option<String>,
-    /// The environment variable that holds the key. Default: `OPENAI_API_KEY` where `base_url` is
-    /// left out, and otherwise no key.
+    /// The environment variable that holds the key. Default: the service's usual one where
+    /// `base_url` is left out, and otherwise no key.
     pub api_key_env: Option<String>,
+    /// Headers for every request, with their values.
+    pub headers: IndexMap<String, String>,
+    /// Headers for every request, with the environment variables that hold their values.
+    pub headers_env: IndexMap<String, String>,
+    /// The environment variable that holds the URL of this model's proxy. Default: `HTTPS_PROXY`,
+    /// `HTTP_PROXY` or `ALL_PROXY`.
+    pub proxy_env: Option<String>,
+    /// Further fields for every request, such as `{reasoning_effort: low}`.
+    pub extra: Map<String, Value>,
     /// The cap on each reply, reasoning included. Default: 4,096.
     pub max_output_tokens: u32,
-    /// The field that carries the output cap. Default: `max_completion_tokens` for OpenAI's and
-    /// Azure's own hosts, and `max_tokens` for any other.
+    /// The tokens that it can hold, input and output together. Without this, a conversation is
+    /// compacted only once the provider has refused it.
+    pub context_window: Option<u32>,
+    /// The most of a result that the model is shown at a time. Default: 65,536, or about a quarter
+    /// of `context_window` if that is less.
+    pub page_bytes: Option<u32>,
+    /// The tokens that are reserved for one image. With 0, the model is sent none. Default: 5,000
+    /// for `anthropic`, and otherwise 50,000.
+    pub image_tokens: Option<u32>,
+    /// Whether the provider is asked to hold an answer to its `returns`. Default: for an agent with
+    /// no tools or edges, and on OpenAI, Azure and Anthropic for any.
+    pub structured_output: Option<bool>,
+    /// For `anthropic`: how long prompts are cached. Default: `5m`.
+    pub cache: Option<Cache>,
+    /// For `openai-chat`: the field that carries the output cap. Default: `max_completion_tokens` on
+    /// OpenAI and Azure, and otherwise `max_tokens`.
     pub cap_field: Option<CapField>,
     /// The sampling temperature. Default: the provider's.
     pub temperature: Option<f64>,
@@ -93,6 +138,16 @@ impl Default for ModelSpec {
             model: None,
             base_url: None,
             api_key_env: None,
+            preset: None,
+            headers: IndexMap::new(),
+            headers_env: IndexMap::new(),
+            proxy_env: None,
+            extra: Map::new(),
+            context_window: None,
+            page_bytes: None,
+            image_tokens: None,
+            structured_output: None,
+            cache: None,
             max_output_tokens: 4_096,
             cap_field: None,
             temperature: None,
@@ -111,20 +166,6 @@ impl Default for ModelSpec {
     }
 }
 
-impl ModelSpec {
-    /// The endpoint, up to `/chat/completions`.
-    pub fn url(&self) -> &str {
-        self.base_url.as_deref().unwrap_or("https://api.openai.com/v1")
-    }
-
-    /// The environment variable that holds the key, if one is needed. OpenAI's key goes to no
-    /// other host unasked.
-    pub fn key_env(&self) -> Option<&str> {
-        let openai = self.provider == Provider::OpenaiChat && self.base_url.is_none();
-        self.api_key_env.as_deref().or(openai.then_some("OPENAI_API_KEY"))
-    }
-}
-
 /// US dollars for a million tokens.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -137,11 +178,21 @@ struct PriceSpec {
     #[serde(deserialize_with = "Money::read")]
     #[schemars(with = "Money")]
     output: Usd,
+    /// For input that is read from the provider's cache. Default: as other input.
+    #[serde(deserialize_with = "Money::read")]
+    #[schemars(with = "Money")]
+    cache_read: Option<Usd>,
+    /// For input that is written to it. Default: 1.25 times `input` for `anthropic` and on OpenAI,
+    /// Azure and OpenRouter, twice with `cache: 1h`, and otherwise as other input.
+    #[serde(deserialize_with = "Money::read")]
+    #[schemars(with = "Money")]
+    cache_write: Option<Usd>,
 }
 
 impl PriceSpec {
     fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Price>, D::Error> {
-        Self::deserialize(from).map(|Self { input, output }| Some(Price::new(input, output)))
+        let Self { input, output, cache_read, cache_write } = Self::deserialize(from)?;
+        Ok(Some(Price { input, output, cache_read, cache_write }))
     }
 }
 

@@ -88,7 +88,8 @@ pub struct ToolSpec {
     pub fatal_on: Vec<u32>,
     /// Its circuit breaker, which counts its failed calls. A built-in tool has none.
     pub breaker: Option<Box<BreakerSpec>>,
-    /// Where a result is cut. Default: 64 KiB.
+    /// Where a result is cut. A model reads what is left a page at a time. Default: 1 MiB, or 64 KiB
+    /// for a built-in.
     #[serde(deserialize_with = "Size::read")]
     #[schemars(with = "Size")]
     pub max_result_bytes: Option<u64>,
@@ -144,7 +145,7 @@ impl ToolSpec {
 
     /// Where a result is cut.
     pub fn max_result_bytes(&self) -> u64 {
-        self.max_result_bytes.unwrap_or(64 << 10)
+        self.max_result_bytes.unwrap_or(if self.builtin.is_some() { 64 << 10 } else { 1 << 20 })
     }
 
     /// The largest file that a file tool reads, searches or writes.

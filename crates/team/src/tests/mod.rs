@@ -1,6 +1,7 @@
 mod checks;
 mod control;
 mod loading;
+mod models;
 mod roots;
 mod scale;
 mod schema;

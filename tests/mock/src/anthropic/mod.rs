@@ -80,7 +80,7 @@ fn check_turns(body: &Value) -> Checked {
     };
     let had_thought = list(&reply["content"])
         .iter()
-        .any(|block| text(&block["id"]).ends_with(reply::AFTER_THOUGHT));
+        .any(|block| text(&block["id"]).ends_with(&reply::after_thought(body)));
     require(!had_thought || has(reply, "thinking") || has(results, "text"), || {
         "a turn under way must keep its first block".into()
     })

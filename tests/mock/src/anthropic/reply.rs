@@ -8,8 +8,10 @@ use crate::{
     wire::{Reply, fragments, named_event},
 };
 
-/// Ends the id of a call that came with thinking.
-pub(super) const AFTER_THOUGHT: &str = "_t";
+/// Ends the id of a call that came with thinking, from the model that `body` names.
+pub(super) fn after_thought(body: &Value) -> String {
+    format!("_{:x}", crate::wire::hash(&text(&body["model"])))
+}
 
 pub(crate) fn whole(reply: &Reply<'_>) -> Value {
     let (Reply { nth, request, .. }, mut blocks) = (reply, Vec::new());
@@ -20,7 +22,10 @@ pub(crate) fn whole(reply: &Reply<'_>) -> Value {
     }
     blocks.extend((!reply.text.is_empty()).then(|| json!({"type": "text", "text": reply.text})));
     for (index, (name, arguments)) in reply.calls.iter().enumerate() {
-        let id = format!("toolu_{nth}_{index}{}", reply.thinking.map_or("", |_| AFTER_THOUGHT));
+        let id = format!(
+            "toolu_{nth}_{index}{}",
+            reply.thinking.map(|_| after_thought(&request.body)).unwrap_or_default()
+        );
         let input = serde_json::from_str(arguments).unwrap_or(json!({}));
         blocks.push(json!({"type": "tool_use", "id": id, "name": name, "input": input}));
     }
