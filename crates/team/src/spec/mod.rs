@@ -132,7 +132,8 @@ impl LabelSpec {
 impl TeamSpec {
     /// The environment variables that its models, tools and servers are given.
     pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
-        let tools = self.tools.values().flat_map(|tool| &tool.env);
+        let tools =
+            self.tools.values().flat_map(|tool| tool.env.iter().chain(tool.headers_env.values()));
         let servers = self.servers.values().flat_map(ServerSpec::variables);
         let keys = self.models.values().flat_map(ModelSpec::secret_variables);
         keys.chain(tools.chain(servers).map(String::as_str))
