@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use remuda_types::{Cast, Event, EventKind, Label, Text, Verdict};
+use remuda_types::{Cast, Event, EventKind, Label, Sensitivity, Text, Verdict};
+
+/// The label of words of which no event says what went into them.
+pub(crate) const UNSEEN: Label = Label { sensitivity: Sensitivity::Secret, ..Label::UNKNOWN };
 
 /// Something that happened within a span.
 #[derive(Clone, Debug)]
@@ -46,6 +49,8 @@ pub enum NoteKind {
     Restarted,
     /// A task ran out of budget, and wrote up what it had.
     WritingUp,
+    /// A task's conversation was made shorter.
+    Compacted,
 }
 
 impl NoteKind {
@@ -62,6 +67,7 @@ impl NoteKind {
             Self::FellBack => "fell_back",
             Self::Restarted => "restarted",
             Self::WritingUp => "writing_up",
+            Self::Compacted => "compacted",
         }
     }
 }
@@ -110,7 +116,10 @@ impl Note {
                 outcome: cast.models.get(model.index()).cloned(),
                 ..note(NoteKind::FellBack, None, None)
             },
-            EventKind::Restarted { error, .. } => note(NoteKind::Restarted, None, Some(error)),
+            EventKind::Restarted { error, .. } => {
+                Self { label: UNSEEN, ..note(NoteKind::Restarted, None, Some(error)) }
+            }
+            EventKind::Compacted { rule, .. } => note(NoteKind::Compacted, Some(rule), None),
             EventKind::WritingUp => note(NoteKind::WritingUp, None, None),
             _ => return None,
         })

@@ -102,6 +102,8 @@ pub struct RequestFacts {
     pub reserved: (Tokens, Usd),
     /// Whether the provider billed more.
     pub overrun: bool,
+    /// Whether it asked for a summary, to make the conversation shorter.
+    pub is_summary: bool,
     /// What the conversation has gained since the last reply, with the id of the call that each
     /// answers. Kept only by a fold that is asked to.
     pub prompt: Vec<(Option<Text>, Text)>,

@@ -2,10 +2,13 @@
 
 mod caption;
 mod diagram;
+pub mod figure;
 pub mod page;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod waterfall;
 
 pub use diagram::{dot, mermaid};
 pub use tree::terminal;
+pub use waterfall::Waterfall;

@@ -21,7 +21,10 @@ mod teams;
 #[cfg(unix)]
 mod terminal;
 #[cfg(unix)]
+mod tracing;
+#[cfg(unix)]
 mod undo;
+mod waterfall;
 
 use std::{
     env, fs,

@@ -29,7 +29,7 @@ mod stalls;
 mod stopping;
 mod storms;
 mod supervision;
-mod support;
+pub(crate) mod support;
 mod swarm;
 mod time;
 mod tool_errors;

@@ -13,6 +13,7 @@ mod play;
 mod reach;
 mod readers;
 mod rules;
+mod spans;
 mod story;
 mod team;
 mod world;

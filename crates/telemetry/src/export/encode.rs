@@ -154,6 +154,7 @@ impl Attributes {
         self.count(own::SETTLED_TOKENS, usage.tokens());
         self.flag(own::ESTIMATED, usage.estimated);
         self.flag(own::OVERRUN, facts.overrun);
+        self.flag(own::SUMMARY, facts.is_summary);
         self.seconds(own::QUEUED, facts.queued);
         self.seconds(own::HELD, facts.held);
         if facts.retries > 0 {

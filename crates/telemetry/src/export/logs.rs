@@ -55,7 +55,10 @@ pub(super) fn ended(span: &Span, terms: &Terms) {
 pub(super) fn noted(note: &Note, span: &Span, terms: &Terms) {
     let is_routine = matches!(
         note.kind,
-        NoteKind::ApprovalRequested | NoteKind::ApprovalDecided | NoteKind::Told
+        NoteKind::ApprovalRequested
+            | NoteKind::ApprovalDecided
+            | NoteKind::Told
+            | NoteKind::Compacted
     );
     let why = || Content::new(terms)?.words(note.why.as_deref(), note.label);
     log!(

@@ -70,6 +70,7 @@ names!(own "remuda." {
     QUEUED = "time.queued",
     HELD = "time.held",
     RETRIES = "retries",
+    SUMMARY = "summary",
     RESERVED_TOKENS = "budget.reserved.tokens",
     RESERVED_USD = "budget.reserved.usd",
     SETTLED_TOKENS = "budget.settled.tokens",

@@ -3,7 +3,7 @@
 use hyper::Uri;
 use opentelemetry::KeyValue;
 use remuda_policy::Masker;
-use remuda_team::{ModelSpec, Provider, Team};
+use remuda_team::{ModelSpec, Preset, Provider, Team};
 use remuda_types::{AgentId, ModelId, Text};
 
 use super::names::{self, gen_ai};
@@ -80,9 +80,17 @@ impl Model {
     }
 }
 
+/// As the conventions name it. A server that is no known vendor's goes by the format that it speaks.
 fn provider(spec: &ModelSpec) -> &'static str {
-    match spec.provider {
-        Provider::Sim => "remuda.sim",
+    match (spec.vendor(), spec.provider) {
+        (_, Provider::Sim) => "remuda.sim",
+        (Some(Preset::Azure), _) => "azure.ai.openai",
+        (Some(Preset::Gemini), _) => "gcp.gemini",
+        (Some(Preset::Openrouter), _) => "openrouter",
+        (Some(Preset::Ollama), _) => "ollama",
+        (Some(Preset::Vllm), _) => "vllm",
+        (Some(Preset::LlamaCpp), _) => "llama.cpp",
+        (_, Provider::Anthropic) => "anthropic",
         _ => "openai",
     }
 }

@@ -14,6 +14,9 @@ const EDGE_CALLS: [(EdgeKind, &str); 3] = [
     (EdgeKind::Notify, "notify_"),
 ];
 
+/// The one call that is neither a tool's nor an edge's.
+const READ_MORE: &str = "read_more";
+
 impl Task {
     /// Takes in an event if it is about a call, and says whether it was.
     pub(super) fn apply_to_call(
@@ -103,6 +106,7 @@ impl Task {
             return cause;
         }
         let span = self.call(stage, call);
+        span.label = span.label.join(sent.label);
         if let Subject::Call(facts) = &mut span.subject {
             facts.edge = Some(edge);
         }
@@ -135,11 +139,15 @@ impl Task {
 pub(super) fn end(stage: &Stage, mut span: Span, sink: &mut impl Sink) {
     let cast = &*stage.cast;
     if let Subject::Call(facts) = &span.subject {
+        // Rust code can raise its label at any time, and only a decision or a message says to what.
+        span.asked
+            .take_if(|_| facts.id.is_none() && facts.decision.is_none() && facts.edge.is_none());
         let tool = facts.tool.and_then(|tool| cast.tools.get(tool.index()));
         let is_known = |name: &str| {
             let mut targets = EDGE_CALLS.iter().filter_map(|(_, verb)| name.strip_prefix(verb));
             targets.any(|target| cast.agents.iter().any(|agent| **agent == *target))
                 || cast.tools.iter().any(|(tool, _)| **tool == *name)
+                || name == READ_MORE
         };
         span.name = match (tool, facts.edge) {
             (Some((name, _)), _) => name.clone(),

@@ -14,7 +14,7 @@ use remuda_types::{
 };
 
 use self::task::{Sent, Task};
-use crate::{Ending, InputFacts, Note, Span, Subject};
+use crate::{Ending, InputFacts, Note, Span, Subject, note::UNSEEN};
 
 /// Where a fold's output goes.
 pub trait Sink {
@@ -257,9 +257,6 @@ impl Spans {
         self.tasks.insert(origin.task, Box::new(task));
     }
 }
-
-/// The label of words whose task has ended, so that nothing is known of what went into them.
-const UNSEEN: Label = Label { sensitivity: remuda_types::Sensitivity::Secret, ..Label::UNKNOWN };
 
 fn note(span: &mut Span, event: &Event, cast: &Cast, sink: &mut impl Sink) {
     let note = Note::of(event, cast, span.label);

@@ -98,6 +98,7 @@ impl Task {
                     held,
                     reserved: (reserved, usd),
                     overrun: false,
+                    is_summary: false,
                     prompt: self.prompt.clone(),
                     reply: None,
                     receipt: None,
@@ -112,18 +113,22 @@ impl Task {
                     self.request.replace(Box::new(Span { label: self.span.label, ..span }));
                 unended.into_iter().for_each(|span| stage.end(*span, sink));
             }
-            EventKind::ModelReplied { reply, first_call, usage, overrun, receipt, .. } => {
+            EventKind::ModelReplied {
+                reply, first_call, usage, overrun, summary, receipt, ..
+            } => {
                 // A resume goes on from before a write-up.
-                if !self.writing_up {
+                if !self.writing_up && !summary {
                     self.sent.reply =
                         (!reply.calls.is_empty()).then(|| (reply.clone(), *first_call));
                 }
                 (self.ready, self.retries) = (stage.now, 0);
-                self.prompt.clear();
+                if !summary {
+                    self.prompt.clear();
+                }
                 let Some(mut span) = self.request.take() else { return };
                 if let Subject::Request(facts) = &mut span.subject {
                     (facts.reply, facts.receipt) = (Some(reply.clone()), receipt.clone());
-                    facts.overrun = *overrun;
+                    (facts.overrun, facts.is_summary) = (*overrun, *summary);
                 }
                 stage.end(Span { usage: *usage, ending: Ending::Completed, ..*span }, sink);
             }

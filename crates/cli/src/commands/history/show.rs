@@ -1,12 +1,18 @@
 //! `remuda show`.
 
-use std::time::Duration;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use remuda::{
-    Masker, Status, TaskId, Usage,
+    Journal, Masker, Status, TaskId, Tracing, Usage,
     history::{Overview, Said, Showing, TaskLine},
 };
 use remuda_team::printable;
+use remuda_telemetry::Spans;
+use remuda_views::Waterfall;
 use serde::Serialize;
 
 use super::{Found, Subject, left_out};
@@ -19,7 +25,8 @@ const EXAMPLES: &str = "\
 Examples:
   remuda show last
   remuda show last --task 3             One task's conversation
-  remuda show last --input 17 --transcripts";
+  remuda show last --input 17 --transcripts
+  remuda show last --html run.html      A waterfall, with the critical path";
 
 /// A deeper task is indented no further.
 const DEEPEST: usize = 16;
@@ -41,6 +48,9 @@ pub(crate) struct Show {
     /// Give conversations exactly, secrets included
     #[arg(long)]
     unmasked: bool,
+    /// Write a waterfall of the run to this file, as a page that needs nothing else
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// The most tasks, and the most entries of each conversation
     #[arg(long, value_name = "N", default_value_t = 200)]
     limit: usize,
@@ -52,19 +62,51 @@ impl Show {
         let showing =
             Showing { input: self.input.as_deref(), task: task.map(TaskId), transcripts, limit };
         let masker = if self.unmasked { &Masker::none() } else { found.masker };
+        if let Some(file) = &self.html {
+            return self.draw(found, masker, file);
+        }
         let overview = found.history()?.show(showing, masker)?;
-        // Only the store knows whether a run that has not ended still has a process.
-        let status = match overview.status {
-            Some(status) => status.as_str(),
-            None => {
-                let rows = found.journal.runs(usize::MAX)?;
-                rows.iter()
-                    .find(|row| row.run == found.run)
-                    .map_or("interrupted", |row| row.status.as_str())
-            }
-        };
+        let status =
+            overview.status.map_or_else(|| stored_status(found), |status| Ok(status.as_str()))?;
         self.subject.print(&Shown { status, overview }, lines, Exit::Success)
     }
+
+    fn draw(&self, found: &Found, masker: &Masker, file: &Path) -> Result<Exit, Invalid> {
+        let Found { journal, run, .. } = found;
+        let (mut fold, mut spans) = (Spans::new(run.clone(), Tracing::default()), Vec::new());
+        journal.scan(run, &mut |event| fold.apply(&event, &mut spans))?;
+        let is_running = fold.in_flight().is_some() && stored_status(found)? == "running";
+        fold.close(&mut spans);
+        let waterfall = Waterfall {
+            run,
+            session: &*journal.session(run)?,
+            is_running,
+            input: self.input.as_deref(),
+            task: self.task.map(TaskId),
+            content: self.transcripts,
+            mask: &|text| masker.mask(text),
+        };
+        let page = waterfall.draw(spans).ok_or_else(|| {
+            let input = self.input.iter().map(|input| format!("input {input:?}"));
+            let part: Vec<_> =
+                self.task.iter().map(|task| format!("task {task}")).chain(input).collect();
+            Invalid::new(format_args!("the run {run} has started no {}", part.join(" in ")))
+        })?;
+        fs::write(file, page).map_err(|error| {
+            Invalid::new(format_args!("cannot write {}: {error}", file.display()))
+        })?;
+        let written = serde_json::json!({"run": run, "html": file.to_string_lossy()});
+        self.subject.print(&written, |_| vec![format!("Wrote {}", file.display())], Exit::Success)
+    }
+}
+
+/// Only the store knows whether a run that has not ended still has a process.
+fn stored_status(found: &Found) -> Result<&'static str, Invalid> {
+    let rows = found.journal.runs(usize::MAX)?;
+    Ok(rows
+        .iter()
+        .find(|row| row.run == found.run)
+        .map_or("interrupted", |row| row.status.as_str()))
 }
 
 #[derive(Serialize)]

@@ -1,0 +1,107 @@
+//! No span is lost to a receiver that answers, and no run waits for one that does not.
+
+use std::time::Duration;
+
+use remuda::{Step, Telemetry, Turn};
+use tokio::time::Instant;
+
+use super::{
+    Backend,
+    receiver::{Mood, Receiver},
+};
+use crate::engine::support::*;
+
+const CONTENT: (&str, &str) = ("OTEL_INSTRUMENTATION_GENAI_CAPTURE_CONTENT", "true");
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_span_of_a_thousand_agents_arrives_over_each_transport() {
+    let agents: String =
+        (0..1000).map(|at| format!("w{at}: {{prompt: w, tools: [look]}}, ")).collect();
+    let edges = (0..1000).map(|at| format!("{{from: boss{}, to: w{at}}}, ", at / 50));
+    let edges: String =
+        edges.chain((0..20).map(|at| format!("{{from: lead, to: boss{at}}}, "))).collect();
+    let yaml = format!(
+        "budget: {{tokens: 100000000, model_calls: 9999, tool_calls: 9999}}; agents: {{{agents}}}; edges: [{edges}]"
+    );
+    for grpc in [false, true] {
+        let backend =
+            Backend::on(Receiver::start(grpc, None, |_| Mood::Slow(Duration::from_millis(5))), &[]);
+        let (ran, spans) = backend.run(scripted(&yaml, relay), "go").await;
+        ran.answer();
+        let counts = ["invoke_workflow", "invoke_agent", "chat", "execute_tool"]
+            .map(|name| spans.all(name).len());
+        assert_eq!((counts, spans.roots().len()), ([1, 1021, 2042, 2020], 1));
+    }
+}
+
+/// A batch whose spans come to about 48 KiB for each input.
+async fn bulky(backend: &Backend, inputs: usize) -> Ran {
+    let script = |_: &Turn| Step::say("|".repeat(16 << 10));
+    let yaml = "budget: {model_calls: 9999}; limits: {live_inputs: 8}; models: {default: {max_output_tokens: 9999}}";
+    backend.trace(scripted(yaml, script)).batch(inputs).await
+}
+
+#[tokio::test]
+async fn a_slow_receiver_holds_new_work_back_and_loses_nothing() {
+    // It takes a megabyte in half a second, and is not yet known to when the run begins.
+    let backend = Backend::on(Receiver::start(false, None, |_| Mood::Slow(SECOND / 2)), &[CONTENT]);
+    let ran = bulky(&backend, 200).await;
+    let queued = backend.telemetry.delivery().queued;
+    assert!(queued < 400, "{queued} of 601 spans were left to flush");
+    backend.spans().check(&ran.events);
+}
+
+#[tokio::test]
+async fn a_receiver_that_never_answers_costs_spans_and_neither_time_nor_memory() {
+    let backend = Backend::on(Receiver::start(false, None, |_| Mood::Hang), &[CONTENT]);
+    bulky(&backend, 600).await.ended(remuda::Status::Completed, "");
+    let before = backend.telemetry.delivery();
+    assert!(before.queued < 750 && before.lost + before.queued == 1801, "{before:?}");
+    assert!(backend.telemetry.congestion().is_none());
+    let began = Instant::now();
+    let after = backend.telemetry.flush_within(SECOND / 5);
+    assert_eq!((after.lost, after.queued, after.delivered), (1801, 0, 0));
+    drop(backend);
+    assert!(began.elapsed() < Telemetry::LONGEST_FLUSH / 2);
+}
+
+#[tokio::test]
+async fn each_answer_is_retried_or_counted() {
+    type Moods = fn(usize) -> Mood;
+    let cases: [(Moods, _, _); 3] = [
+        (|nth| if nth < 2 { Mood::Status(503) } else { Mood::Take }, (3, 0), ""),
+        (|_| Mood::Status(401), (0, 3), "answered"),
+        (|_| Mood::Reject(2), (1, 2), "rejected"),
+    ];
+    for (grpc, (mood, counts, why)) in
+        [false, true].into_iter().flat_map(|grpc| cases.map(|case| (grpc, case)))
+    {
+        let backend =
+            Backend::on(Receiver::start(grpc, None, mood), &[("OTEL_BSP_SCHEDULE_DELAY", "60000")]);
+        backend.trace(scripted("", relay)).run("go").await;
+        let delivery = backend.telemetry.flush().await;
+        assert_eq!(
+            ((delivery.delivered, delivery.lost), delivery.why.is_some()),
+            (counts, counts.1 > 0),
+            "{delivery:?}"
+        );
+        has(&delivery.why.unwrap_or_default(), &[why]);
+    }
+}
+
+#[tokio::test]
+async fn spans_outlast_a_request_that_times_out() {
+    let receiver =
+        Receiver::start(false, None, |nth| if nth == 0 { Mood::Hang } else { Mood::Take });
+    Backend::on(receiver, &[("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT", "500")])
+        .run(scripted("", relay), "go")
+        .await;
+}
+
+#[tokio::test]
+async fn dropping_the_last_handle_flushes() {
+    let receiver = Receiver::http();
+    let telemetry = receiver.telemetry(&[("OTEL_BSP_SCHEDULE_DELAY", "600000")]);
+    let events = scripted("", relay).with(|team| team.telemetry(telemetry)).run("go").await.events;
+    receiver.spans().check(&events);
+}
