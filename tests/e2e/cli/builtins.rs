@@ -141,6 +141,11 @@ fn the_keys_of_a_fetch_take_effect() {
             &[("t", json!({"url": format!("{home}/page")}))],
         );
         assert_holds(&folder.run("go").exits(0).stdout, &[words]);
+        let shown = folder.remuda("show last --json").exits(0).stdout;
+        assert!(
+            shown.contains("x-from") == keys.contains("X-From") && !shown.contains("remuda-tests"),
+            "{shown}"
+        );
     }
     let unset = format!(
         "t: {{builtin: http_fetch, hosts: ['{home}'], headers_env: {{X-Key: REMUDA_UNSET}}}}"
