@@ -6,6 +6,7 @@
 )]
 
 mod mcp;
+mod phoenix;
 
 use std::{
     env, fs,

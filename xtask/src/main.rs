@@ -2,6 +2,7 @@
 
 mod llama;
 mod mcp;
+mod phoenix;
 mod shell;
 
 use std::{
@@ -22,12 +23,14 @@ enum Task {
     ///
     /// Needs python3 and micromamba. Everything is installed under target/interop.
     Interop {
-        /// Leave out the tests on the 1.7B model, which is a 3.4 GB download.
+        /// Leave out the tests on the 1.7B model, which is a 3.4 GB download, and on Phoenix.
         #[arg(long)]
         light: bool,
     },
     /// Run only the tests on the reference MCP servers and the conformance suite.
     Mcp,
+    /// Run only the test of traces on Arize Phoenix. Needs Linux, `unshare` and `ip`.
+    Phoenix,
     /// Serve SmolLM2-1.7B through llama.cpp on loopback, until interrupted.
     Llama {
         /// The port to listen on.
@@ -42,6 +45,7 @@ fn main() -> ExitCode {
     let done = match Task::parse() {
         Task::Interop { light } => interop(light),
         Task::Mcp => mcp::test(),
+        Task::Phoenix => phoenix::test(),
         Task::Llama { port } => Server::start(Size::Capable, port).and_then(|mut server| {
             println!("--model smol --base-url {}", server.url());
             server.wait()
@@ -59,6 +63,9 @@ fn main() -> ExitCode {
 
 fn interop(light: bool) -> io::Result<()> {
     mcp::test()?;
+    if !light {
+        phoenix::test()?;
+    }
     let suites = [(Size::Tiny, "any_model"), (Size::Capable, "capable_model")];
     for (size, tests) in suites.into_iter().take(if light { 1 } else { suites.len() }) {
         let server = Server::start(size, shell::free_port()?)?;

@@ -30,17 +30,23 @@ pub(crate) fn run(command: &mut Command) -> io::Result<()> {
     }
 }
 
-/// A program of the pinned Python packages, which are installed on first use.
-pub(crate) fn python_tool(name: &str) -> io::Result<Command> {
-    let (venv, pins) = (installed("venv"), installed("venv/requirements.txt"));
-    if fs::read_to_string(&pins).ok().as_deref() != Some(REQUIREMENTS) {
+/// The programs of a Python environment with these `requirements`, which is made on first use.
+pub(crate) fn venv(name: &str, requirements: &str) -> io::Result<PathBuf> {
+    let venv = installed(name);
+    let pins = venv.join("requirements.txt");
+    if fs::read_to_string(&pins).ok().as_deref() != Some(requirements) {
         run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&venv))?;
         run(Command::new(venv.join("bin/pip"))
-            .args(["install", "--quiet"])
-            .args(REQUIREMENTS.lines()))?;
-        fs::write(pins, REQUIREMENTS)?;
+            .args(["install", "--quiet", "--no-compile"])
+            .args(requirements.lines()))?;
+        fs::write(pins, requirements)?;
     }
-    let mut command = Command::new(venv.join("bin").join(name));
+    Ok(venv.join("bin"))
+}
+
+/// A program of the pinned Python packages.
+pub(crate) fn python_tool(name: &str) -> io::Result<Command> {
+    let mut command = Command::new(venv("venv", REQUIREMENTS)?.join(name));
     command.current_dir(workspace());
     Ok(command)
 }
