@@ -19,6 +19,7 @@ pub(crate) enum Exit {
     Invalid = 2,
     Stopped = 3,
     Waiting = 4,
+    Threshold = 5,
     Cancelled = 130,
 }
 

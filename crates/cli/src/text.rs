@@ -7,6 +7,7 @@ use std::{
 
 use console::{Alignment, StyledObject, measure_text_width, pad_str};
 use remuda_team::{Problem, printable};
+pub(crate) use remuda_views::figure::{counted, number, tally};
 
 use crate::secrets;
 
@@ -58,25 +59,6 @@ pub(crate) fn headline(problem: &Problem) -> String {
     problem.to_string().lines().next().unwrap_or_default().to_owned()
 }
 
-/// `1,234,567`.
-pub(crate) fn number(value: u64) -> String {
-    match value / 1000 {
-        0 => value.to_string(),
-        thousands => format!("{},{:03}", number(thousands), value % 1000),
-    }
-}
-
-/// `1 agent`, or `2 agents`.
-pub(crate) fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
-}
-
-/// Those of the counts that are not zero: `3 working, 1 failed`.
-pub(crate) fn tally<'a>(counts: impl IntoIterator<Item = (u64, &'a str)>) -> String {
-    let counts = counts.into_iter().filter(|(count, _)| *count > 0);
-    counts.map(|(count, word)| format!("{} {word}", number(count))).collect::<Vec<_>>().join(", ")
-}
-
 /// `0.4s`, `2m 05s` or `1h 30m`.
 pub(crate) fn time(time: Duration) -> String {
     match time.as_secs() {
@@ -96,24 +78,26 @@ pub(crate) fn date(unix_ms: u64) -> String {
 
 /// Rows under their headings, without the columns that are empty. The first `words` columns are
 /// aligned to the left, and the rest to the right.
-pub(crate) fn table<const N: usize>(
-    headings: [&str; N],
-    rows: &[[String; N]],
+pub(crate) fn table<'a>(
+    headings: impl AsRef<[&'a str]>,
+    rows: &[impl AsRef<[String]>],
     words: usize,
 ) -> Vec<String> {
+    let headings: Vec<_> = headings.as_ref().iter().map(|&heading| heading.to_owned()).collect();
+    let rows = || rows.iter().map(AsRef::as_ref);
     let widths = headings.iter().enumerate().filter_map(|(column, heading)| {
-        let widest = rows.iter().map(|row| measure_text_width(&row[column])).max();
+        let widest = rows().map(|row: &[String]| measure_text_width(&row[column])).max();
         widest.filter(|&width| width > 0).map(|width| (column, width.max(heading.len())))
     });
     let widths: Vec<_> = widths.collect();
-    let line = |row: &[String; N]| {
+    let line = |row: &[String]| {
         let cells = widths.iter().map(|&(column, width)| {
             let side = if column < words { Alignment::Left } else { Alignment::Right };
             pad_str(&row[column], width, side, None)
         });
         cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
     };
-    [&headings.map(String::from)].into_iter().chain(rows).map(line).collect()
+    [&headings[..]].into_iter().chain(rows()).map(line).collect()
 }
 
 /// `text`, filled to `width` columns.

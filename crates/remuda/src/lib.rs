@@ -37,6 +37,8 @@
 
 mod agent;
 mod edge;
+#[cfg(feature = "load")]
+pub mod load;
 mod model;
 mod replay;
 mod servers;

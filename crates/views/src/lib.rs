@@ -3,6 +3,7 @@
 mod caption;
 mod diagram;
 pub mod figure;
+pub mod load;
 pub mod page;
 #[cfg(test)]
 mod tests;

@@ -6,6 +6,7 @@ mod decide;
 mod graph;
 mod history;
 mod init;
+mod load;
 mod prune;
 mod resume;
 mod run;
@@ -35,6 +36,8 @@ pub(crate) enum Command {
     History(history::Command),
     /// Delete old runs
     Prune(prune::Prune),
+    /// Load-test a team on simulated models and tools: its cost, its jams and its limits
+    Load(Box<load::Load>),
     /// Find the mistakes in a team file, with no key or server
     Check(check::Check),
     /// List what each agent may do, and draft contracts for the tools of MCP servers
@@ -58,6 +61,7 @@ impl Command {
             Self::Approve(calls) | Self::Deny(decide::Deny { calls, .. }) => calls.json,
             Self::History(history) => history.wants_json(),
             Self::Prune(prune) => prune.json,
+            Self::Load(load) => load.json,
             Self::Check(check) => check.json,
             Self::Tools(tools) => tools.json,
             Self::Graph(_) | Self::Init(_) | Self::Schema => false,
@@ -74,6 +78,7 @@ impl Command {
             Self::Deny(deny) => deny.execute(state),
             Self::History(history) => history.execute(state),
             Self::Prune(prune) => prune.execute(state),
+            Self::Load(load) => load.execute(state),
             Self::Check(check) => check.execute(),
             Self::Tools(tools) => tools.execute(state),
             Self::Graph(graph) => graph.execute(),

@@ -1,6 +1,6 @@
 //! Ctrl-C and SIGTERM.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
 use remuda::Run;
 #[cfg(unix)]
@@ -27,9 +27,14 @@ impl Interrupts {
     }
 
     /// Cancels `run` at the first signal, and ends the process at the second.
-    pub(crate) async fn cancel(mut self, run: Arc<Run>) {
+    pub(crate) async fn cancel(self, run: Arc<Run>) {
+        self.on(|| run.cancel()).await;
+    }
+
+    /// The same for anything else that can be cancelled.
+    pub(crate) async fn on(mut self, cancel: impl FnOnce()) -> Infallible {
         self.next().await;
-        run.cancel();
+        cancel();
         tokio::join!(self.next(), tokio::time::sleep(ECHO));
         drop(Flush(LAST_FLUSH));
         std::process::exit(Exit::Cancelled as i32);

@@ -130,7 +130,8 @@ impl<'a> Llm<'a> {
     }
 
     /// Puts `state` in the place of the task's own, for a request that is no turn of the task.
-    fn set_aside(&mut self, state: State) {
+    fn set_aside(&mut self, mut state: State) {
+        state.conversation = state.conversation.of(self.worker.frame.origin.task);
         let replaced = std::mem::replace(&mut self.state, state);
         self.own_state.get_or_insert_with(|| Box::new(replaced));
     }

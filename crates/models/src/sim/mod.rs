@@ -80,10 +80,19 @@ impl Sim {
             }
         }
         let count = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
-        let input = step.input_tokens.map_or(count(read), |tokens| tokens.min(reserved));
+        let given = step.input.unwrap_or_default();
+        let input = step.input.map_or(count(read), |given| given.input.min(reserved));
+        let cache_read = given.cache_read.min(input);
+        let cache_write = given.cache_write.min(input - cache_read);
         let reasoning = step.reasoning.min(cap);
         let (reply, written) = fit(step, room(cap - reasoning));
-        let tokens = Tokens { reasoning, ..Tokens::new(input, reasoning + count(written)) };
+        let tokens = Tokens {
+            input,
+            output: reasoning + count(written),
+            cache_read,
+            cache_write,
+            reasoning,
+        };
         (whole, Some(Ok(Completion { reply, tokens: Some(tokens) })))
     }
 }

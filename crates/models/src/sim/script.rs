@@ -2,7 +2,7 @@
 
 use std::{cell::OnceCell, time::Duration};
 
-use remuda_types::{Message, TaskId, ToolDefinition};
+use remuda_types::{Message, TaskId, Tokens, ToolDefinition};
 use serde_json::Value;
 
 use super::BYTES_PER_TOKEN;
@@ -131,7 +131,7 @@ pub struct Step {
     pub(super) latency: Option<Duration>,
     pub(super) streaming: Duration,
     pub(super) reasoning: u64,
-    pub(super) input_tokens: Option<u64>,
+    pub(super) input: Option<Tokens>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -199,9 +199,9 @@ impl Step {
         Self { reasoning: tokens, ..self }
     }
 
-    /// Bills so many tokens of input, or what was reserved for it if that is less.
-    pub fn input_tokens(self, tokens: u64) -> Self {
-        Self { input_tokens: Some(tokens), ..self }
+    /// Bills the input of `tokens` and its cached parts, as far as what was reserved covers them.
+    pub fn reading(self, tokens: Tokens) -> Self {
+        Self { input: Some(tokens), ..self }
     }
 
     /// Its tokens, reasoning included, before the output cap cuts it.

@@ -1,0 +1,59 @@
+//! Load tests: a team under load through the real router, budget and gate, with its models, tools and
+//! approver simulated.
+//!
+//! ```
+//! use remuda::{Team, load::{LoadTest, Scenario, Shape}};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let team = Team::from_yaml(
+//!     "{version: 1, entry: desk, models: {default: {model: m}}, agents: {desk: {prompt: Help., replicas: 10}}}",
+//!     ".",
+//! )?;
+//! let test = LoadTest {
+//!     scenario: Scenario::from_yaml("models: {default: {latency: 1m}}")?,
+//!     shape: Shape { tasks: Some(600), ..Shape::default() },
+//!     thresholds: vec!["p95(task) < 30s".parse()?],
+//!     ..LoadTest::default()
+//! };
+//! let report = team.load_test(test).await?;
+//! assert_eq!((report.seconds, report.passed()), (3600.0, false));
+//! assert_eq!(report.bottleneck.unwrap().key, "agents.desk.replicas");
+//! # Ok(())
+//! # }
+//! ```
+
+pub use remuda_sim::*;
+
+use crate::Team;
+
+impl Team {
+    /// Runs `test` on this team. What the test does not name as real needs no key, server, program or
+    /// folder, and nothing is journalled or exported. Agents written in Rust run as they are.
+    pub async fn load_test(self, test: LoadTest) -> Result<Report, Error> {
+        #[cfg(feature = "mcp")]
+        return self.load_test_with_servers(test).await;
+        #[cfg(not(feature = "mcp"))]
+        test.run(self.draft.check()?, self.setup).await
+    }
+
+    #[cfg(feature = "mcp")]
+    async fn load_test_with_servers(mut self, test: LoadTest) -> Result<Report, Error> {
+        let outline = self.draft.clone().check()?;
+        let real = test
+            .real
+            .tools
+            .iter()
+            .filter_map(|name| outline.spec().tools.get(name)?.served.as_ref());
+        let needed: Vec<_> = real.map(|served| served.server.clone()).collect();
+        let servers = self.connect(|server| needed.iter().any(|name| name == server)).await?;
+        let report = async {
+            let team = self.draft.check()?;
+            crate::servers::complete(&team, Some(servers.handlers(&team)), &mut self.setup)?;
+            test.run(team, self.setup).await
+        };
+        let report = report.await;
+        servers.stop().await;
+        report
+    }
+}

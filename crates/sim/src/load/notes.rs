@@ -1,0 +1,50 @@
+//! What a report has to say about where its figures come from.
+
+use remuda_engine::Setup;
+use remuda_team::{Provider, Team, quoted};
+
+use crate::LoadTest;
+
+const MOST_NAMES: usize = 3;
+
+pub(super) fn assumptions(team: &Team, test: &LoadTest, setup: &Setup) -> Vec<String> {
+    let (spec, scenario) = (team.spec(), &test.scenario);
+    let [mut scripted, mut guessed, mut untimed, mut unpriced] = [const { Vec::new() }; 4];
+    let mut seen = vec![false; spec.models.len()];
+    for (agent, node) in team.graph().nodes() {
+        let Some(id) = team.agent(agent).model else { continue };
+        let Some((name, model)) = spec.models.get_index(id.index()) else { continue };
+        let is_first = !std::mem::replace(&mut seen[id.index()], true);
+        unpriced.extend((is_first && model.price.is_none()).then_some(name.as_str()));
+        if test.real.models.contains(name) {
+            continue;
+        }
+        let terms = scenario.agent(&node.name);
+        let has_script = model.script.contains_key(&*node.name) || setup.scripts.contains_key(name);
+        match (terms.directs(), has_script && scenario.spec.scripts != Some(false)) {
+            (true, _) => {}
+            (false, true) => scripted.push(&*node.name),
+            (false, false) => guessed.push(&*node.name),
+        }
+        let is_timed =
+            terms.latency.is_some() || model.provider == Provider::Sim && !model.latency.is_zero();
+        if !is_timed && !untimed.contains(&name.as_str()) && scenario.model(name).latency.is_none()
+        {
+            untimed.push(name.as_str());
+        }
+    }
+    let notes = [
+        (scripted, "The team's own script is followed by "),
+        (guessed, "Turns, calls and tokens are the built-in guesses for "),
+        (untimed, "Latency is the built-in guess for the model "),
+        (unpriced, "The cost leaves out what has no price: the model "),
+    ];
+    let note = |(names, opening): (Vec<&str>, &str)| {
+        let shown: Vec<_> = names.iter().take(MOST_NAMES).map(|name| quoted(name)).collect();
+        let more =
+            names.len().checked_sub(MOST_NAMES + 1).map(|more| format!(" and {} more", more + 1));
+        (!names.is_empty())
+            .then(|| format!("{opening}{}{}.", shown.join(", "), more.unwrap_or_default()))
+    };
+    notes.into_iter().filter_map(note).collect()
+}

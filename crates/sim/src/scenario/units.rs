@@ -1,0 +1,71 @@
+//! The values of a scenario file, as people write them.
+
+use std::time::Duration;
+
+use remuda_team::{document::written, quoted, units};
+use remuda_types::Rate;
+use serde::Deserializer;
+
+use crate::{
+    Threshold,
+    chance::{Spread, fraction},
+};
+
+/// No reply or result is made larger than this, in tokens, bytes or calls.
+const LARGEST: f64 = (16 << 20) as f64;
+
+/// Declares, for each unit, a function that reads it. A wrong value has been reported, and is `None`.
+macro_rules! units {
+    ($($name:ident: $value:ty = $parse:expr;)*) => {
+        $(pub(super) fn $name<'de, D: Deserializer<'de>>(from: D) -> Result<Option<$value>, D::Error> {
+            Ok($parse(&written(from, stringify!($name))?).ok())
+        })*
+
+        pub(super) fn verify(unit: &str, text: &str) -> Result<(), String> {
+            match unit {
+                $(stringify!($name) => $parse(text).map(drop),)*
+                _ => Ok(()),
+            }
+        }
+    };
+}
+
+units! {
+    time: Duration = units::duration;
+    rate: Rate = units::rate;
+    pace: f64 = crate::per_second;
+    chance: f64 = parse_chance;
+    at_least_one: f64 = parse_at_least_one;
+    threshold: Threshold = str::parse::<Threshold>;
+    times: Spread = |text| Spread::parse(text, |text| Ok(units::duration(text)?.as_secs_f64()));
+    counts: Spread = |text| Spread::parse(text, parse_count);
+    sizes: Spread = |text| Spread::parse(text, |text| within(text, units::size(text)? as f64));
+}
+
+fn parse_chance(text: &str) -> Result<f64, String> {
+    let chance = fraction(units::share(text)?);
+    if chance > 1.0 { Err(format!("{} is more than 100%", quoted(text))) } else { Ok(chance) }
+}
+
+/// A count may have a fraction, which is its mean. `1.500` is still refused as ambiguous.
+fn parse_count(text: &str) -> Result<f64, String> {
+    let is_group =
+        text.trim().split_once('.').is_some_and(|(whole, rest)| rest.len() == 3 && whole != "0");
+    match text.trim().parse() {
+        Ok(number @ 0.0..) if !is_group => within(text, number),
+        _ => within(text, units::count(text)? as f64),
+    }
+}
+
+fn parse_at_least_one(text: &str) -> Result<f64, String> {
+    let number = parse_count(text)?;
+    if number < 1.0 { Err(format!("{} is less than 1", quoted(text))) } else { Ok(number) }
+}
+
+fn within(text: &str, number: f64) -> Result<f64, String> {
+    if number > LARGEST {
+        Err(format!("{} is over the limit of {LARGEST}", quoted(text)))
+    } else {
+        Ok(number)
+    }
+}
