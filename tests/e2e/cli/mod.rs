@@ -13,6 +13,8 @@ mod kill;
 mod mcp;
 mod models;
 mod output;
+#[cfg(unix)]
+mod providers;
 mod resume;
 mod run;
 #[cfg(unix)]

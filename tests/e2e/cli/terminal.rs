@@ -279,3 +279,47 @@ fn a_second_interrupt_ends_a_process_that_is_stuck() {
     });
     assert_eq!(child.wait().unwrap().code(), Some(130));
 }
+
+/// What stays on a screen whose only steering is to go up and to wipe all below.
+fn left_on_screen(shown: &str) -> String {
+    let mut rows: Vec<String> = Vec::new();
+    for line in shown.split("\r\n") {
+        let mut parts = line.split("\x1b[");
+        let mut row = parts.next().unwrap_or_default().to_owned();
+        for part in parts {
+            let (count, rest) = part.split_at(part.find(char::is_alphabetic).unwrap());
+            if rest.starts_with('A') {
+                rows.truncate(rows.len() - count.parse::<usize>().unwrap());
+            }
+            row.push_str(&rest[1..]);
+        }
+        rows.push(row);
+    }
+    rows.join("\n")
+}
+
+#[test]
+fn the_answer_streams_as_a_draft_and_only_the_real_one_stays() {
+    let answer =
+        format!("First \x1b]0;title\x07 words. {}Last words.", "漢字 and more ".repeat(200));
+    let (said, calls) = (answer.clone(), std::sync::atomic::AtomicU32::new(0));
+    let (_mock, flags) =
+        serve(move |_| match calls.fetch_add(1, std::sync::atomic::Ordering::Relaxed) {
+            0 => Response::say("False start. ".repeat(100)).broken().every(PATIENCE / 5000),
+            1 => Response::say(&said).every(PATIENCE / 10_000),
+            _ => Response::say(&said),
+        });
+    let folder = Folder::with(ECHO);
+    let shown = Terminal::run(&folder, &format!("go {flags}")).exits(0);
+    let (early, _) = shown.split_once("Last words.").unwrap();
+    assert_holds(early, &["Draft, not yet the answer", "False start.", "│ \x1b[0mFirst "]);
+    assert!(!shown.contains("\x1b]"), "{shown}");
+    let left = left_on_screen(&shown);
+    assert_eq!(
+        ["First ", "Last words.", "False start", "Draft"].map(|text| left.matches(text).count()),
+        [1, 1, 0, 0],
+        "{left}"
+    );
+    let piped = folder.run(&format!("go {flags}")).exits(0);
+    assert_eq!((piped.stdout, piped.stderr.contains("Draft")), (answer, false));
+}

@@ -27,6 +27,7 @@ const EXPECTED: &[(&str, &str)] = &[
     ("breaker of agents ", "open|probing|closed"),
     ("breaker of models ", "open|probing|closed"),
     ("breaker of tools ", "open|probing|closed"),
+    ("", "summary|compaction|page"),
     ("", "fallback|restart|alert|429|5xx|4xx|script panics"),
     ("", "unknown tool|broken arguments|guessed edge|task cancelled|run dropped"),
     ("model ", "stalls|gives up|rambles"),
@@ -82,6 +83,9 @@ fn mark(story: &Story, run: usize, kind: &EventKind) -> Option<String> {
         EventKind::BreakerChanged { key, state, .. } => {
             format!("breaker of {} {state}", key.split_once('.')?.0)
         }
+        EventKind::ModelReplied { summary: true, .. } => "summary".into(),
+        EventKind::Compacted { .. } => "compaction".into(),
+        EventKind::Paged { .. } => "page".into(),
         EventKind::FellBack { .. } => "fallback".into(),
         EventKind::Restarted { .. } => "restart".into(),
         EventKind::Alerted(_) => "alert".into(),

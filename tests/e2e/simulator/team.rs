@@ -135,8 +135,9 @@ impl<'a> Author<'a> {
         // The largest cap and price are what reaches the defaults of an input.
         let cap = self.dice.pick(&[24, 200, 200, 200, 500, 500, 500, 4_096, 4_096, 2_000_000]);
         let price = self.dice.pick(&[1, 1, 1, 1, 3, 3, 3, 2_000]);
+        let window = if cap <= 200 && price == 1 { ", context_window: 400" } else { "" };
         let own = format!(
-            "provider: sim, max_output_tokens: {cap}, price: {{input: {price}, output: {price}.5}}"
+            "provider: sim, max_output_tokens: {cap}, price: {{input: {price}, output: {price}.5}}{window}"
         );
         let fallback = models.get(1).filter(|_| self.dice.chance(60));
         let fallback = fallback.map(|next| format!("fallback: {next}"));

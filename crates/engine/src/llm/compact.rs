@@ -89,11 +89,10 @@ impl Llm<'_> {
             kept = if has_cut { older.split_off(start) } else { kept };
         }
         let is_small = size(&older) <= for_note;
-        if is_small
-            && !has_cut
-            && !self.state.conversation.has_too_many_images()
-            && turn_before(&older, older.len()).is_none()
-        {
+        // Quoting a few short turns gains little, so that waits until the provider has refused them.
+        let is_worth_it =
+            !is_small || cause == Cause::Overflow && turn_before(&older, older.len()).is_some();
+        if !is_worth_it && !has_cut && !self.state.conversation.has_too_many_images() {
             return Ok(false);
         }
 

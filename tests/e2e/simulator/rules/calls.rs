@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use remuda::{CallStatus, Effect, EventKind, Rights, Status, Verdict};
+use remuda::{CallStatus, Effect, EventKind, Message, Rights, Status, Verdict};
 
 use super::{Case, Checked, Happening, require};
 use crate::simulator::{story::Fact, team::CHECK};
@@ -35,6 +35,20 @@ pub(super) fn results(case: &Case) -> Checked {
         match kind {
             EventKind::ModelRequested { .. } => {
                 require!(open.is_empty(), "{open:?} have no result")
+            }
+            EventKind::ModelReplied { reply, summary: true, .. } => {
+                require!(reply.calls.is_empty(), "a summary has calls")
+            }
+            EventKind::Compacted { messages, .. } => {
+                let unanswered = |message: &Message| match message {
+                    Message::Assistant(reply) => reply.calls.len() as i64,
+                    Message::Result { .. } => -1,
+                    Message::User(_) => 0,
+                };
+                require!(
+                    open.is_empty() && messages.iter().map(unanswered).sum::<i64>() == 0,
+                    "it parts a call from its result"
+                );
             }
             EventKind::ModelReplied { reply, first_call, .. } => {
                 open.extend((*first_call..).take(reply.calls.len()));
