@@ -26,6 +26,6 @@ pub use draft::Draft;
 pub use problem::{Problem, Problems, Severity, printable, quoted, steers};
 pub use reference::reference;
 pub use schema::schema;
-pub use served::drafting::Suggestion;
+pub use served::{drafting::Suggestion, usable_schema};
 pub use spec::*;
 pub use team::{Agent, EdgeTerms, Team, Tool, Until};

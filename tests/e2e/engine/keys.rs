@@ -187,16 +187,18 @@ async fn a_contract_decides_whether_a_call_runs_waits_or_is_refused() {
 #[test]
 fn every_documented_key_is_set_by_some_test() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let files = ["e2e/engine", "e2e/cli"].into_iter();
+    let files = ["e2e/engine", "e2e/cli", "e2e/cli/mcp"].into_iter();
     let files = files.flat_map(|folder| fs::read_dir(root.join(folder)).unwrap());
-    let tests: String =
-        files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect();
+    let files = files.map(|file| file.unwrap().path()).filter(|path| path.is_file());
+    let tests: String = files.map(|path| fs::read_to_string(path).unwrap()).collect();
     let page = fs::read_to_string(root.join("../docs/team-file.md")).unwrap();
     let section = page.split("\n## ").find(|section| section.starts_with("Keys")).unwrap();
     let keys: Vec<_> =
         section.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
     let is_set = |key: &&str| {
-        [format!("{key}: "), format!("(\"{key}\", ")].iter().any(|form| tests.contains(form))
+        [format!("{key}: "), format!("\"{key}\": "), format!("(\"{key}\", ")]
+            .iter()
+            .any(|form| tests.contains(form))
     };
     assert!(keys.len() > 50);
     assert_eq!(keys.into_iter().filter(|key| !is_set(key)).collect::<Vec<_>>(), [""; 0]);

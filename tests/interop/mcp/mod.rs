@@ -145,7 +145,6 @@ fn the_conformance_scenarios_of_the_supported_features_pass() {
     let modern = [
         "tools_call",
         "request-metadata",
-        "sep-2322-client-request-state",
         "http-standard-headers",
         "http-custom-headers",
         "http-invalid-tool-headers",

@@ -87,13 +87,17 @@ impl<'a> Steps<'a> {
             _ => origin.agent,
         };
         let name = text::padded(&text::name(&self.team.graph().node(agent).name), self.name_width);
+        let stderr = match detail {
+            Detail::Text(text) if color == Color::Red => stderr(text),
+            _ => String::new(),
+        };
         let detail = match detail {
             Detail::Text(text) => brief(text, WIDTH),
             Detail::Arguments(json) => arguments(json),
         };
         self.shown[kind] += 1;
         Some(format!(
-            "{}  {} {} {}  {}",
+            "{}  {} {} {}  {}{stderr}",
             paint(format!("{:>7}", text::time(event.at))).dim(),
             paint(name).bold(),
             paint(mark).fg(color),
@@ -208,6 +212,14 @@ impl<'a> Steps<'a> {
             _ => None,
         }
     }
+}
+
+/// The last lines that a server wrote before it exited, if an error has them.
+fn stderr(error: &str) -> String {
+    const LINES: usize = 8;
+    let said = error.split_once("\nIts stderr:\n").map_or("", |(_, said)| said);
+    let lines = said.lines().skip(said.lines().count().saturating_sub(LINES));
+    lines.map(|line| format!("\n{:9}{}", "", paint(brief(line, WIDTH)).dim())).collect()
 }
 
 /// Each argument in short, the shortest first, so that a long one hides no other.

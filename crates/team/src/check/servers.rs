@@ -250,7 +250,12 @@ impl<'a> Checker<'a> {
             }
             let Some(definition) = &served.definition else { continue };
             let name = || ServerTool { name: served.tool.clone(), ..ServerTool::default() };
-            let kept = if granted.used.contains(&id) { definition.clone() } else { name() };
+            let kept = match served.fault {
+                _ if !granted.used.contains(&id) => name(),
+                // Its schema may be too large or too deep to store, and none is as unusable.
+                Some(_) => ServerTool { pin: definition.pin.clone(), ..name() },
+                None => definition.clone(),
+            };
             listings.entry(served.server.clone()).or_default().push(kept);
         }
         for (name, server) in &self.spec.servers {
@@ -312,26 +317,16 @@ fn is_search(contract: &ToolSpec) -> bool {
 
 /// Whether the value of a variable, header or option of this name is probably a credential.
 pub fn looks_secret(name: &str, value: &str) -> bool {
-    const ENDS: [&str; 12] = [
-        "key",
-        "token",
-        "secret",
-        "password",
-        "passwd",
-        "passphrase",
-        "pass",
-        "pat",
-        "auth",
-        "authorization",
-        "cookie",
-        "credentials",
-    ];
+    const SURE: &str = "token secret password passwd passphrase authorization cookie credentials \
+                        apikey accesskey secretkey privatekey";
     let name = name.to_ascii_lowercase();
-    let last = name.rsplit(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default();
-    // `GOOGLE_APPLICATION_CREDENTIALS` and `SSH_KEY` say where a secret is.
+    let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).collect();
+    let is_sure = SURE.split(' ').any(|end| words.concat().ends_with(end));
+    // `PROJECT_KEY` and `USE_AUTH` are settings, where they hold a plain word.
+    let is_likely = matches!(words.last(), Some(&("key" | "auth" | "pass" | "pat" | "pwd")))
+        && (value.len() >= 16 || value.contains(|c: char| !c.is_alphabetic() && c != '_'));
+    // `GOOGLE_APPLICATION_CREDENTIALS` says where a secret is.
     let is_path =
-        ["/", "./", "~/"].iter().any(|start| value.starts_with(start)) && value[1..].contains('.');
-    let named = ENDS.iter().any(|end| last == *end || end.len() > 4 && last.ends_with(end))
-        || last.ends_with("apikey");
-    named && value.len() >= 6 && !is_path || Masker::new([]).mask(value) != value
+        ["/", "./", "~/"].iter().any(|start| value.starts_with(start) && value[1..].contains('.'));
+    (is_sure || is_likely) && value.len() >= 6 && !is_path || Masker::new([]).mask(value) != value
 }

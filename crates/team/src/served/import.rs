@@ -41,9 +41,12 @@ pub(crate) fn servers(spec: &mut TeamSpec, folder: &Path, report: &mut Report) {
                 fault: Some(fault),
                 ..Imported::default()
             });
-            if found.insert(name.clone(), server).is_some() {
-                report.error(&at, format!("the server {} is imported twice", quoted(&name)));
+            if found.get(&name).is_some_and(|first| first.file == *path) {
+                report
+                    .error(&at, format!("two servers of {shown} would be named {}", quoted(&name)));
             }
+            // As a project's file comes before the user's.
+            found.entry(name).or_insert(server);
         }
     }
     for (name, imported) in found {

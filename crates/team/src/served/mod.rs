@@ -112,7 +112,7 @@ impl Catalog {
 fn entry(key: &str, server: &ServerSpec, name: &str, listed: Option<&ServerTool>) -> ToolSpec {
     let contract = server.tools.get(name);
     let mut spec = contract.cloned().unwrap_or_default();
-    let usable = listed.map(|listed| usable(listed.parameters.clone()));
+    let usable = listed.map(|listed| usable_schema(listed.parameters.clone()));
     let fault = usable.as_ref().and_then(|usable| usable.as_ref().err().cloned());
     let unchecked = || {
         let ruled = spec.arguments.keys().map(|name| (name.clone(), json!({})));
@@ -133,7 +133,7 @@ fn entry(key: &str, server: &ServerSpec, name: &str, listed: Option<&ServerTool>
 }
 
 /// A server's schema as providers want it, or why calls cannot be checked against it.
-fn usable(mut schema: Value) -> Result<Value, String> {
+pub fn usable_schema(mut schema: Value) -> Result<Value, String> {
     if schema.to_string().len() > SCHEMA_BYTES {
         return Err(format!("its schema is over {} KiB", SCHEMA_BYTES >> 10));
     }

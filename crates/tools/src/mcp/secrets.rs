@@ -59,11 +59,14 @@ impl Secrets {
             let (name, value) = pair.unwrap_or((option, word));
             if value.contains("://") {
                 self.note_url(value);
-            } else if looks_secret(option, word) && looks_secret(option, "secret") {
-                self.credential(word);
-            } else if looks_secret(name, value) {
-                self.credential(value);
+                continue;
             }
+            if looks_secret(name, value) {
+                self.credential(value);
+            } else if looks_secret(option, word) {
+                self.credential(word);
+            }
+            self.values.extend(is_random(value).then(|| value.into()));
         }
     }
 

@@ -85,6 +85,10 @@ fn a_model_is_shown_only_what_is_granted_checkable_and_legible() {
         merged(listed("look"), json!({"description": "Looks.\u{1b}[2J\u{e0041}\u{202e}"})),
         merged(listed("act"), json!({"description": "é".repeat(50_000)})),
         merged(listed("outside"), json!({"inputSchema": outside})),
+        merged(
+            listed("deep"),
+            json!({"inputSchema": (0..121).fold(json!({}), |inner, _| json!({"not": inner}))})
+        ),
         listed("denied"),
         listed("esc\u{1b}ape"),
     ]);
@@ -100,6 +104,8 @@ fn a_model_is_shown_only_what_is_granted_checkable_and_legible() {
     let about =
         |nth: usize| request.body["tools"][nth]["function"]["description"].as_str().unwrap();
     assert_eq!((about(0).len(), about(1)), (8192 + "…".len(), "Looks.[2J"));
+
+    folder.remuda("show last").exits(0);
 
     let named = json!({"agents": {"lead": {"tools": ["s.outside"]}}});
     folder.write("team.yaml", merged(team(bare(), &[]), named).to_string());

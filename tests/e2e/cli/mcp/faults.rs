@@ -79,7 +79,8 @@ fn a_server_that_stops_reading_is_replaced_whether_or_not_its_pipe_fills() {
     for length in [1, 300_000] {
         let server = stdio(&[], json!({"timeout": "1s", "tools": {"look": {"timeout": "30s"}}}));
         let calls = [look("stop reading"), act(&"x".repeat(length)), look("")];
-        let team = merged(team(server, &calls), json!({"budget": {"tokens": "10m"}}));
+        let room = json!({"budget": {"tokens": "10m"}, "models": {"default": {"max_output_tokens": "400k"}}});
+        let team = merged(team(server, &calls), room);
         let folder = Folder::serving(&team);
         assert_holds(&folder.results(), &["timed out after 1s", "look did it"]);
         assert_eq!(folder.seen("started").len(), 2);

@@ -102,6 +102,8 @@ def answer(request: Json, headers: Json) -> Json:
         os._exit(1)
     if modern != (version == MODERN) or params.get("arguments", {}).get("do") == "refuse":
         return {**reply, "error": {"code": -32602, "message": "Not like that."}}
+    if params.get("arguments", {}).get("do") == "later" and params.get("requestState") != "é 1":
+        return {**reply, "result": {"resultType": "input_required", "requestState": "é 1"}}
     if method == "server/discover":
         result = {**about, "supportedVersions": [MODERN], "ttlMs": 0, "cacheScope": "private"}
     elif method == "initialize":

@@ -1,7 +1,7 @@
 //! Contracts as YAML, for a person to review and paste.
 
 use remuda::{Effect, ServerTool};
-use remuda_team::{Suggestion, ToolSpec, printable};
+use remuda_team::{Suggestion, ToolSpec, printable, usable_schema};
 use serde_json::{Value, json};
 
 use super::Asked;
@@ -30,6 +30,7 @@ impl Offer<'_> {
         let Suggestion { effect, always_ask, .. } = (*hints).into();
         json!({
             "name": name, "description": description, "parameters": parameters, "hints": hints,
+            "fault": usable_schema(parameters.clone()).err(),
             "pin": pin, "pin_holds": self.holds(), "contract": self.contract.is_some(),
             "suggested": {"effect": effect, "approval": always_ask.then_some("always")},
         })
@@ -38,6 +39,9 @@ impl Offer<'_> {
     fn lines(&self, described: bool) -> Vec<String> {
         let Suggestion { effect, always_ask, claim } = self.tool.hints.into();
         let (name, pin) = (key(&self.tool.name), &self.tool.pin);
+        if let Err(fault) = usable_schema(self.tool.parameters.clone()) {
+            return vec![format!("# {name} cannot be used: {}", printable(&fault))];
+        }
         let line = match (self.contract, self.holds()) {
             (_, Some(true)) => return Vec::new(),
             // As a comment, so that pasting cannot replace a contract that a person wrote.
