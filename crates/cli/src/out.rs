@@ -9,9 +9,14 @@ use serde::Serialize;
 
 use crate::{exit::Exit, text};
 
-/// A line on stderr. If that fails, there is nowhere left to say so.
+/// A line on stderr, which under `--log` is one of the log. If that fails, there is nowhere left to say so.
 pub(crate) fn note(line: impl Display) {
-    io::stderr().write_all(format!("{line}\n").as_bytes()).ok();
+    let line = format!("{line}\n");
+    if !tracing::enabled!(target: "remuda", tracing::Level::WARN) {
+        io::stderr().write_all(line.as_bytes()).ok();
+    } else if !line.trim().is_empty() {
+        tracing::warn!(target: "remuda", "{}", console::strip_ansi_codes(line.trim()).replace('\n', " "));
+    }
 }
 
 /// Text on stdout: byte for byte, except that a terminal gets whole lines that cannot steer it.

@@ -102,9 +102,5 @@ impl Drop for Flush {
 }
 
 fn warn(message: std::fmt::Arguments<'_>) {
-    if tracing::enabled!(target: "remuda", tracing::Level::WARN) {
-        tracing::warn!(target: "remuda", "{message}");
-    } else {
-        out::note(format_args!("warning: {}", printable(&message.to_string())));
-    }
+    out::note(format_args!("warning: {}", printable(&message.to_string())));
 }

@@ -182,9 +182,6 @@ impl Drop for Writer {
     fn drop(&mut self) {
         // First, so that whoever learns of the end can resume the run at once.
         self.1 = None;
-        // An observer that is let go ends the spans that a dropped runtime has left open.
-        let observer = self.0.state.lock().observer.take();
-        drop(observer);
         self.0.state.lock().closed = true;
         self.0.changed.notify_waiters();
     }

@@ -17,11 +17,11 @@ fn sum(backend: &Backend, name: &str, with: Value) -> f64 {
     series.iter().map(|series| series.1).sum()
 }
 
-/// Each worker is refused, is denied by a person, breaks a tool, and runs out of turns.
+/// Each worker is refused, is denied by a person, and runs out of turns. The first breaks a tool.
 async fn troubled(backend: &Backend, workers: usize) -> Ran {
     let yaml =
         "name: desk; budget: {tokens: 9000000}; limits: {turns: 2}; breakers: {enabled: false}
-        tools: {t: {effect: read, retries: 0, breaker: {enabled: true, failures: 2, cooldown: 1h}}}
+        tools: {t: {effect: read, retries: 0, breaker: {enabled: true, failures: 1, cooldown: 1h}}}
         models: {default: {price: {input: 1, output: 1}}}; approvals: {per_input: 100}
         agents: {w: {prompt: w, tools: [note, t]}}; edges: [{from: lead, to: w}]";
     let script = move |turn: &Turn| match (turn.agent(), turn.number()) {
@@ -30,7 +30,7 @@ async fn troubled(backend: &Backend, workers: usize) -> Ran {
         (_, 0) => onward("look", turn)
             .and_call(format!("made_up_{}", turn.task()), task(0))
             .and_call("note", task(turn.task())),
-        _ => onward("t", turn),
+        _ => onward(if turn.task() == "0" { "t" } else { "vault" }, turn),
     };
     let plan = scripted(yaml, script).t(|_, _| Err(ToolError::passing("down")));
     backend
@@ -72,7 +72,7 @@ async fn metrics_agree_with_the_report() {
         ),
         ("remuda.mailbox.depth", worker, 0),
         ("remuda.breaker.state", json!({"remuda.rule": "tools.t.breaker"}), 2),
-        ("remuda.denials", json!({"remuda.rule": "agents.w.tools"}), 5),
+        ("remuda.denials", json!({"remuda.rule": "agents.tools"}), 9),
         ("remuda.approvals", json!({"remuda.outcome": "requested"}), 5),
         ("remuda.approvals", json!({"remuda.outcome": "denied"}), 5),
         ("remuda.stops", json!({"remuda.rule": "limits.turns"}), 5),

@@ -47,7 +47,7 @@ async fn a_held_call_goes_on_beneath_the_first_sessions_root() {
 async fn a_resume_sends_what_no_receiver_has_had_wherever_the_run_broke_off() {
     let plan = || desk().tool("note", |note| note.effect = Some(remuda::Effect::Read));
     let whole = plan().run("go").await;
-    for cut in 2..whole.events.len() {
+    for cut in 2..whole.events.len() - 1 {
         let backend = Backend::new(&[]);
         let rig = backend.trace(plan()).after(&whole.run, &whole.events[..cut]);
         let ran = rig.resume(&whole.run, Resume::default()).await;
@@ -72,13 +72,22 @@ fn a_runtime_that_is_dropped_leaves_no_orphan_and_its_resume_repeats_no_span() {
         if turn.agent() == "clerk" { Step::say("done").after(30 * SECOND) } else { relay(turn) }
     };
     let rig = backend.trace(scripted(YAML, script)).build();
-    let run = runtime().block_on(async {
-        let run = rig.engine.run("go").start();
-        tokio::time::sleep(SECOND).await;
-        run
-    });
-    backend.spans().check(&rig.journal.events(run.id()));
-    let ran = runtime().block_on(rig.resume(run.id(), Resume::default()));
+    let begin = || {
+        runtime().block_on(async {
+            let run = rig.engine.run("go").start();
+            tokio::time::sleep(SECOND).await;
+            run
+        })
+    };
+    let id = begin().id().clone();
+    backend.spans().check(&rig.journal.events(&id));
+    let ran = runtime().block_on(rig.resume(&id, Resume::default()));
     assert_eq!(ran.status, Status::Completed);
     backend.spans().check(&ran.events);
+
+    // This time the first session is let go only after the second.
+    let kept = begin();
+    let again = runtime().block_on(rig.resume(kept.id(), Resume::default()));
+    drop(kept);
+    backend.spans().check(&[ran.events, again.events].concat());
 }

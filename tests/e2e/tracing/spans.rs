@@ -136,8 +136,8 @@ async fn refusals_breakers_alerts_and_stops_are_on_the_span_where_they_happened(
     let plan = scripted(yaml, script).t(|_, _| Err(ToolError::passing("down")));
     let (_, spans) = Backend::new(&[]).run(plan, "go").await;
     let (look, far) = (spans.one("execute_tool look"), spans.one("execute_tool delegate_to_far"));
-    look.has(json!({"remuda.policy.verdict": "deny", "remuda.policy.rule": "agents.w.tools", "error.type": "refused"}));
-    assert_eq!(look.happened(), ["remuda.denied agents.w.tools"]);
+    look.has(json!({"remuda.policy.verdict": "deny", "remuda.policy.rule": "agents.tools", "error.type": "refused"}));
+    assert_eq!(look.happened(), ["remuda.denied agents.tools"]);
     assert_eq!(far.happened(), ["remuda.undelivered limits.max_hops"]);
     spans.one("execute_tool unknown").has(json!({"error.type": "refused"}));
     spans

@@ -133,7 +133,7 @@ impl Telemetry {
         journal: Option<&Arc<dyn Journal>>,
         is_resumed: bool,
     ) -> impl FnMut(&Event) + Send + use<> {
-        let mut observer = Observer::new(self.shared().clone(), run, roster, tracing, journal);
+        let mut observer = Observer::new(self, run, roster, tracing, journal);
         if let Some(journal) = journal.filter(|_| is_resumed) {
             observer.catch_up(run, &**journal);
         }

@@ -1,12 +1,12 @@
 //! One session's events, on their way into spans, metrics and logs.
 
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::sync::Arc;
 
 use remuda_journal::Journal;
 use remuda_types::{Event, EventKind, RunId, Tracing};
 
 use super::{
-    Roster, Shared,
+    Roster, Shared, Telemetry,
     encode::{self, Terms},
     logs,
     metrics::Meter,
@@ -19,6 +19,8 @@ pub(super) struct Observer {
     out: Out,
     /// The number of the next event.
     next: u64,
+    /// So that the last flush comes after the last span.
+    _telemetry: Telemetry,
 }
 
 struct Out {
@@ -37,12 +39,13 @@ struct Out {
 
 impl Observer {
     pub(super) fn new(
-        shared: Arc<Shared>,
+        telemetry: &Telemetry,
         run: &RunId,
         roster: Arc<Roster>,
         tracing: &Tracing,
         journal: Option<&Arc<dyn Journal>>,
     ) -> Self {
+        let shared = telemetry.shared().clone();
         let settings = &shared.settings;
         let cursor = journal
             .filter(|_| settings.traces.is_some())
@@ -55,15 +58,14 @@ impl Observer {
         Self {
             spans,
             next: 0,
+            _telemetry: telemetry.clone(),
             out: Out { shared, terms, meter, cursor, is_live, seq, unsent, encoded },
         }
     }
 
     /// Reads the earlier sessions, and sends their spans from where their export broke off.
     pub(super) fn catch_up(&mut self, run: &RunId, journal: &dyn Journal) {
-        let queued =
-            self.out.cursor.as_ref().map_or(u64::MAX, |cursor| cursor.queued.load(Relaxed));
-        self.out.unsent = queued.max(journal.exported(run));
+        self.out.unsent = self.out.cursor.as_ref().map_or(u64::MAX, |cursor| cursor.unsent());
         let read = journal.scan(run, &mut |event| {
             self.out.shared.queue.block_until_relief();
             self.apply(&event);
@@ -92,10 +94,11 @@ impl Observer {
 }
 
 impl Drop for Observer {
-    /// Ends what a dropped runtime has left under way.
+    /// Ends what a dropped runtime has left under way, unless a resume has by now.
     fn drop(&mut self) {
         if let Some(requests) = self.spans.in_flight() {
             self.out.seq = self.next;
+            self.out.unsent = self.out.cursor.as_ref().map_or(0, |cursor| cursor.unsent());
             self.spans.close(&mut self.out);
             // A resume would end the same spans again: with an event for each request, and its own first.
             self.out.send(self.next + requests + 1);

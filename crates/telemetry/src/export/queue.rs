@@ -47,7 +47,14 @@ pub(super) struct Cursor {
     pub(super) run: RunId,
     pub(super) journal: Arc<dyn Journal>,
     /// The spans that were ended by events before this number have been queued.
-    pub(super) queued: AtomicU64,
+    queued: AtomicU64,
+}
+
+impl Cursor {
+    /// The number of the first event whose spans neither this process nor another has taken care of.
+    pub(super) fn unsent(&self) -> u64 {
+        self.queued.load(Relaxed).max(self.journal.exported(&self.run))
+    }
 }
 
 /// A run, and the number of the first of its events with spans that come later.

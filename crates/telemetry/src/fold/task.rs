@@ -150,8 +150,17 @@ impl Task {
             _ => {}
         }
         if !self.apply_to_call(stage, event, sink) {
-            // A breaker reports just before the end of the request that moved it.
-            note(self.request.as_deref_mut().unwrap_or(&mut self.span), event, &stage.cast, sink);
+            // A breaker reports just before the end of the request or call that moved it.
+            let tool = match &event.kind {
+                EventKind::BreakerChanged { key, .. } => {
+                    key.strip_prefix("tools.").and_then(|rest| rest.strip_suffix(".breaker"))
+                }
+                _ => None,
+            };
+            let call =
+                tool.and_then(|tool| self.calls.values_mut().find(|call| *call.name == *tool));
+            let on = call.or(self.request.as_mut()).map_or(&mut self.span, |span| span);
+            note(on, event, &stage.cast, sink);
         }
     }
 
