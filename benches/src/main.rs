@@ -3,6 +3,8 @@
 mod compare;
 mod mock;
 mod plan;
+mod programs;
+mod replies;
 mod side;
 mod table;
 #[cfg(test)]
@@ -46,10 +48,7 @@ fn main() -> Result<()> {
     match Command::parse() {
         Command::Compare { workloads, rounds } => {
             let all = Workload::value_variants();
-            print!(
-                "{}",
-                compare::run(if workloads.is_empty() { all } else { &workloads }, rounds)?
-            );
+            compare::run(if workloads.is_empty() { all } else { &workloads }, rounds)?;
         }
         Command::Run { job, port } => {
             let measure = |port| {

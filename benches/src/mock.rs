@@ -1,6 +1,8 @@
-//! A provider of Chat Completions that is lean enough to keep up with the client on one core.
+//! A provider of Chat Completions and a receiver of OTLP, lean enough to keep up with the client
+//! on one core.
 
 use std::{
+    convert::Infallible,
     io::{self, BufRead, BufReader, Write},
     net::Ipv4Addr,
     process::{Command, Stdio},
@@ -8,27 +10,39 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
+    vec,
 };
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
-use hyper::{Request, Response, body::Incoming, server::conn::http1, service::service_fn};
+use futures_util::stream::{self, Iter};
+use http_body_util::{BodyExt, Either, Full, StreamBody};
+use hyper::{
+    Request, Response,
+    body::{Frame, Incoming},
+    server::conn::http1,
+    service::service_fn,
+};
 use hyper_util::rt::TokioIo;
 use remuda_workloads::{
     Job,
     meter::{self, Core},
-    swarm::{ANSWER, MODEL, PROMPT, Swarm, TOOL},
+    swarm::{MODEL, Swarm},
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tokio::net::{TcpListener, TcpSocket};
 
+use crate::replies::{Replies, Reply};
+
+type Body = Either<Full<Bytes>, StreamBody<Iter<vec::IntoIter<Result<Frame<Bytes>, Infallible>>>>>;
+
 /// Runs `client` with the port of a mock in a process of its own, if `job` is a swarm, and verifies
-/// how many requests it made.
+/// what it sent.
 pub(crate) fn beside<T>(job: Job, client: impl FnOnce(Option<u16>) -> Result<T>) -> Result<T> {
     let Some(swarm) = Swarm::of(job) else { return client(None) };
     let mut mock = Command::new(std::env::current_exe()?)
-        .args(["mock", &job.workload.to_string()])
+        .arg("mock")
+        .args(job.arguments())
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()?;
@@ -38,12 +52,28 @@ pub(crate) fn beside<T>(job: Job, client: impl FnOnce(Option<u16>) -> Result<T>)
     // Waiting closes its standard input.
     mock.wait()?;
     let result = result?;
-    let (answered, due) = (line()?.parse::<u64>()?, swarm.model_calls());
-    ensure!(answered == due, "the mock got {answered} requests, not {due}");
+    Counts::verify(serde_json::from_str(&line()?)?, &swarm)?;
     Ok(result)
 }
 
-/// Prints a port, serves until standard input closes, and prints how many requests came. So it
+/// What a mock was sent.
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) struct Counts {
+    requests: u64,
+    call_spans: u64,
+}
+
+impl Counts {
+    pub(crate) fn verify(self, swarm: &Swarm) -> Result<()> {
+        let (Self { requests, call_spans }, due) = (self, swarm.model_calls());
+        ensure!(requests == due, "the mock got {requests} requests, not {due}");
+        let due = if swarm.is_traced() { due } else { 0 };
+        ensure!(call_spans == due, "the mock got the spans of {call_spans} model calls, not {due}");
+        Ok(())
+    }
+}
+
+/// Prints a port, serves until standard input closes, and prints what it was sent. So it
 /// never outlives the process that started it.
 pub(crate) fn main(job: Job) -> Result<()> {
     meter::pin(Core::Mock);
@@ -52,12 +82,13 @@ pub(crate) fn main(job: Job) -> Result<()> {
     let (mock, port) = Mock::start(Swarm::of(job).context("only a swarm has a mock")?)?;
     println!("{port}");
     runtime.block_on(runtime.spawn_blocking(|| io::copy(&mut io::stdin(), &mut io::sink())))??;
-    Ok(writeln!(io::stdout(), "{}", mock.requests())?)
+    Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&mock.counts())?)?)
 }
 
 pub(crate) struct Mock {
-    swarm: Swarm,
+    replies: Replies,
     requests: AtomicU64,
+    call_spans: AtomicU64,
 }
 
 impl Mock {
@@ -68,13 +99,14 @@ impl Mock {
         socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
         let listener = socket.listen(4096)?;
         let port = listener.local_addr()?.port();
-        let mock = Arc::new(Self { swarm, requests: AtomicU64::new(0) });
+        let (requests, call_spans) = Default::default();
+        let mock = Arc::new(Self { replies: Replies::new(swarm), requests, call_spans });
         tokio::spawn(mock.clone().accept(listener));
         Ok((mock, port))
     }
 
-    pub(crate) fn requests(&self) -> u64 {
-        self.requests.load(Relaxed)
+    pub(crate) fn counts(&self) -> Counts {
+        Counts { requests: self.requests.load(Relaxed), call_spans: self.call_spans.load(Relaxed) }
     }
 
     async fn accept(self: Arc<Self>, listener: TcpListener) {
@@ -91,64 +123,27 @@ impl Mock {
         eprintln!("the mock takes no more connections: {error}");
     }
 
-    async fn respond(&self, request: Request<Incoming>) -> Result<Response<Full<Bytes>>> {
-        self.requests.fetch_add(1, Relaxed);
-        let (status, body) = match self.reply(&request.collect().await?.to_bytes()) {
-            Ok(reply) => (200, reply),
-            Err(error) => (400, serde_json::json!({"error": error.to_string()}).to_string()),
-        };
-        let head = Response::builder().status(status).header("content-type", "application/json");
-        Ok(head.body(body.into())?)
-    }
-
-    /// Only an agent's last request is parsed, as that holds all that the earlier ones did.
-    pub(crate) fn reply(&self, request: &[u8]) -> Result<String> {
-        let turn = memchr::memmem::find_iter(request, br#""tool_call_id":"call_"#).count();
-        let (message, finish) = if turn < self.swarm.tool_calls {
-            let function =
-                format!(r#""name":"{TOOL}","arguments":"{{\"query\":\"item-{turn}\"}}""#);
-            let call = format!(r#""id":"call_{turn}","type":"function","function":{{{function}}}"#);
-            (format!(r#""content":null,"tool_calls":[{{{call}}}]"#), "tool_calls")
+    async fn respond(&self, request: Request<Incoming>) -> Result<Response<Body>> {
+        let is_chat = request.uri().path().ends_with("/chat/completions");
+        let body = request.collect().await?.to_bytes();
+        let whole = |bytes: Bytes| Either::Left(Full::new(bytes));
+        let (status, kind, body) = if is_chat {
+            self.requests.fetch_add(1, Relaxed);
+            match self.replies.to(&body) {
+                Ok(Reply::Whole(json)) => (200, "application/json", whole(json.into())),
+                Ok(Reply::Streamed(events)) => {
+                    let frames = events.into_iter().map(|event| Ok(Frame::data(event)));
+                    let frames = stream::iter(frames.collect::<Vec<_>>());
+                    (200, "text/event-stream", Either::Right(StreamBody::new(frames)))
+                }
+                Err(error) => (400, "text/plain", whole(error.to_string().into())),
+            }
         } else {
-            self.verify(&serde_json::from_slice(request)?)?;
-            (format!(r#""content":"{ANSWER}""#), "stop")
+            // Protobuf holds a span's name as it is.
+            let spans = memchr::memmem::find_iter(&body, &format!("chat {MODEL}")).count();
+            self.call_spans.fetch_add(spans as u64, Relaxed);
+            (200, "application/x-protobuf", whole(Bytes::new()))
         };
-        let (input, total) = (request.len() / 4, request.len() / 4 + 12);
-        Ok(format!(
-            concat!(
-                r#"{{"id":"chatcmpl-{}","object":"chat.completion","created":1700000000,"#,
-                r#""model":"{}","choices":[{{"index":0,"message":{{"role":"assistant",{}}},"#,
-                r#""logprobs":null,"finish_reason":"{}"}}],"#,
-                r#""usage":{{"prompt_tokens":{},"completion_tokens":12,"total_tokens":{}}}}}"#,
-            ),
-            turn, MODEL, message, finish, input, total
-        ))
+        Ok(Response::builder().status(status).header("content-type", kind).body(body)?)
     }
-
-    /// A side that dropped or cut part of the conversation would have had less to send.
-    fn verify(&self, Chat { messages, tools }: &Chat) -> Result<()> {
-        let texts = |role| {
-            let of_role = messages.iter().filter(move |message| message.role == role);
-            of_role.map(|message| message.content.as_deref().unwrap_or_default())
-        };
-        ensure!(texts("system").any(|text| text.contains(PROMPT)), "the prompt is missing");
-        ensure!(tools.len() == 1, "the request offers {} tools", tools.len());
-        let due = self.swarm.tool_calls;
-        ensure!(texts("assistant").count() == due, "a reply is missing");
-        let facts = (0..due).map(|turn| self.swarm.fact(&format!("item-{turn}")));
-        ensure!(facts.eq(texts("tool")), "a result is not whole");
-        Ok(())
-    }
-}
-
-#[derive(Deserialize)]
-struct Chat {
-    messages: Vec<Message>,
-    tools: Vec<serde::de::IgnoredAny>,
-}
-
-#[derive(Deserialize)]
-struct Message {
-    role: String,
-    content: Option<String>,
 }

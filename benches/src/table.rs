@@ -3,22 +3,22 @@
 use anyhow::{Context, Result};
 use remuda_workloads::{Figure, Sample, Workload};
 
-use crate::plan;
+use crate::plan::{self, Target};
 
 pub(crate) const HEAD: &str = "\
-| workload | figure | Remuda | peer | times better (range) | target |
+| workload | figure | Remuda | beside | times better (range) | target |
 |---|---|---|---|---|---|
 ";
 
 /// One side's sample from each round.
 pub(crate) struct Series {
-    pub(crate) threads: u32,
+    pub(crate) name: &'static str,
     pub(crate) samples: Vec<Sample>,
 }
 
 impl Series {
-    pub(crate) fn new(threads: u32) -> Self {
-        Self { threads, samples: Vec::new() }
+    pub(crate) fn new(name: &'static str) -> Self {
+        Self { name, samples: Vec::new() }
     }
 
     fn values(&self, figure: Figure) -> Result<Vec<f64>> {
@@ -43,7 +43,7 @@ impl Spread {
     }
 }
 
-/// A row for each figure of a workload, against the best of the peer's settings.
+/// A row for each figure of a workload, against the best of its rivals.
 pub(crate) fn rows(workload: Workload, ours: &Series, theirs: &[Series]) -> Result<String> {
     let mut rows = String::new();
     for &figure in ours.samples.first().into_iter().flat_map(Sample::keys) {
@@ -62,29 +62,33 @@ fn against(workload: Workload, figure: Figure, ours: &[f64], theirs: &[Series]) 
         Figure::MillionMessagesPerSecond => ours / theirs,
         _ => theirs / ours,
     };
-    let settings = theirs.iter().map(|series| Ok((series.threads, series.values(figure)?)));
-    let cost = |values: &[f64]| times_better(1.0, Spread::of(values).median);
-    let settings = settings.collect::<Result<Vec<_>>>()?;
-    let best = settings.into_iter().min_by(|(_, a), (_, b)| cost(a).total_cmp(&cost(b)));
-    let Some((peer, (threads, theirs))) = plan::peer(workload).zip(best) else {
-        return Ok("none | |".into());
+    let verdict = |is_met| if is_met { "met" } else { "missed" };
+    let times = match plan::target(workload, figure) {
+        Some(Target::AtMost(most)) => {
+            return Ok(format!("none | | {most}: {}", verdict(Spread::of(ours).median <= most)));
+        }
+        Some(Target::Times(times)) => Some(times),
+        None => None,
     };
+    let rivals = theirs.iter().map(|series| Ok((series.name, series.values(figure)?)));
+    let cost = |values: &[f64]| times_better(1.0, Spread::of(values).median);
+    let rivals = rivals.collect::<Result<Vec<_>>>()?;
+    let best = rivals.into_iter().min_by(|(_, a), (_, b)| cost(a).total_cmp(&cost(b)));
+    let Some((name, theirs)) = best else { return Ok("none | |".into()) };
     let ratios: Vec<_> = ours.iter().zip(&theirs).map(|(&a, &b)| times_better(a, b)).collect();
     let Spread { least, median: ratio, most } = Spread::of(&ratios);
-    let target = plan::target(workload, figure).map_or("none".into(), |target| {
-        format!("{target}: {}", if ratio >= target { "met" } else { "missed" })
-    });
-    let setting = if threads == 1 { String::new() } else { format!(", {threads} threads") };
-    let (median, places, name) = (Spread::of(&theirs).median, style(figure).1, peer.name);
-    Ok(format!(
-        "{median:.places$} ({name}{setting}) | **{ratio:.2}** ({least:.2} to {most:.2}) | {target}"
-    ))
+    let target =
+        times.map_or("none".into(), |times| format!("{times}: {}", verdict(ratio >= times)));
+    let (median, places) = (Spread::of(&theirs).median, style(figure).1);
+    Ok(format!("{median:.places$} ({name}) | **{ratio:.2}** ({least:.2} to {most:.2}) | {target}"))
 }
 
 /// A figure's title and decimal places.
 fn style(figure: Figure) -> (&'static str, usize) {
     match figure {
         Figure::CpuMicrosPerCall => ("CPU per model call, µs", 1),
+        Figure::CpuMicrosPerTask => ("CPU per task, µs", 1),
+        Figure::CpuMicrosPerDecision => ("CPU per decision, µs", 2),
         Figure::PeakMebibytes => ("peak memory, MiB", 0),
         Figure::MillionMessagesPerSecond => ("million messages a second", 2),
         Figure::MillisToShow => ("opening for `show`, ms", 0),

@@ -88,11 +88,8 @@ fn interop(light: bool) -> io::Result<()> {
 fn python() -> io::Result<()> {
     run(python_tool("ruff")?.args(["format", "--check", "."]))?;
     run(python_tool("ruff")?.args(["check", "."]))?;
-    run(python_tool("mypy")?.args([
-        "--strict",
-        "--cache-dir",
-        "target/interop/mypy",
-        "xtask",
-        "tests",
-    ]))
+    let mypy = ["--strict", "--cache-dir", "target/interop/mypy"];
+    run(python_tool("mypy")?.args(mypy).args(["xtask", "tests"]))?;
+    // The peer itself is installed only for a comparison.
+    run(python_tool("mypy")?.args(mypy).args(["--ignore-missing-imports", "benches/peers/python"]))
 }

@@ -11,6 +11,7 @@ use autoagents::{
     llm::backends::openai::{OpenAI, OpenAIApiMode},
     prelude::*,
 };
+use futures_util::TryStreamExt;
 use remuda_workloads::{
     Sample,
     swarm::{KEY_VARIABLE, MODEL, PROMPT, Swarm, TOOL, TOOL_DESCRIPTION, base_url},
@@ -62,16 +63,21 @@ pub(crate) async fn measure(swarm: Swarm, port: u16) -> Result<Sample> {
         .model(MODEL)
         .build()?;
     let wave = async |tasks: Vec<String>| {
-        let turns = swarm.tool_calls + 1;
-        let agents = tasks.into_iter().map(|task| work(model.clone(), turns, task));
+        let agents = tasks.into_iter().map(|task| work(model.clone(), swarm, task));
         agents.collect::<JoinSet<_>>().join_all().await.into_iter().collect()
     };
     swarm.measure(wave).await
 }
 
-async fn work(model: Arc<OpenAI>, turns: usize, task: String) -> Result<String> {
+async fn work(model: Arc<OpenAI>, swarm: &Swarm, task: String) -> Result<String> {
+    let turns = swarm.tool_calls + 1;
     let whole_history = Box::new(SlidingWindowMemory::new(2 * turns + 2));
     let agent = AgentBuilder::<_, DirectAgent>::new(ReActAgent::with_max_turns(Worker {}, turns));
-    let handle = agent.llm(model).memory(whole_history).build().await?;
-    Ok(handle.agent.run(Task::new(task)).await?)
+    let handle = agent.llm(model).memory(whole_history).stream(swarm.is_streamed()).build().await?;
+    if !swarm.is_streamed() {
+        return Ok(handle.agent.run(Task::new(task)).await?);
+    }
+    // The last item is the whole answer.
+    let pieces = handle.agent.run_stream(Task::new(task)).await?;
+    Ok(pieces.try_fold(String::new(), async |_, piece| Ok(piece)).await?)
 }

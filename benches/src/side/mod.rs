@@ -1,7 +1,10 @@
 //! Remuda's side of each workload.
 
+mod binary;
+mod crowd;
 mod engine;
 mod journal;
+mod policy;
 mod runtime;
 mod swarm;
 
@@ -10,11 +13,18 @@ use remuda_workloads::{Job, Sample, Workload, swarm::Swarm};
 
 /// Does the job and verifies it. A swarm needs the port of a mock.
 pub(crate) async fn measure(job: Job, port: Option<u16>) -> Result<Sample> {
+    let swarm = || Swarm::of(job).zip(port).context("a swarm needs a mock");
     match job.workload {
-        Workload::ShortSwarm | Workload::LongSwarm | Workload::JournalledSwarm => {
-            let (swarm, port) = Swarm::of(job).zip(port).context("a swarm needs a mock")?;
-            swarm::measure(swarm, port, job.workload == Workload::JournalledSwarm).await
-        }
+        Workload::ShortSwarm
+        | Workload::LongSwarm
+        | Workload::StreamedSwarm
+        | Workload::TracedSwarm
+        | Workload::RecordedSwarm
+        | Workload::PythonSwarm => swarm::measure(swarm()?).await,
+        Workload::BinarySwarm => binary::swarm(swarm()?),
+        Workload::Marathon => binary::marathon(job),
+        Workload::Crowd => crowd::measure(job).await,
+        Workload::SmallPolicy | Workload::LargePolicy => policy::measure(job),
         Workload::Journal => journal::measure(job).await,
         Workload::Star => runtime::star(job).await,
         Workload::Ring => runtime::ring(job).await,
@@ -22,6 +32,10 @@ pub(crate) async fn measure(job: Job, port: Option<u16>) -> Result<Sample> {
         Workload::EngineStar => engine::star(job).await,
         Workload::EngineIdle => engine::idle(job).await,
     }
+}
+
+pub(crate) fn needs_binary(workload: Workload) -> bool {
+    matches!(workload, Workload::BinarySwarm | Workload::Marathon)
 }
 
 fn name(nth: u32) -> String {

@@ -12,8 +12,16 @@ pub enum Workload {
     ShortSwarm,
     /// Agents that each make 20 tool calls with 4 KiB results and answer.
     LongSwarm,
-    /// The long swarm with Remuda's journal on disk. The peer stores nothing.
-    JournalledSwarm,
+    /// The short swarm, with each reply streamed in 200 chunks.
+    StreamedSwarm,
+    /// The short swarm with OTLP export on, beside the same with it off.
+    TracedSwarm,
+    /// The long swarm with the journal on disk and OTLP export. The peer has neither.
+    RecordedSwarm,
+    /// The recorded swarm through `remuda run`, with `read_file` as the tool.
+    BinarySwarm,
+    /// The short swarm, beside a framework in Python.
+    PythonSwarm,
     /// Rounds of request and reply between a supervisor and its workers, on the actor runtime.
     Star,
     /// A ring of actors with a token each, on the actor runtime.
@@ -26,6 +34,14 @@ pub enum Workload {
     EngineIdle,
     /// Opening a stored run, in which each agent made 100 model calls, for `show` and `resume`.
     Journal,
+    /// Deciding on tool calls, in a team of 10 tools.
+    SmallPolicy,
+    /// The same with 1,000 tools.
+    LargePolicy,
+    /// 100,000 agents that are all alive at once, on a simulated model, beside 1,000.
+    Crowd,
+    /// 1,000,000 tasks through `remuda load`, 1,000 at a time, beside 100,000.
+    Marathon,
 }
 
 impl fmt::Display for Workload {
@@ -39,10 +55,10 @@ impl fmt::Display for Workload {
 pub struct Job {
     /// What to measure.
     pub workload: Workload,
-    /// How many agents [default: 1,000, or 100,000 idle ones].
+    /// How many agents, or a policy's tools [default: the workload's own].
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..=400_000))]
     pub agents: Option<u32>,
-    /// A swarm's measured waves, a star's rounds, a token's stops or a stored agent's model calls
+    /// The measured waves or rounds, a token's stops, or a stored agent's model calls
     /// [default: the workload's own].
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub repeats: Option<u32>,
@@ -56,21 +72,31 @@ impl Job {
 
     /// How many agents take part, besides a supervisor.
     pub fn agents(&self) -> u32 {
-        let idle = matches!(self.workload, Workload::Idle | Workload::EngineIdle);
-        self.agents.unwrap_or(if idle { 100_000 } else { 1_000 })
+        self.agents.unwrap_or(match self.workload {
+            Workload::SmallPolicy => 10,
+            Workload::Idle | Workload::EngineIdle | Workload::Crowd => 100_000,
+            _ => 1_000,
+        })
+    }
+
+    /// The arguments that give another process this job.
+    pub fn arguments(&self) -> [String; 3] {
+        let (agents, repeats) = (self.agents(), self.repeats());
+        [self.workload.to_string(), format!("--agents={agents}"), format!("--repeats={repeats}")]
     }
 
     /// How often the work is repeated while the meter runs.
     pub fn repeats(&self) -> u32 {
-        let usual = match self.workload {
-            Workload::ShortSwarm => 10,
-            Workload::LongSwarm | Workload::JournalledSwarm => 3,
+        self.repeats.unwrap_or(match self.workload {
+            Workload::ShortSwarm | Workload::TracedSwarm => 10,
+            Workload::LongSwarm | Workload::RecordedSwarm | Workload::BinarySwarm => 3,
             Workload::Journal => 100,
-            Workload::Star | Workload::EngineStar => 1_000,
+            Workload::Star | Workload::EngineStar | Workload::Marathon => 1_000,
+            Workload::SmallPolicy | Workload::LargePolicy => 500,
             Workload::Ring => 5_000,
-            Workload::Idle | Workload::EngineIdle => return 1,
-        };
-        self.repeats.unwrap_or(usual)
+            Workload::StreamedSwarm | Workload::PythonSwarm | Workload::Crowd => 1,
+            Workload::Idle | Workload::EngineIdle => 1,
+        })
     }
 }
 
@@ -80,6 +106,10 @@ impl Job {
 pub enum Figure {
     /// The client's CPU time, the kernel's included, for each model call.
     CpuMicrosPerCall,
+    /// The same for each task.
+    CpuMicrosPerTask,
+    /// The same for each decision on a call.
+    CpuMicrosPerDecision,
     /// The most memory that the process ever had resident.
     PeakMebibytes,
     /// Messages delivered in a second of wall time.

@@ -5,6 +5,7 @@
 pub mod actors;
 mod job;
 pub mod meter;
+pub mod policy;
 pub mod swarm;
 
 pub use job::{Figure, Job, Sample, Workload};

@@ -10,7 +10,7 @@ use rustix::{
 use tokio::runtime::{Builder, Runtime};
 
 /// The CPU time of all threads so far, the kernel's included.
-pub(crate) fn cpu_time() -> Result<Duration> {
+pub fn cpu_time() -> Result<Duration> {
     Ok(clock_gettime(ClockId::ProcessCPUTime).try_into()?)
 }
 
@@ -18,8 +18,9 @@ pub(crate) fn resident_bytes() -> Result<f64> {
     memory("VmRSS")
 }
 
-pub(crate) fn peak_resident_bytes() -> Result<f64> {
-    memory("VmHWM")
+/// The most that this process ever had resident.
+pub fn peak_mebibytes() -> Result<f64> {
+    Ok(memory("VmHWM")? / f64::from(1 << 20))
 }
 
 fn memory(key: &str) -> Result<f64> {

@@ -17,9 +17,10 @@ pub const PROMPT: &str =
 pub const TOOL: &str = "lookup";
 /// What the model is told about the tool.
 pub const TOOL_DESCRIPTION: &str = "Finds the fact for a query.";
-/// The mock's last reply to each agent.
-pub const ANSWER: &str = "Every fact has been found.";
+/// How many chunks a streamed reply has.
+pub const CHUNKS: usize = 200;
 
+const ANSWER: &str = "Every fact has been found.";
 /// Like real text, it has something to escape every few words.
 const LINE: &str = "This is a \"fetched\" page, whose lines are about as long as most are.\n";
 
@@ -37,8 +38,9 @@ impl Swarm {
     /// The swarm that `job` asks for, if it asks for one.
     pub fn of(job: Job) -> Option<Self> {
         let (tool_calls, page_bytes) = match job.workload {
-            Workload::ShortSwarm => (3, 0),
-            Workload::LongSwarm | Workload::JournalledSwarm => (20, 4096),
+            Workload::ShortSwarm | Workload::StreamedSwarm => (3, 0),
+            Workload::TracedSwarm | Workload::PythonSwarm => (3, 0),
+            Workload::LongSwarm | Workload::RecordedSwarm | Workload::BinarySwarm => (20, 4096),
             _ => return None,
         };
         let page = LINE.chars().cycle().take(page_bytes).collect();
@@ -48,6 +50,33 @@ impl Swarm {
     /// How many agents work at once.
     pub fn agents(&self) -> u32 {
         self.job.agents()
+    }
+
+    /// What is measured.
+    pub fn job(&self) -> Job {
+        self.job
+    }
+
+    /// Whether replies are streamed.
+    pub fn is_streamed(&self) -> bool {
+        self.job.workload == Workload::StreamedSwarm
+    }
+
+    /// Whether Remuda exports spans to the mock.
+    pub fn is_traced(&self) -> bool {
+        use Workload::{BinarySwarm, RecordedSwarm, TracedSwarm};
+        matches!(self.job.workload, TracedSwarm | RecordedSwarm | BinarySwarm)
+    }
+
+    /// The mock's last reply to each agent. Streamed, it has a word for each chunk.
+    pub fn answer(&self) -> String {
+        let words = if self.is_streamed() { CHUNKS } else { ANSWER.split(' ').count() };
+        ANSWER.split(' ').cycle().take(words).collect::<Vec<_>>().join(" ")
+    }
+
+    /// What the mock has each agent look up, in order.
+    pub fn queries(&self) -> impl Iterator<Item = String> {
+        (0..self.tool_calls).map(|turn| format!("item-{turn}"))
     }
 
     /// The tool's result for `query`.
@@ -76,10 +105,8 @@ impl Swarm {
         &self,
         wave: impl AsyncFn(Vec<String>) -> Result<Vec<String>>,
     ) -> Result<Sample> {
-        let verified_wave = async || {
-            let task = |nth| format!("Task {nth}: find the facts and report them.");
-            self.verify(&wave((0..self.agents()).map(task).collect()).await?)
-        };
+        let verified_wave =
+            async || self.verify(&wave((0..self.agents()).map(task).collect()).await?);
         verified_wave().await?;
         let start = meter::cpu_time()?;
         for _ in 0..self.job.repeats() {
@@ -89,18 +116,23 @@ impl Swarm {
         let calls = self.calls_per_wave() * u64::from(self.job.repeats());
         Ok(Sample::from([
             (Figure::CpuMicrosPerCall, micros / calls as f64),
-            (Figure::PeakMebibytes, meter::peak_resident_bytes()? / f64::from(1 << 20)),
+            (Figure::PeakMebibytes, meter::peak_mebibytes()?),
         ]))
     }
 
     fn verify(&self, answers: &[String]) -> Result<()> {
-        let agents = self.agents() as usize;
-        let right = answers.iter().filter(|answer| *answer == ANSWER).count();
+        let (agents, due) = (self.agents() as usize, self.answer());
+        let right = answers.iter().filter(|answer| **answer == due).count();
         ensure!(right == agents, "{right} of {agents} agents gave the right answer");
         let (made, due) = (self.lookups.swap(0, Relaxed), (agents * self.tool_calls) as u64);
         ensure!(made == due, "the tool ran {made} times, not {due}");
         Ok(())
     }
+}
+
+/// What an agent is asked.
+pub fn task(nth: u32) -> String {
+    format!("Task {nth}: find the facts and report them.")
 }
 
 /// The mock's endpoint.

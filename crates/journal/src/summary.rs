@@ -1,11 +1,8 @@
 //! The fold of a run's events into its totals.
 
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use foldhash::{HashMap, HashSet};
 use remuda_types::{
     AgentId, Alert, ApprovalRequest, BreakerState, CallStatus, Event, EventKind, InputId, Origin,
     Outcome, RunId, Session, Status, TaskId, Text, Usage,
