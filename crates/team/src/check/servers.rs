@@ -243,10 +243,11 @@ impl<'a> Checker<'a> {
             access.granted.iter().chain(access.check).filter(|&tool| !access.denied.contains(tool))
         });
         let callable: BTreeSet<_> = callable.collect();
+        let named: BTreeSet<_> = self.spec.grants().collect();
         for (id, spec, served) in self.served_tools() {
             let is_callable = callable.contains(&id) && !granted.denied.contains(id);
             if is_callable || callable.contains(&id) && served.fault.is_some() {
-                self.granted_tool(spec, served);
+                self.granted_tool(spec, served, named.contains(&served.to_string()));
             }
             let Some(definition) = &served.definition else { continue };
             let name = || ServerTool { name: served.tool.clone(), ..ServerTool::default() };
@@ -271,11 +272,11 @@ impl<'a> Checker<'a> {
         listings
     }
 
-    fn granted_tool(&mut self, spec: &ToolSpec, served: &Served) {
+    fn granted_tool(&mut self, spec: &ToolSpec, served: &Served, is_named: bool) {
         let (at, name) = (SERVERS.key(&served.server), served.to_string());
         let at = at.key("tools");
         let at = at.key(&served.tool);
-        let is_named = self.spec.grants().any(|item| *item == name);
+
         let pins = spec.pin.as_ref().zip(served.definition.as_ref());
         let name = quoted(&name);
         if pins.is_some_and(|(pin, definition)| *pin != definition.pin) {

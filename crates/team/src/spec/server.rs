@@ -46,7 +46,7 @@ pub struct ServerSpec {
     pub timeout: Option<Duration>,
     /// How many calls it is given at once. Default: 32.
     pub concurrency: Option<u32>,
-    /// The largest message that is taken from it. Default: 16 MiB.
+    /// The largest message that is taken from it. Default: 8 MiB.
     #[serde(deserialize_with = "Size::read")]
     #[schemars(with = "Size")]
     pub max_message_bytes: Option<u64>,
@@ -89,7 +89,7 @@ impl ServerSpec {
 
     /// The largest message that is taken from it.
     pub fn max_message_bytes(&self) -> u64 {
-        self.max_message_bytes.unwrap_or(16 << 20)
+        self.max_message_bytes.unwrap_or(8 << 20)
     }
 
     /// What it is and may reach. Imported variables and headers are left out, so that a key can change.
