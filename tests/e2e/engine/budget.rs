@@ -312,7 +312,7 @@ async fn a_read_that_the_pool_cannot_reserve_for_is_cut_and_the_task_goes_on() {
         |turn: &remuda::Turn| if turn.number() == 0 { fan("t", 1) } else { Step::say("done") };
     let ran = scripted(yaml, script).t(|_, _: &str| Ok("x".repeat(60_000))).run("go").await;
     assert_eq!(ran.answer(), "done");
-    has(&ran.calls("lead")[0].content, &["Cut after", "little budget"]);
+    has(&ran.calls("lead")[0].content, &["Cut at byte 2", "read_more"]);
 }
 
 #[tokio::test(start_paused = true)]

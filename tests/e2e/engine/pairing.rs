@@ -102,5 +102,5 @@ async fn a_result_larger_than_the_limit_is_cut_and_says_how_to_get_the_rest() {
     let (result, after) = (ran.calls("lead")[0], &ran.requests("lead")[1]);
     assert_eq!((result.status, after.results()), (CallStatus::Ok, vec![&*result.content]));
     assert!(result.content.len() < 66_000);
-    has(result.content.trim_start_matches('é'), &["cut", "the rest"]);
+    has(result.content.trim_start_matches('é'), &["Cut at", "the rest"]);
 }

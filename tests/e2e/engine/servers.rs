@@ -85,7 +85,7 @@ async fn one_id_for_every_call_is_made_unique_over_turns_and_handoffs() {
 }
 
 #[tokio::test]
-async fn opaque_fields_survive_storage_and_go_back_to_their_author_alone() {
+async fn opaque_fields_survive_storage_and_cross_no_edge() {
     let yaml = "models: {other: {}}; agents: {b: {prompt: b, model: other}}
         edges: [{from: lead, to: b, kind: handoff, history: true}, {from: b, to: c, kind: next, history: true}]";
     let mut signed = call("1", "handoff_to_b", task("t").to_string());
@@ -100,9 +100,11 @@ async fn opaque_fields_survive_storage_and_go_back_to_their_author_alone() {
             .map(|request: &Request| request.body.to_string())
             .collect::<String>()
     };
-    has(&sent("c"), &["thought-1", "sig-1"]);
-    lacks(&sent("b"), "thought-1");
-    lacks(&sent("b"), "sig-1");
+    for agent in ["b", "c"] {
+        has(&sent(agent), &["handoff_to_b"]);
+        lacks(&sent(agent), "thought-1");
+        lacks(&sent(agent), "sig-1");
+    }
 
     let stored = serde_json::to_string(&ran.events).unwrap();
     has(&stored, &["thought-1", "sig-1"]);
