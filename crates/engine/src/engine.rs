@@ -8,7 +8,7 @@ use std::{
 
 use parking_lot::Mutex;
 use remuda_budget::{Amount, Key, Resource};
-use remuda_journal::{Journal, JournalError};
+use remuda_journal::{Journal, JournalError, MemoryLabels};
 use remuda_models::{Http, Script};
 use remuda_runtime::{Router, Waits};
 use remuda_team::{Team, ToolSpec};
@@ -20,6 +20,7 @@ use crate::{
     bank::{Bank, Purse},
     dispatch::Tasks,
     estimate::Estimates,
+    flow::Files,
     fuse::Fuse,
     lane::Lane,
     pacer::Pacer,
@@ -106,6 +107,7 @@ pub(crate) struct Shared {
     /// `None` for a model that no agent uses, whose key need not be set.
     lanes: Vec<Option<Arc<Lane>>>,
     pub(crate) tools: Toolbox,
+    pub(crate) files: Files,
     pub(crate) pool: Arc<Purse>,
     pub(crate) pool_pacer: Option<Pacer>,
     pub(crate) estimates: Estimates,
@@ -198,12 +200,14 @@ impl Engine {
             limit,
             estimates.kept_back(limit, 1),
         );
+        let labels = setup.journal.as_ref().and_then(|journal| journal.file_labels());
         Ok(Self(Arc::new(Shared {
             cast: OnceLock::new(),
             router: Router::new(team.graph().clone(), Tasks),
             roles,
             lanes,
             tools: Toolbox::new(&team, setup.tools, &setup.protected)?,
+            files: Files::new(&team, labels.unwrap_or_else(|| Arc::new(MemoryLabels::default()))),
 
             pool_pacer: (limit != Amount::UNLIMITED).then(|| Pacer::new(pool.clone())),
             pool,

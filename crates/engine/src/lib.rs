@@ -18,6 +18,7 @@ mod ending;
 mod engine;
 mod estimate;
 mod feed;
+mod flow;
 mod frame;
 mod fuse;
 mod gate;

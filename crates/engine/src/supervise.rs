@@ -146,7 +146,11 @@ async fn check(
             format!("the check `{tool}` of `{agent}` still fails after {round} rounds. {content}"),
         ),
         _ => {
-            doer.tell(format!("agents.{agent}.until"), words::check_failed(tool, &content), label);
+            doer.tell(
+                format!("agents.{agent}.until"),
+                words::check_failed(tool, &content, label),
+                label,
+            );
             return Ok(false);
         }
     };

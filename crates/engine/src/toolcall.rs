@@ -56,7 +56,15 @@ impl Worker {
             }
         }
         trial.announce(&self.frame);
+        let mut touch = self.touch(proposed, &permit);
+        if let Some(touch) = &mut touch {
+            Box::pin(self.before_touch(touch)).await?;
+        }
         let Output { status, content, trouble, images } = self.attempts(proposed, permit).await?;
+        let mut stored = Label::CLEAN;
+        if let Some(touch) = &mut touch {
+            stored = Box::pin(self.after_touch(proposed.call, touch)).await?;
+        }
         let contract = self.team().policy().contract(proposed.tool);
         let (content, fault) = match status {
             CallStatus::Refused => return Ok(refused(content)),
@@ -83,7 +91,12 @@ impl Worker {
                 Label::CLEAN,
             )));
         }
-        let result = CallResult { status, content: content.into(), label: contract.result, images };
+        let result = CallResult {
+            status,
+            content: content.into(),
+            label: contract.result.join(stored),
+            images,
+        };
         if trouble == Some(Trouble::Fatal) {
             let failure = Outcome::failed(format!(
                 "the tool `{}` failed for good. {}",

@@ -4,6 +4,7 @@
 //! they are the same whether the events are live or stored.
 
 pub mod history;
+mod labels;
 mod memory;
 mod report;
 #[cfg(feature = "sqlite")]
@@ -12,6 +13,7 @@ mod store;
 mod summary;
 
 pub use history::{History, earlier};
+pub use labels::{FileLabels, MemoryLabels};
 pub use memory::MemoryJournal;
 pub use report::{AgentReport, InputReport, Progress, Report};
 #[cfg(feature = "sqlite")]

@@ -6,19 +6,19 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use remuda_types::{Answer, Event, RunId};
 
-use crate::{Journal, JournalError, Lease};
+use crate::{FileLabels, Journal, JournalError, Lease, MemoryLabels};
 
 #[derive(Default)]
 struct Stored {
     events: Vec<Arc<Event>>,
     answers: Vec<(String, Answer)>,
-exported: u64,
+    exported: u64,
     lease: std::sync::Weak<()>,
 }
 
 /// Keeps every event in memory until the last clone is dropped.
 #[derive(Clone, Default)]
-pub struct MemoryJournal(Arc<Mutex<BTreeMap<RunId, Stored>>>);
+pub struct MemoryJournal(Arc<Mutex<BTreeMap<RunId, Stored>>>, Arc<MemoryLabels>);
 
 impl MemoryJournal {
     /// All events of a run so far.
@@ -64,6 +64,10 @@ impl Journal for MemoryJournal {
         Box::pin(std::future::ready(Ok(())))
     }
 
+    fn file_labels(&self) -> Option<Arc<dyn FileLabels>> {
+        Some(self.1.clone())
+    }
+
     fn note_exported(&self, run: &RunId, seq: u64) {
         self.with(run, |stored| stored.exported = stored.exported.max(seq));
     }
@@ -72,7 +76,7 @@ impl Journal for MemoryJournal {
         self.with(run, |stored| stored.exported)
     }
 
-fn read(&self, run: &RunId, from: u64, count: usize) -> Result<Vec<Arc<Event>>, JournalError> {
+    fn read(&self, run: &RunId, from: u64, count: usize) -> Result<Vec<Arc<Event>>, JournalError> {
         let from = usize::try_from(from).unwrap_or(usize::MAX);
         Ok(self.with(run, |stored| stored.events.iter().skip(from).take(count).cloned().collect()))
     }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use remuda_types::{Answer, Event, RunId};
 
+use crate::FileLabels;
+
 /// A journal could not store or read events.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
@@ -31,6 +33,11 @@ pub trait Journal: Send + Sync + 'static {
     /// Up to `count` stored events of `run`, from sequence number `from` on.
     fn read(&self, run: &RunId, from: u64, count: usize) -> Result<Vec<Arc<Event>>, JournalError>;
 
+    /// Where the labels of files are kept. With none, they last only as long as an engine.
+    fn file_labels(&self) -> Option<Arc<dyn FileLabels>> {
+        None
+    }
+
     /// Notes that a receiver has the spans which the events of `run` before number `seq` end. If this
     /// is forgotten, a resume sends those spans again.
     fn note_exported(&self, _run: &RunId, _seq: u64) {}
@@ -40,7 +47,7 @@ pub trait Journal: Send + Sync + 'static {
         0
     }
 
-/// Gives `visit` every stored event of `run`, in order. A run with none is an error.
+    /// Gives `visit` every stored event of `run`, in order. A run with none is an error.
     fn scan(&self, run: &RunId, visit: &mut dyn FnMut(Event)) -> Result<(), JournalError> {
         let mut next = 0;
         loop {

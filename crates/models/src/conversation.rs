@@ -6,7 +6,7 @@ mod size;
 use std::{collections::HashSet, fmt, io::Cursor, sync::Arc};
 
 use bytes::{Buf, Bytes, buf::Chain};
-use remuda_types::{Images, Message, Reply, TaskId, ToolCall, ToolDefinition};
+use remuda_types::{Images, Message, Reply, TaskId, ToolCall, ToolDefinition, wrapper::bare};
 
 pub use self::{mend::drop_reasoning, size::USUAL_BYTES_PER_TOKEN};
 use crate::{
@@ -294,10 +294,10 @@ impl Conversation {
         self.rare.as_ref().map_or(0, |rare| rare.replies_gone)
     }
 
-    /// The results of the task's calls, from its `first` reply on.
+    /// The results of the task's calls, from its `first` reply on, without their wrappers.
     pub(crate) fn results(&self, first: usize) -> Vec<String> {
         let content = |entry: &Entry| match entry {
-            Entry::Result { content, .. } => Some(self.text(content)),
+            Entry::Result { content, .. } => Some(bare(&self.text(content)).into()),
             _ => None,
         };
         self.turns()

@@ -69,6 +69,12 @@ impl Team {
                     tool.clearance
                 ]);
             }
+            if tool.store.is_some() || tool.handle || tool.follow_links > 0 {
+                let store = tool.store.as_ref().map(|folders| {
+                    folders.iter().map(|folder| folder.to_string_lossy()).collect::<Vec<_>>()
+                });
+                runs = json!([runs, store, tool.handle, tool.follow_links]);
+            }
             let scope = json!([
                 tool.root.as_ref().map(|root| root.to_string_lossy()),
                 tool.deny,
@@ -112,6 +118,7 @@ impl Team {
                 edge.clearance,
                 edge.rights,
                 edge.returns,
+                edge.handle,
                 edge.history,
                 edge.when,
                 edge.rate.map(|rate| (rate.count, rate.period))
@@ -121,6 +128,7 @@ impl Team {
         let rights = json!([
             spec.entry,
             spec.limits.max_hops,
+            [spec.limits.reply_bits, spec.limits.input_bits],
             spec.approvals.per_input,
             spec.approvals.expire,
             spec.input.trust,

@@ -9,6 +9,7 @@ mod cast;
 mod check;
 pub mod document;
 mod draft;
+mod flow;
 mod load;
 mod problem;
 mod reference;
@@ -23,6 +24,7 @@ pub mod units;
 
 pub use check::{roots::resolve, servers::looks_secret};
 pub use draft::Draft;
+pub use flow::{Stores, place};
 pub use problem::{Problem, Problems, Severity, printable, quoted, steers};
 pub use reference::reference;
 pub use schema::schema;

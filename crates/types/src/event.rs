@@ -183,6 +183,14 @@ pub enum EventKind {
     Snapshotted { call: u32, before: Arc<Snapshot> },
     /// A tool is about to run.
     ToolStarted { call: u32, tool: ToolId },
+    /// The files or the store that `call` read had this label, which its result takes on.
+    Inherited { call: u32, label: Label },
+    /// The answer of the task `from` matched a closed schema of so many `bits`, and came back trusted.
+    Shed { from: TaskId, bits: u32 },
+    /// The task is given a `handle` in place of `content`. Only its `holders` can use that.
+    Sealed { handle: Text, content: Text, label: Label, holders: Vec<TaskId> },
+    /// `call` names handles, which have this label. With their content, it has these `arguments`.
+    Opened { call: u32, label: Label, arguments: Text },
     /// A call has its one result.
     CallFinished { call: u32, result: CallResult },
     /// The task ended. One that never started was not delivered, and its outcome says why.

@@ -14,6 +14,7 @@ mod served;
 mod session;
 mod trace;
 mod usage;
+pub mod wrapper;
 
 pub use approval::{Answer, ApprovalRequest};
 pub use event::{Alert, Event, EventKind, Fault, Origin, Snapshot};

@@ -2,7 +2,7 @@
 //! stands for all else. The task's label is not a part of its conversation, so it stays too.
 
 use remuda_models::{Conversation, USUAL_BYTES_PER_TOKEN, drop_reasoning};
-use remuda_types::{EventKind, Finish, Images, Message};
+use remuda_types::{EventKind, Finish, Images, Message, wrapper};
 
 use super::{
     Llm,
@@ -102,7 +102,10 @@ impl Llm<'_> {
         let note =
             summary.map_or_else(|| render(&older, for_note), |summary| ends(&summary, for_note));
         let mut messages = vec![task];
-        messages.extend((!older.is_empty()).then(|| Message::User(words::compacted(&note).into())));
+        messages.extend(
+            (!older.is_empty())
+                .then(|| Message::User(words::compacted(&note, self.worker.label()).into())),
+        );
         // Providers want the reasoning of a turn that is under way, so a word from the user ends it.
         let ends_turn =
             drop_reasoning(&mut kept) && matches!(kept.last(), Some(Message::Result { .. }));
@@ -136,7 +139,11 @@ impl Llm<'_> {
         for (call, message) in (first..u32::MAX).zip(&mut turn[1..]) {
             let Message::Result { content, images, .. } = message else { break };
             if content.len() > most {
-                *content = self.first_page(call, content, self.worker.stamp().label(), most);
+                // The cut is made inside the wrapper, which has to end.
+                let (label, wrapped) = (self.worker.label(), wrapper::parts(content));
+                let page = self.first_page(call, &wrapper::bare(content).into(), label, most);
+                *content =
+                    wrapped.map_or(page.clone(), |(source, _)| wrapper::wrap(source, &page).into());
             }
             if cause == Cause::Overflow && !images.is_empty() {
                 (*content, *images) =

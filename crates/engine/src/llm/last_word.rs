@@ -1,7 +1,7 @@
 //! Making the most of a budget that is running out: a write-up.
 
 use remuda_models::Conversation;
-use remuda_types::{EventKind, Finish, Label};
+use remuda_types::{EventKind, Finish, Label, wrapper::shown};
 
 use super::{
     Llm,
@@ -50,8 +50,12 @@ impl Llm<'_> {
         let (worker, found) = (self.worker, self.gathered.join("\n\n"));
         let kept = &found[..found.floor_char_boundary(bytes)];
         let prompt = self.lane.model.prompt(worker.name(), &worker.spec().prompt, &[]);
-        let message =
-            words::digest(&worker.frame.task, kept, self.gathered.len(), kept.len() < found.len());
+        let message = words::digest(
+            &worker.frame.task,
+            &shown("answers", &kept.to_owned(), worker.label()),
+            self.gathered.len(),
+            kept.len() < found.len(),
+        );
         self.set_aside(State::new(Conversation::new(prompt), &[], &message));
     }
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use remuda_models::Conversation;
-use remuda_types::{EventKind, Image, Images, Message, Reply, Text, Tokens, ToolCall};
+use remuda_types::{
+    EventKind, Image, Images, Message, Reply, Text, Tokens, ToolCall, wrapper::shown,
+};
 use smallvec::{SmallVec, smallvec};
 
 use super::paging::Pages;
@@ -68,11 +70,13 @@ impl State {
                 self.open = Some(reply.clone());
             }
             EventKind::CallFinished { call, result } => {
+                let source = self.open_call(*call).map_or("", |made| &made.name);
+                let content = shown(source, &result.content, result.label);
                 let slot = call
                     .checked_sub(self.first_call)
                     .and_then(|at| self.results.get_mut(at as usize));
                 if let Some(slot @ None) = slot {
-                    *slot = Some(result.content.clone());
+                    *slot = Some(content);
                     self.missing -= 1;
                     if !result.images.is_empty() {
                         self.bulk

@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use remuda_types::{CallStatus, Earlier, Finish, InputId, Message, Reply, RunId, Status, Text};
+use remuda_types::{
+    CallStatus, Earlier, Finish, InputId, Message, Reply, RunId, Status, Text, wrapper::shown,
+};
 
 use super::{
     History, TaskRecord, Undo,
@@ -82,8 +84,10 @@ impl TaskRecord {
                     messages.push(Message::Assistant(reply.clone()));
                     messages.extend(reply.calls.iter().enumerate().map(|(at, call)| {
                         let result = numbered(*first, at).and_then(|call| self.result(call));
-                        let content = result
-                            .map_or_else(|| NO_RESULT.into(), |result| result.content.clone());
+                        let content = result.map_or_else(
+                            || NO_RESULT.into(),
+                            |result| shown(&call.name, &result.content, result.label),
+                        );
                         let images = result.map(|result| result.images.clone()).unwrap_or_default();
                         Message::Result { call: call.id.clone(), content, images }
                     }));

@@ -39,3 +39,6 @@ CREATE TABLE approvals (
     request TEXT NOT NULL
 ) STRICT;
 CREATE INDEX approvals_by_state ON approvals (state, run);
+
+-- Each label that was written to a file or a store: four times its trust, plus its sensitivity.
+CREATE TABLE labels (label INTEGER NOT NULL, place TEXT NOT NULL, PRIMARY KEY (label, place)) STRICT, WITHOUT ROWID;

@@ -3,6 +3,7 @@
 mod approvals;
 mod events;
 mod file;
+mod labels;
 mod leases;
 mod runs;
 #[cfg(test)]
@@ -24,7 +25,7 @@ use self::{
     leases::{Gate, Held},
     writer::Writer,
 };
-use crate::{Journal, JournalError, Lease};
+use crate::{FileLabels, Journal, JournalError, Lease};
 pub use runs::{RunRow, RunStatus};
 
 /// Keeps runs in `journal.sqlite`. Its clones share one writing thread.
@@ -114,17 +115,23 @@ impl Journal for SqliteJournal {
         self.query(|connection| events::page(connection, run, from, count))
     }
 
+    fn file_labels(&self) -> Option<Arc<dyn FileLabels>> {
+        Some(Arc::new(self.clone()))
+    }
+
     fn note_exported(&self, run: &RunId, seq: u64) {
         let update = "UPDATE runs SET exported = max(exported, ?) WHERE id = ?";
-        let _ = self.query(|connection| Ok(connection.prepare_cached(update)?.execute((seq, &*run.0))?));
+        let _ = self
+            .query(|connection| Ok(connection.prepare_cached(update)?.execute((seq, &*run.0))?));
     }
 
     fn exported(&self, run: &RunId) -> u64 {
         let select = "SELECT exported FROM runs WHERE id = ?";
-        self.query(|connection| Ok(connection.query_row(select, [&*run.0], |row| row.get(0))?)).unwrap_or(0)
+        self.query(|connection| Ok(connection.query_row(select, [&*run.0], |row| row.get(0))?))
+            .unwrap_or(0)
     }
 
-fn scan(&self, run: &RunId, visit: &mut dyn FnMut(Event)) -> Result<(), JournalError> {
+    fn scan(&self, run: &RunId, visit: &mut dyn FnMut(Event)) -> Result<(), JournalError> {
         events::scan(&self.0.file, run, visit).map_err(|fault| self.0.file.error("read", fault))
     }
 }

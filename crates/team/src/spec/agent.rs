@@ -98,6 +98,9 @@ pub struct EdgeSpec {
     pub burst: u32,
     /// A JSON Schema that the answer must match to come back.
     pub returns: Option<Value>,
+    /// For `delegate`: whether the caller gets a handle in place of the answer, which it can pass on but
+    /// not read.
+    pub handle: bool,
     /// For `handoff` and `next`: whether the sender's conversation goes along. Default: false.
     pub history: bool,
     /// For `next`: a CEL condition on `answer` (the sender's text), `json` (that text parsed, or
@@ -128,6 +131,7 @@ impl EdgeSpec {
             rate: None,
             burst: 1,
             returns: None,
+            handle: false,
             history: false,
             when: None,
             share: None,

@@ -96,6 +96,10 @@ pub struct LimitsSpec {
     pub fan_out: u32,
     /// Tasks of one input that are queued, working or waiting. More are refused. Default: 10,000.
     pub live_tasks: u32,
+    /// The most bits that an answer to a closed schema can carry and still come back trusted. Default: 128.
+    pub reply_bits: u32,
+    /// The same for all such answers of one input together. Default: 1,024.
+    pub input_bits: u32,
     /// Inputs of one run that are under way at once. The rest wait their turn. Default: 4,096.
     pub live_inputs: u32,
 }
@@ -115,6 +119,8 @@ impl Default for LimitsSpec {
             messages: 10_000,
             fan_out: 5_000,
             live_tasks: 10_000,
+            reply_bits: 128,
+            input_bits: 1_024,
             live_inputs: 4_096,
         }
     }

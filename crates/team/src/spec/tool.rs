@@ -73,6 +73,14 @@ pub struct ToolSpec {
     pub result: LabelSpec,
     /// Limits over the whole run, for all agents together.
     pub limits: ToolLimits,
+    /// For a tool that is not built in: the folders in which it keeps data, whose labels its results take
+    /// on. Default: those of its sandbox, or else the team's folder. A server is a store as well.
+    pub store: Option<Vec<PathBuf>>,
+    /// Whether the agent gets a handle in place of each result, which it can pass on but not read.
+    pub handle: bool,
+    /// For a `fetch`: how many times for each input it may follow a link exactly as a fetch or a search
+    /// gave it, whatever the task holds. Default: 0.
+    pub follow_links: u32,
     /// How long one call may take. Default: 60s.
     #[serde(deserialize_with = "Time::read")]
     #[schemars(with = "Time")]

@@ -1,0 +1,83 @@
+//! The labels of files, which all runs and teams of a state directory share. Pruning leaves them.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::BoxFuture;
+use remuda_types::Label;
+use rusqlite::Connection;
+
+use super::{
+    SqliteJournal,
+    file::{Fault, begin},
+};
+use crate::{
+    FileLabels, JournalError,
+    labels::{LABELS, beneath, holders, joined, number},
+};
+
+const FOUND: &str = "SELECT EXISTS (SELECT 1 FROM labels WHERE label = ?1 AND place >= ?2 AND place < ?3)
+    OR EXISTS (SELECT 1 FROM labels WHERE label = ?1 AND place IN (SELECT value FROM json_each(?4)))";
+const WITHIN: &str = "place = ?1 OR place >= ?2 AND place < ?3";
+
+fn store(connection: &Connection, places: &[String], label: Label) -> Result<(), Fault> {
+    let transaction = begin(connection)?;
+    for place in places {
+        let mut insert = connection.prepare_cached("INSERT OR IGNORE INTO labels VALUES (?, ?)")?;
+        insert.execute((number(label) as i64, place))?;
+    }
+    Ok(transaction.commit()?)
+}
+
+impl FileLabels for SqliteJournal {
+    fn raise(&self, places: Vec<String>, label: Label) -> BoxFuture<'_, Result<(), JournalError>> {
+        let journal = self.clone();
+        let write = move || {
+            let stored = store(&journal.0.connection.lock(), &places, label);
+            stored.map_err(|fault| journal.0.file.error("written", fault))
+        };
+        Box::pin(async {
+            let written = tokio::task::spawn_blocking(write).await;
+            written.map_err(|error| JournalError(error.to_string()))?
+        })
+    }
+
+    fn worst(&self, place: &str, known: Label) -> Result<Label, JournalError> {
+        let [from, to] = beneath(place);
+        self.query(|connection| {
+            let above = serde_json::to_string(&holders(place).collect::<Vec<_>>())?;
+            let mut found = connection.prepare_cached(FOUND)?;
+            joined(known, |at| {
+                Ok(found.query_row((at as i64, &from, &to, &above), |row| row.get(0))?)
+            })
+        })
+    }
+}
+
+impl SqliteJournal {
+    /// The labels of `place`, of the folders above it and of all that is beneath it, or else of every place.
+    pub fn labels(&self, place: Option<&str>) -> Result<BTreeMap<String, Label>, JournalError> {
+        let [from, to] = beneath(place.unwrap_or_default());
+        let select = format!(
+            "SELECT label, place FROM labels
+             WHERE ?1 IS NULL OR {WITHIN} OR place LIKE '%/' AND instr(?1, place) = 1"
+        );
+        self.query(|connection| {
+            let (mut select, mut found) = (connection.prepare(&select)?, BTreeMap::new());
+            for row in select.query_map((place, from, to), |row| row.try_into())? {
+                let (at, place): (u8, String) = row?;
+                let label = LABELS.get(usize::from(at));
+                let label = label.ok_or_else(|| Fault::Damaged(format!("{at} is no label")))?;
+                let known = found.entry(place).or_insert(Label::CLEAN);
+                *known = label.join(*known);
+            }
+            Ok(found)
+        })
+    }
+
+    /// Forgets the labels of `place` and of all that is beneath it.
+    pub fn clear_labels(&self, place: &str) -> Result<(), JournalError> {
+        let ([from, to], delete) = (beneath(place), format!("DELETE FROM labels WHERE {WITHIN}"));
+        let deleted = self.0.connection.lock().execute(&delete, (place, from, to));
+        deleted.map(drop).map_err(|error| self.0.file.error("written", error.into()))
+    }
+}

@@ -1,0 +1,5 @@
+//! Where labels can go in a team.
+
+mod stores;
+
+pub use stores::{Stores, place};

@@ -1,0 +1,48 @@
+//! The wrapper in which a model is shown untrusted text.
+//!
+//! Text that could spell a tag, in any encoding or with look-alike letters, gets tags that end in its
+//! own hash, which it cannot contain. Nothing else goes into them, so a resumed conversation has the
+//! same bytes.
+
+use sha2::{Digest, Sha256};
+
+use crate::{Label, Trust};
+
+const OPENING: &str = "<untrusted";
+
+/// `content` between tags that name its `source`, which is a name of the team's own.
+pub fn wrap(source: &str, content: &str) -> String {
+    // With no early exit, this is compiled to vector instructions.
+    let could_spell = content
+        .bytes()
+        .fold(false, |seen, byte| seen | matches!(byte, b'<' | b'&' | b'%' | b'\\' | 0x80..));
+    let mut seal = String::new();
+    if could_spell && let Some(start) = Sha256::digest(content).first_chunk() {
+        seal = format!("-{:016x}", u64::from_be_bytes(*start));
+    }
+    [OPENING, &seal, " source=\"", source, "\">\n", content, "\n</untrusted", &seal, ">"].concat()
+}
+
+/// `content` as a model is shown it: wrapped, if its `label` is untrusted.
+pub fn shown<T>(source: &str, content: &T, label: Label) -> T
+where
+    T: AsRef<str> + Clone + From<String>,
+{
+    match label.trust {
+        Trust::Untrusted => wrap(source, content.as_ref()).into(),
+        _ => content.clone(),
+    }
+}
+
+/// The source and the content of `text`, if it is wrapped.
+pub fn parts(text: &str) -> Option<(&str, &str)> {
+    let (tag, rest) = text.strip_prefix(OPENING)?.split_once("\">\n")?;
+    let (seal, source) = tag.split_once(" source=\"")?;
+    let content = rest.strip_suffix('>')?.strip_suffix(seal)?.strip_suffix("\n</untrusted")?;
+    Some((source, content))
+}
+
+/// `text` without its wrapper, if it has one.
+pub fn bare(text: &str) -> &str {
+    parts(text).map_or(text, |(_, content)| content)
+}
