@@ -16,6 +16,7 @@ mod shell;
 #[cfg(test)]
 #[cfg(unix)]
 mod tests;
+mod tls;
 mod toolbox;
 mod web;
 

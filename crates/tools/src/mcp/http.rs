@@ -2,7 +2,6 @@
 
 use std::{collections::HashMap, error::Error, net::IpAddr, sync::Arc, time::Duration};
 
-use hyper_rustls::ConfigBuilderExt;
 use reqwest::{
     Client, StatusCode, Url,
     header::{HeaderName, HeaderValue},
@@ -13,7 +12,6 @@ use rmcp::transport::{
     common::client_side_sse::ExponentialBackoff,
     streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
 };
-use rustls::{ClientConfig, RootCertStore};
 
 use super::{connection::Fault, launch::Launch};
 
@@ -30,22 +28,10 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     pub(super) fn new(url: Url, headers: HashMap<HeaderName, HeaderValue>) -> Result<Self, String> {
-        #[expect(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but is light to build"
-        )]
-        let crypto = rustls::crypto::ring::default_provider();
-        let tls = ClientConfig::builder_with_provider(crypto.into())
-            .with_safe_default_protocol_versions()
-            .map_err(|error| format!("needs TLS, which cannot be set up: {error}"))?;
-        let tls = match url.scheme() {
-            "https" => tls.with_native_roots().map_err(|error| {
-                format!("needs the system's certificates, which cannot be read (see SSL_CERT_FILE): {error}")
-            })?,
-            _ => tls.with_root_certificates(RootCertStore::empty()),
-        };
+        let tls = crate::tls::config(url.scheme() == "https")
+            .map_err(|why| format!("needs TLS. {why}"))?;
         let client = Client::builder()
-            .tls_backend_preconfigured(tls.with_no_client_auth())
+            .tls_backend_preconfigured(tls)
             .user_agent(concat!("remuda/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
             // A call on a connection that the server has just closed would have an unknown outcome.

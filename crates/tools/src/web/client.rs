@@ -17,7 +17,7 @@ use futures_util::future::BoxFuture;
 use http::{HeaderMap, HeaderValue, Request, Response, header};
 use http_body_util::{BodyExt, Empty, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
-use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
     client::legacy::{
         self,
@@ -26,7 +26,6 @@ use hyper_util::{
     rt::{TokioExecutor, TokioTimer},
 };
 use remuda_policy::WebScope;
-use rustls::{ClientConfig, RootCertStore};
 use url::{Host, Url};
 
 use crate::Output;
@@ -113,23 +112,10 @@ impl Client {
     }
 
     fn pool(&self, secure: bool) -> Result<Pool, String> {
-        #[expect(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but is light to build"
-        )]
-        let crypto = rustls::crypto::ring::default_provider();
-        let tls = ClientConfig::builder_with_provider(crypto.into())
-            .with_safe_default_protocol_versions();
-        let tls = tls.map_err(|error| format!("TLS cannot be set up: {error}."))?;
-        let tls = match secure {
-            true => tls
-                .with_native_roots()
-                .map_err(|error| format!("No certificate can be checked: {error}."))?,
-            false => tls.with_root_certificates(RootCertStore::empty()),
-        };
+        let tls = crate::tls::config(secure)?;
         let mut tcp = HttpConnector::new_with_resolver(self.resolver.clone());
         tcp.enforce_http(false);
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls.with_no_client_auth());
+        let connector = HttpsConnectorBuilder::new().with_tls_config(tls);
         Ok(legacy::Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(Duration::from_secs(10))
