@@ -87,7 +87,7 @@ impl Job {
 
     /// How often the work is repeated while the meter runs.
     pub fn repeats(&self) -> u32 {
-        self.repeats.unwrap_or(match self.workload {
+        let usual = match self.workload {
             Workload::ShortSwarm | Workload::TracedSwarm => 10,
             Workload::LongSwarm | Workload::RecordedSwarm | Workload::BinarySwarm => 3,
             Workload::Journal => 100,
@@ -95,8 +95,9 @@ impl Job {
             Workload::SmallPolicy | Workload::LargePolicy => 500,
             Workload::Ring => 5_000,
             Workload::StreamedSwarm | Workload::PythonSwarm | Workload::Crowd => 1,
-            Workload::Idle | Workload::EngineIdle => 1,
-        })
+            Workload::Idle | Workload::EngineIdle => return 1,
+        };
+        self.repeats.unwrap_or(usual)
     }
 }
 
