@@ -49,8 +49,7 @@ pub(crate) fn block_on(work: impl Future<Output = Result<Exit, Invalid>>) -> Res
         .map_err(|error| Invalid::new(format_args!("cannot start threads: {error}")))?;
     let flush = Flush(Telemetry::LONGEST_FLUSH);
     let ended = runtime.block_on(work);
-    // While the runtime still listens for Ctrl-C.
-    drop(flush);
+    runtime.block_on(Interrupts::during(flush));
     runtime.shutdown_timeout(WIND_DOWN);
     ended
 }
@@ -82,7 +81,8 @@ impl Follower<'_> {
         let (approver, questions) = watch::approver(self.journal.clone());
         let built = self.stored.overrides.build(draft, |team| {
             let protected = self.stored.protected().map(|path| &**path).chain(self.state);
-            let team = protected.fold(self.manner.logs.trace(team), Team::protect);
+            let team = self.manner.logs.trace(team, &self.stored.fingerprints);
+            let team = protected.fold(team, Team::protect);
             let team = self.journal.clone().into_iter().fold(team, Team::journal);
             finish(approver.into_iter().fold(team, Team::approver))
         });

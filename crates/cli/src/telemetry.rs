@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use remuda::{Team, Telemetry};
+use remuda::{Fingerprint, Team, Telemetry};
 use remuda_team::printable;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{Layer, filter::Targets, fmt, layer::SubscriberExt};
@@ -48,8 +48,8 @@ impl Logs {
         self.log.is_some()
     }
 
-    /// `team`, with its runs traced and logged.
-    pub(crate) fn trace(&self, team: Team) -> Team {
+    /// `team`, with its runs traced and logged, and the secrets of earlier sessions masked.
+    pub(crate) fn trace(&self, team: Team, secrets: &[Fingerprint]) -> Team {
         let telemetry = TELEMETRY.get_or_init(|| {
             self.subscribe();
             // The variables are often set for a whole machine, and a run matters more than its trace.
@@ -59,7 +59,8 @@ impl Logs {
             });
             telemetry.ok()
         });
-        telemetry.clone().into_iter().fold(team, Team::telemetry)
+        let telemetry = telemetry.clone().map(|telemetry| telemetry.recognising(secrets));
+        telemetry.into_iter().fold(team, Team::telemetry)
     }
 
     fn subscribe(&self) {
@@ -93,7 +94,8 @@ impl Drop for Flush {
             if delivery.lost > 0 {
                 let all = text::counted(delivery.lost + delivery.delivered, "span");
                 let why = delivery.why.unwrap_or_default();
-                warn(format_args!("{} of {all} could not be exported: {why}", delivery.lost));
+                let lost = text::number(delivery.lost);
+                warn(format_args!("{lost} of {all} could not be exported: {why}"));
             } else if let Some(why) = delivery.metrics_lost {
                 warn(format_args!("metrics could not be exported: {why}"));
             }

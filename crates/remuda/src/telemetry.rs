@@ -37,7 +37,7 @@ impl Tracer for Joined {
     }
 
     fn observe(&self, Traced { run, team, tracing, journal, is_resumed }: Traced<'_>) -> Observer {
-        let roster = self.1.get_or_init(|| Arc::new(Roster::of(team))).clone();
+        let roster = self.1.get_or_init(|| Arc::new(self.0.roster(team))).clone();
         Box::new(self.0.observer(run, roster, tracing, journal, is_resumed))
     }
 

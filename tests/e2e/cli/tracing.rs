@@ -37,6 +37,8 @@ impl Folder {
 
     fn only_run(&self) -> (SqliteJournal, RunId) {
         let journal = SqliteJournal::open(self.path("state")).unwrap();
+        // A tool that only reads does not wait for the journal.
+        eventually(|| !journal.runs(1).unwrap().is_empty());
         let run = journal.runs(1).unwrap().remove(0).run;
         (journal, run)
     }
@@ -87,8 +89,30 @@ fn a_signal_ends_and_sends_every_span() {
 }
 
 #[test]
+fn one_signal_cuts_the_last_flush_short_and_the_runs_exit_code_stands() {
+    let (folder, receiver) = (Folder::with(ECHO), Receiver::start(false, None, |_| Mood::Hang));
+    let mut command = folder.traced(&receiver, "run team.yaml hi");
+    let child = command.env("OTEL_BSP_SCHEDULE_DELAY", "600000").spawn().unwrap();
+    eventually(|| !receiver.got().requests.is_empty());
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    Ran::from(child.wait_with_output().unwrap()).exits(0).says(&["3 of 3 spans", "after 500ms"]);
+}
+
+#[test]
+fn a_resume_masks_a_key_that_has_changed_since() {
+    let team =
+        HELD.replace("tools: {", "tools: {t: {description: d, env: [KEY], command: [cat]}, ");
+    let (folder, receiver) = (Folder::with(&team), Receiver::http());
+    Ran::of(folder.command("run team.yaml zebra-albatross").env("KEY", "albatross")).exits(4);
+    let content = ("OTEL_INSTRUMENTATION_GENAI_CAPTURE_CONTENT", "SPAN_ONLY");
+    Ran::of(folder.traced(&receiver, "resume last").envs([content, ("KEY", "cormorant")])).exits(4);
+    let sent = &receiver.got().text;
+    assert!(sent.contains("zebra-[masked]") && !sent.contains("albatross"), "{sent}");
+}
+
+#[test]
 fn after_a_kill_a_resume_sends_the_rest_and_nothing_twice() {
-    for (delay, sent) in [("1", 2), ("600000", 0)] {
+    for (delay, sent) in [("0", 2), ("600000", 0)] {
         let (folder, receiver) = (Folder::with(WAITS), Receiver::http());
         let mut child = folder
             .traced(&receiver, "run team.yaml a")

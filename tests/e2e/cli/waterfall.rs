@@ -51,6 +51,14 @@ fn the_critical_path_goes_through_what_the_run_waited_for() {
     assert_eq!(rows(&page, "critical")[1..], ["lead", "slow", "late"]);
     assert_eq!(rows(&page, "").len(), 5);
     assert_eq!(rows(&folder.waterfall("--task 0"), "critical"), ["lead", "slow", "late"]);
+    // Now `late` ends first, and nobody has waited for it.
+    let early = RACE.replace(
+        "- say: done",
+        "- calls: [{tool: delegate_to_slow, arguments: {task: d}}]\n        - say: done",
+    );
+    folder.write("team.yaml", early.replace("late: {prompt: p, model: lazy}", "late: {prompt: p}"));
+    folder.run("a").exits(0);
+    assert_eq!(rows(&folder.waterfall(""), "critical")[1..], ["lead", "slow", "slow"]);
     folder.remuda("show last --html run.html --task 99").exits(2).says(&["no task 99"]);
     folder.remuda("show last --html nowhere/run.html").exits(2).says(&["cannot write", "nowhere"]);
 }

@@ -43,12 +43,19 @@ async fn bulky(backend: &Backend, inputs: usize) -> Ran {
 
 #[tokio::test]
 async fn a_slow_receiver_holds_new_work_back_and_loses_nothing() {
-    // It takes a megabyte in half a second, and is not yet known to when the run begins.
-    let backend = Backend::on(Receiver::start(false, None, |_| Mood::Slow(SECOND / 2)), &[CONTENT]);
-    let ran = bulky(&backend, 200).await;
-    let queued = backend.telemetry.delivery().queued;
-    assert!(queued < 400, "{queued} of 601 spans were left to flush");
-    backend.spans().check(&ran.events);
+    let mood = |nth| if nth < 3 { Mood::Slow(2 * SECOND) } else { Mood::Take };
+    let backend = Backend::on(Receiver::start(false, None, mood), &[CONTENT]);
+    let delivered = || backend.telemetry.delivery().delivered;
+    let latecomer = async {
+        until("no backlog came", || delivered() > 0 && backend.telemetry.congestion().is_some())
+            .await;
+        let before = delivered();
+        let ran = backend.trace(scripted("", relay)).run("go").await;
+        assert!(delivered() > before, "it did not wait");
+        ran
+    };
+    let (ran, late) = tokio::join!(bulky(&backend, 150), latecomer);
+    backend.spans().check(&[ran.events, late.events].concat());
 }
 
 #[tokio::test]
@@ -68,10 +75,11 @@ async fn a_receiver_that_never_answers_costs_spans_and_neither_time_nor_memory()
 #[tokio::test]
 async fn each_answer_is_retried_or_counted() {
     type Moods = fn(usize) -> Mood;
-    let cases: [(Moods, _, _); 3] = [
+    let cases: [(Moods, _, _); 4] = [
         (|nth| if nth < 2 { Mood::Status(503) } else { Mood::Take }, (3, 0), ""),
         (|_| Mood::Status(401), (0, 3), "answered"),
         (|_| Mood::Reject(2), (1, 2), "rejected"),
+        (|_| Mood::Page, (0, 3), "web page"),
     ];
     for (grpc, (mood, counts, why)) in
         [false, true].into_iter().flat_map(|grpc| cases.map(|case| (grpc, case)))

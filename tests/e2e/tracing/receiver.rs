@@ -47,6 +47,8 @@ pub(crate) enum Mood {
     Slow(Duration),
     Status(u16),
     Reject(i64),
+    /// Answers 200 with a web page.
+    Page,
     Hang,
 }
 
@@ -154,7 +156,7 @@ async fn answer(shared: Arc<Shared>, request: Request<Incoming>) -> hyper::Resul
     let (head, body) = request.into_parts();
     let mut body = body.collect().await?.to_bytes().to_vec();
     let mut is_packed = head.headers.get("content-encoding").is_some_and(|coding| coding == "gzip");
-    let kind = if shared.grpc { "application/grpc" } else { "application/x-protobuf" };
+    let mut kind = if shared.grpc { "application/grpc" } else { "application/x-protobuf" };
     assert_eq!(head.headers["content-type"], kind);
     if shared.grpc {
         let prefix: Vec<_> = body.drain(..5).collect();
@@ -164,7 +166,7 @@ async fn answer(shared: Arc<Shared>, request: Request<Incoming>) -> hyper::Resul
     if is_packed {
         flate2::read::GzDecoder::new(&*std::mem::take(&mut body)).read_to_end(&mut body).unwrap();
     }
-    assert!(body.len() <= 4 << 20, "gRPC servers take no more by default");
+    assert!(body.len() <= 1 << 20, "nginx lets no more through by default");
     let is_metrics = head.uri.path().contains("metrics");
     let mood = {
         let got = &mut *shared.got.lock().unwrap();
@@ -181,6 +183,7 @@ async fn answer(shared: Arc<Shared>, request: Request<Incoming>) -> hyper::Resul
             partial_success =
                 Some(ExportTracePartialSuccess { rejected_spans, ..Default::default() })
         }
+        Mood::Page => kind = "text/html; charset=utf-8",
         Mood::Hang => std::future::pending().await,
     }
     if status == 200 {

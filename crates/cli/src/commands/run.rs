@@ -21,7 +21,8 @@ Examples:
   remuda run team.yaml \"Sum this up\" --data mail.txt --json
   remuda run team.yaml \"Hello\" --model NAME --base-url http://127.0.0.1:8080/v1
   remuda run --continue last team.yaml \"And on Monday?\"
-  remuda run team.yaml --inputs tickets.csv --output answers.csv --tokens 500k";
+  remuda run team.yaml --inputs tickets.csv --output answers.csv --tokens 500k
+  OTEL_EXPORTER_OTLP_ENDPOINT=http://localhost:4318 remuda run team.yaml \"Trace this\"";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

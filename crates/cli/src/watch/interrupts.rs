@@ -6,12 +6,14 @@ use remuda::Run;
 #[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::{exit::Exit, telemetry::Flush};
+use crate::{exit::Exit, out, telemetry::Flush};
 
 /// Programs such as `timeout` signal both a process and its group, which is not a second request.
 const ECHO: Duration = Duration::from_millis(250);
-/// How long someone who has asked twice is kept waiting for spans.
+/// How long someone who has asked to leave is kept waiting for spans.
 const LAST_FLUSH: Duration = Duration::from_millis(500);
+/// A flush that takes longer looks like a hang, unless it is explained.
+const LONG_FLUSH: Duration = Duration::from_secs(1);
 
 pub(crate) struct Interrupts {
     #[cfg(unix)]
@@ -38,6 +40,25 @@ impl Interrupts {
         tokio::join!(self.next(), tokio::time::sleep(ECHO));
         drop(Flush(LAST_FLUSH));
         std::process::exit(Exit::Cancelled as i32);
+    }
+
+    /// Waits for `flush`, which a signal cuts short. The run has ended, so its exit code stands.
+    pub(crate) async fn during(flush: Flush) {
+        let Ok(mut interrupts) = Self::listen() else { return };
+        let mut flushed = tokio::task::spawn_blocking(|| drop(flush));
+        let explain = async {
+            tokio::time::sleep(LONG_FLUSH).await;
+            if console::user_attended_stderr() {
+                out::note("Waiting for the OTLP receiver. Ctrl-C leaves without it.");
+            }
+            std::future::pending::<Infallible>().await
+        };
+        tokio::select! {
+            _ = &mut flushed => return,
+            () = interrupts.next() => drop(Flush(LAST_FLUSH)),
+            never = explain => match never {},
+        }
+        flushed.await.ok();
     }
 
     #[cfg(unix)]

@@ -102,7 +102,7 @@ impl Courier<'_> {
         let (queue, began) = (self.queue, Instant::now());
         let impatient = async {
             sleep(if self.has_answered { PATIENCE.1 } else { PATIENCE.0 }).await;
-            queue.change(State::is_down);
+            queue.change(State::mark_down);
             std::future::pending().await
         };
         let answer = tokio::select! {
@@ -117,7 +117,7 @@ impl Courier<'_> {
         let rejected = partial.map_or(0, |partial| partial.rejected_spans.max(0) as u64).min(spans);
         let pace = size as f64 / began.elapsed().as_secs_f64();
         queue.change(|state| {
-            state.is_up((pace * BACKLOG.as_secs_f64()) as usize);
+            state.mark_up((pace * BACKLOG.as_secs_f64()) as usize);
             if rejected > 0 {
                 state.delivery.why =
                     Some(self.transport.miss(MissKind::Refused, "rejected some of them").why);
@@ -139,7 +139,7 @@ impl Courier<'_> {
             let flushing = queue.change(|state| {
                 state.delivery.why = Some(why);
                 if !matches!(kind, MissKind::Busy(_)) {
-                    state.is_down();
+                    state.mark_down();
                 }
                 state.flushing > 0
             });

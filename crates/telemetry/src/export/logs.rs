@@ -45,7 +45,7 @@ pub(super) fn ended(span: &Span, terms: &Terms) {
         terms,
         status = span.ending.word(),
         error,
-        seconds = span.duration().as_secs_f64(),
+        seconds = span.duration().as_micros() as f64 / 1e6,
         tokens = Some(span.usage.tokens()).filter(|tokens| *tokens > 0),
         why = why(),
         "{operation} {object}"

@@ -20,6 +20,8 @@ mod transport;
 use std::{fmt, sync::Arc, time::Duration};
 
 use remuda_journal::Journal;
+use remuda_policy::Fingerprint;
+use remuda_team::Team;
 use remuda_types::{Event, RunId, TraceContext, Tracing};
 use tracing_subscriber::{Layer, registry::LookupSpan};
 
@@ -31,7 +33,10 @@ use self::{metrics::Metrics, observer::Observer, queue::Queue, settings::Setting
 /// Dropping the last clone flushes, as [`flush_within`](Self::flush_within) does. Nothing global is
 /// installed.
 #[derive(Clone)]
-pub struct Telemetry(Arc<Handle>);
+pub struct Telemetry {
+    handle: Arc<Handle>,
+    earlier_secrets: Arc<[Fingerprint]>,
+}
 
 /// What observers and the courier share. It outlasts the handle, which is why that is apart.
 struct Shared {
@@ -76,7 +81,14 @@ impl Telemetry {
         let shared =
             Arc::new(Shared { queue: Queue::new(settings.batch_spans), metrics, settings });
         courier::start(&shared)?;
-        Ok(Self(Arc::new(Handle(shared))))
+        Ok(Self { handle: Arc::new(Handle(shared)), earlier_secrets: Arc::default() })
+    }
+
+    /// The same, which also masks the secrets that `prints` were taken of. A resumed run's content may
+    /// hold a key that has changed since, or that this process was not given.
+    #[must_use]
+    pub fn recognising(self, prints: &[Fingerprint]) -> Self {
+        Self { earlier_secrets: prints.into(), ..self }
     }
 
     /// Whether spans are exported.
@@ -123,6 +135,11 @@ impl Telemetry {
         Tracing { parent, ..*tracing }
     }
 
+    /// What spans are to say of `team`. This reads the values of its secrets, to mask them.
+    pub fn roster(&self, team: &Team) -> Roster {
+        Roster::of(team, &self.earlier_secrets)
+    }
+
     /// What is to be shown each event of a session. For a run that `is_resumed`, this first reads the
     /// earlier sessions, and sends what no receiver has had of them.
     pub fn observer(
@@ -147,7 +164,7 @@ impl Telemetry {
     }
 
     fn shared(&self) -> &Arc<Shared> {
-        &self.0.0
+        &self.handle.0
     }
 }
 

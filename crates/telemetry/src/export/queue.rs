@@ -17,10 +17,12 @@ use remuda_journal::Journal;
 use remuda_types::RunId;
 use tokio::sync::Notify;
 
-/// With one more span, still well within the 4 MiB that gRPC servers take by default.
-const BATCH_BYTES: usize = 1 << 20;
+/// With its envelope, within the 1 MiB that nginx lets through by default. gRPC servers take 4 MiB.
+const BATCH_BYTES: usize = 1_000_000;
+/// The first request is small, so that it is soon known whether the receiver answers.
+const FIRST_SPANS: u64 = 128;
 /// The range of the backlog at which work is held back.
-const HIGH_WATER: (usize, usize) = (64 << 10, 4 << 20);
+const HIGH_WATER: (usize, usize) = (1 << 20, 4 << 20);
 /// What is kept for a receiver that is not answering.
 const WHILE_DOWN: usize = 8 << 20;
 /// What is kept for one that is. Work that is under way ends its spans whatever the backlog.
@@ -102,6 +104,10 @@ impl State {
         self.batches.len() > 1 || self.flushing > 0 || self.is_congested()
     }
 
+    fn ended(&self) -> u64 {
+        self.delivery.delivered + self.delivery.lost
+    }
+
     fn is_congested(&self) -> bool {
         !self.is_down && self.bytes > self.high_water
     }
@@ -118,11 +124,11 @@ impl State {
     }
 
     /// The receiver is answering, and takes so many bytes in the time that a flush can spare.
-    pub(super) fn is_up(&mut self, bytes: usize) {
+    pub(super) fn mark_up(&mut self, bytes: usize) {
         (self.is_down, self.high_water) = (false, bytes.clamp(HIGH_WATER.0, HIGH_WATER.1));
     }
 
-    pub(super) fn is_down(&mut self) {
+    pub(super) fn mark_down(&mut self) {
         self.is_down = true;
     }
 
@@ -163,9 +169,11 @@ impl Queue {
         if state.is_closed {
             return state.settle(0, 1);
         }
-        let has_room =
-            |batch: &Batch| batch.spans < self.batch_spans && batch.bytes.len() < BATCH_BYTES;
-        if !state.batches.back().is_some_and(has_room) {
+        let has_room = |batch: &Batch| {
+            batch.spans < self.batch_spans && batch.bytes.len() + span.len() <= BATCH_BYTES
+        };
+        let is_second = state.ended() + state.delivery.queued == FIRST_SPANS + 1;
+        if is_second || !state.batches.back().is_some_and(has_room) {
             if state.bytes > if state.is_down { WHILE_DOWN } else { WHILE_UP } {
                 // The oldest, since a span ends after its children: what is kept has its parents.
                 let dropped = state.take().map_or(0, |batch| batch.spans);
@@ -239,18 +247,17 @@ impl Queue {
     }
 
     pub(super) fn flush(&self, limit: Duration, metrics: bool) -> Delivery {
-        let ended = |state: &State| state.delivery.delivered + state.delivery.lost;
         // Not the spans that other runs add meanwhile, of which there may be no end.
         let goal = self.change(|state| {
             (state.flushing, state.metrics_due) =
                 (state.flushing + 1, state.metrics_due || metrics);
-            ended(state) + state.delivery.queued
+            state.ended() + state.delivery.queued
         });
         let mut state = self.state.lock();
-        let is_left = |state: &mut State| ended(state) < goal || state.metrics_due;
+        let is_left = |state: &mut State| state.ended() < goal || state.metrics_due;
         self.changed.1.wait_while_for(&mut state, is_left, limit);
         let late = || format!("the receiver had not taken them after {limit:?}");
-        if ended(&state) < goal {
+        if state.ended() < goal {
             state.abandon();
             state.delivery.why.get_or_insert_with(late);
         }

@@ -2,7 +2,7 @@
 
 use hyper::Uri;
 use opentelemetry::KeyValue;
-use remuda_policy::Masker;
+use remuda_policy::{Fingerprint, Masker};
 use remuda_team::{ModelSpec, Preset, Provider, Team};
 use remuda_types::{AgentId, ModelId, Text};
 
@@ -32,9 +32,9 @@ pub(super) struct Agent {
 }
 
 impl Roster {
-    /// The roster of `team`. It reads the values of the team's secrets, to mask them.
-    pub fn of(team: &Team) -> Self {
+    pub(super) fn of(team: &Team, earlier_secrets: &[Fingerprint]) -> Self {
         let spec = team.spec();
+        let secrets = spec.secret_variables().filter_map(|name| std::env::var(name).ok());
         let agent = |(name, agent): (&String, &remuda_team::AgentSpec)| Agent {
             name: name.as_str().into(),
             description: agent.description.clone(),
@@ -43,9 +43,7 @@ impl Roster {
         Self {
             models: spec.models.iter().map(|(name, model)| Model::of(name, model)).collect(),
             agents: spec.agents.iter().map(agent).collect(),
-            masker: Masker::new(
-                spec.secret_variables().filter_map(|name| std::env::var(name).ok()),
-            ),
+            masker: Masker::new(secrets).recognising(earlier_secrets),
         }
     }
 

@@ -228,6 +228,8 @@ impl Settings {
         let longest = get("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT")
             .or(get("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"));
         let longest = count(longest, 16 << 10)? as usize;
+        let delay = get("OTEL_BSP_SCHEDULE_DELAY")
+            .map_or(Ok(1000), |delay| delay.parse::<u32>("a whole number", |_| true))?;
         let temporalities = [("cumulative", false), ("delta", true), ("lowmemory", true)];
         let temporality = get("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE");
         Ok(Self {
@@ -237,7 +239,7 @@ impl Settings {
             tracing: tracing(&variables)?,
             content: (choice(capture, &modes)? == Some(true)).then_some(longest),
             batch_spans: count(get("OTEL_BSP_MAX_EXPORT_BATCH_SIZE"), 2048)?,
-            batch_delay: millis(get("OTEL_BSP_SCHEDULE_DELAY"), 1000)?,
+            batch_delay: Duration::from_millis(delay.into()),
             metric_interval: millis(get("OTEL_METRIC_EXPORT_INTERVAL"), 60_000)?,
             delta_metrics: choice(temporality, &temporalities)? == Some(true),
         })

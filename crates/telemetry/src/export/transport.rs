@@ -120,11 +120,19 @@ impl Transport {
             };
             return Err(self.miss(kind, format_args!("answered HTTP {}", head.status)));
         }
+        // A backend's own pages, or a login in front of it, answer 200 to anything.
+        if head
+            .headers
+            .get(CONTENT_TYPE)
+            .is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"))
+        {
+            return Err(self.miss(MissKind::Unsupported, "answered with a web page, not OTLP"));
+        }
         if !self.grpc {
             return Ok(body.map(|body| body.to_bytes()).unwrap_or_default());
         }
         let body = body.map_err(|error| self.down(&*error))?;
-        let kind = match number(body.trailers().unwrap_or(&head.headers), "grpc-status") {
+        let (kind, status) = match number(body.trailers().unwrap_or(&head.headers), "grpc-status") {
             Some(0) => {
                 let body = body.to_bytes();
                 return Ok(body.slice(GRPC_PREFIX.min(body.len())..));
@@ -134,7 +142,8 @@ impl Transport {
             Some(status) => (MissKind::Refused, status),
             None => return Err(self.miss(MissKind::Refused, "does not speak gRPC")),
         };
-        Err(self.miss(kind.0, format_args!("answered gRPC status {}", kind.1)))
+        let hint = if matches!(status, 7 | 16) { ", which refuses the credentials" } else { "" };
+        Err(self.miss(kind, format_args!("answered gRPC status {status}{hint}")))
     }
 
     fn down(&self, error: &(dyn Error + 'static)) -> Miss {

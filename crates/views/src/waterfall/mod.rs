@@ -155,7 +155,11 @@ fn totals<'a>(spans: impl Iterator<Item = &'a Span>, length: Duration) -> Html {
 /// Round times, about five of them. The lines that they stand for run down the page.
 fn axis(start: Duration, length: Duration) -> Html {
     let (start, length) = (start.as_micros(), length.as_micros());
-    let steps = (0..20).flat_map(|power| [1, 2, 5].map(|digit| digit * 10u128.pow(power)));
+    let round = |unit: u128, powers| {
+        (0..powers).flat_map(move |power| [1, 2, 5].map(|digit| unit * digit * 10u128.pow(power)))
+    };
+    let clock = [10, 20, 30, 60, 120, 300, 600, 1200, 1800].map(|seconds| seconds * 1_000_000);
+    let steps = round(1, 7).chain(clock).chain(round(3_600_000_000, 12));
     let step = steps.into_iter().find(|step| step * 7 >= length).unwrap_or(length);
     let ticks = (start.div_ceil(step)..=(start + length) / step).map(|tick| {
         let (place, time) = (

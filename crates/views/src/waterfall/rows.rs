@@ -7,7 +7,7 @@ use remuda_telemetry::{Ending, Note, Span, Subject};
 
 use super::{
     Waterfall,
-    path::stretches,
+    path::{Use, stretches},
     took,
     tree::{Node, Tree},
 };
@@ -108,12 +108,12 @@ impl<'a> Rows<'a> {
         });
         exceptions.truncate(MOST_EXCEPTIONS);
         let (mut steps, size) = (Vec::new(), GROUP.max(children.len().div_ceil(FEW / 2)));
-        for plain in children.chunk_by(|a, b| !exceptions.contains(&a) && !exceptions.contains(&b))
-        {
+        let runs = children.chunk_by(|a, b| !exceptions.contains(&a) && !exceptions.contains(&b));
+        for plain in runs.flat_map(|run| run.chunks(size)) {
             if plain.len() <= 3 {
                 steps.extend(plain.iter().map(row));
             } else {
-                steps.extend(plain.chunks(size).map(|members| Step::Group(members, depth)));
+                steps.push(Step::Group(plain, depth));
             }
         }
         steps
@@ -149,10 +149,19 @@ impl<'a> Rows<'a> {
         let nodes = || members.iter().map(|at| &self.tree.nodes[*at]);
         let from = nodes().map(|node| node.span.start).min().unwrap_or_default();
         let to = nodes().map(|node| node.reach).max().unwrap_or_default();
-        let first = nodes().next().map(|node| &node.span.name);
-        let name = first.filter(|first| nodes().all(|node| node.span.name == **first));
-        let mut name =
-            html!("{} × {}", number(members.len() as u64), name.map_or("step", |name| name));
+        let count = number(members.len() as u64);
+        let mut name = match nodes().next().map(|node| &node.span) {
+            Some(first) if first.origin.is_none() => html!("{} inputs", count),
+            Some(first) if nodes().all(|node| node.span.name == first.name) => {
+                html!("{} × {}", count, first.name)
+            }
+            _ => html!("{} steps", count),
+        };
+        let class = if nodes().any(|node| node.is_critical) {
+            "group branch critical"
+        } else {
+            "group branch"
+        };
         let troubled = nodes().filter(|node| node.has_trouble).count();
         if troubled > 0 {
             name += html!(" {}", badge(Tone::Warn, format_args!("{troubled} to look at")));
@@ -163,22 +172,18 @@ impl<'a> Rows<'a> {
         }
         html!(
             "<details>{}\n",
-            self.line(
-                "group branch",
-                depth,
-                name,
-                self.bar("band", from, to),
-                to.saturating_sub(from)
-            )
+            self.line(class, depth, name, self.bar("band", from, to), to.saturating_sub(from))
         )
     }
 
     fn row(&self, node: &Node, depth: usize) -> Html {
         let (span, is_branch) = (&node.span, !node.children.is_empty());
-        let mut bars = match span.subject {
-            Subject::Request(_) | Subject::Call(_) => self.bar("tick", span.start, span.end),
-            _ => self.bar("band", span.start, span.end),
+        let ground = match span.subject {
+            Subject::Request(_) => Use::Model.class(),
+            Subject::Call(_) => Use::Tool.class(),
+            _ => "band",
         };
+        let mut bars = self.bar(ground, span.start, span.end);
         let children = node.children.iter().map(|child| &self.tree.nodes[*child].span);
         let steps = children
             .filter(|child| matches!(child.subject, Subject::Request(_) | Subject::Call(_)));
@@ -196,7 +201,9 @@ impl<'a> Rows<'a> {
             .for_each(|note| bars += self.bar("mark", note.at, note.at));
         let class = [(node.is_critical, "critical"), (is_branch, "branch")];
         let class = class.map(|(has, class)| if has { class } else { "" }).join(" ");
-        let is_open = is_branch && (self.is_small || node.is_critical && depth < MOST_INDENTS);
+        let is_long = node.reach.saturating_sub(span.start) >= (self.window.1 - self.window.0) / 50;
+        let is_open =
+            is_branch && (self.is_small || node.is_critical && is_long && depth < MOST_INDENTS);
         let line = self.line(class.trim(), depth, self.name(span), bars, span.duration());
         html!(
             "<details{}>{}{}\n",

@@ -3,6 +3,7 @@
 use std::{cmp::Reverse, collections::HashMap, time::Duration};
 
 use remuda_telemetry::{Ending, NoteKind, Span, Subject};
+use remuda_types::EdgeKind;
 
 pub(super) struct Node {
     pub(super) span: Span,
@@ -23,7 +24,11 @@ pub(super) struct Tree {
 }
 
 impl Node {
-    pub(super) fn is_troubled(&self) -> bool {
+    fn is_notified(&self) -> bool {
+        matches!(&self.span.subject, Subject::Task(facts) if facts.edge.is_some_and(|edge| edge.kind == EdgeKind::Notify))
+    }
+
+    fn is_troubled(&self) -> bool {
         self.span.ending != Ending::Completed
             || self
                 .span
@@ -122,20 +127,27 @@ impl Tree {
     }
 
     /// From the end of each root backwards: the child that ended last, then the one that ended last
-    /// before that began, and so on, and the same within each of them.
+    /// before that began, and so on, and the same within each of them. Nothing but an input waits for a
+    /// notified task, so that counts only where it ends one.
     pub(super) fn mark_critical_path(&mut self) {
-        let mut next = self.roots.clone();
-        while let Some(at) = next.pop() {
+        let mut next: Vec<_> = self.roots.iter().map(|root| (*root, true)).collect();
+        while let Some((at, to_its_reach)) = next.pop() {
             self.nodes[at].is_critical = true;
-            let (mut until, mut children) = (self.nodes[at].reach, self.nodes[at].children.clone());
-            children.sort_by_key(|child| {
-                Reverse((self.nodes[*child].reach, self.nodes[*child].span.start))
-            });
-            for child in children {
-                let Node { reach, span, .. } = &self.nodes[child];
-                if *reach <= until {
-                    until = span.start;
-                    next.push(child);
+            let (Node { span, children, .. }, nodes) = (&self.nodes[at], &self.nodes);
+            let is_input = span.origin.is_none();
+            let last = children.iter().copied().max_by_key(|child| nodes[*child].reach);
+            let last =
+                last.filter(|last| is_input || to_its_reach && nodes[*last].reach > span.end);
+            let mut until = last.map_or(Duration::MAX, |last| nodes[last].span.start);
+            next.extend(last.map(|last| (last, true)));
+            let is_awaited = |child: &usize| Some(*child) != last && !nodes[*child].is_notified();
+            let mut awaited: Vec<_> = children.iter().copied().filter(is_awaited).collect();
+            awaited
+                .sort_by_key(|child| Reverse((nodes[*child].span.end, nodes[*child].span.start)));
+            for child in awaited {
+                if nodes[child].span.end <= until {
+                    until = nodes[child].span.start;
+                    next.push((child, false));
                 }
             }
         }
