@@ -28,8 +28,8 @@ pub use remuda_sim::*;
 use crate::Team;
 
 impl Team {
-    /// Runs `test` on this team. What the test does not name as real needs no key, server, program or
-    /// folder, and nothing is journalled or exported. Agents written in Rust run as they are.
+    /// Runs `test` on this team. What the test does not name as real needs no key, server or
+    /// program, and nothing is journalled or exported. Agents written in Rust run as they are.
     pub async fn load_test(self, test: LoadTest) -> Result<Report, Error> {
         #[cfg(feature = "mcp")]
         return self.load_test_with_servers(test).await;
@@ -38,14 +38,15 @@ impl Team {
     }
 
     #[cfg(feature = "mcp")]
-    async fn load_test_with_servers(mut self, test: LoadTest) -> Result<Report, Error> {
+    async fn load_test_with_servers(mut self, mut test: LoadTest) -> Result<Report, Error> {
         let outline = self.draft.clone().check()?;
         let real = test
             .real
             .tools
             .iter()
             .filter_map(|name| outline.spec().tools.get(name)?.served.as_ref());
-        let needed: Vec<_> = real.map(|served| served.server.clone()).collect();
+        test.real.servers.extend(real.map(|served| served.server.clone()));
+        let needed = &test.real.servers;
         let servers = self.connect(|server| needed.iter().any(|name| name == server)).await?;
         let report = async {
             let team = self.draft.check()?;

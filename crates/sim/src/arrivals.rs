@@ -7,6 +7,8 @@ use remuda_team::{quoted, units};
 use remuda_views::figure::{counted, number, rate, seconds};
 use serde::Deserialize;
 
+use crate::scenario::is_grouped;
+
 /// An input's number has 32 bits.
 pub(crate) const MOST_TASKS: u64 = 1_000_000_000;
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -49,6 +51,9 @@ impl FromStr for Ramp {
 /// Reads a rate such as `20/s`, `0.5/s` or `100/min`, as so many a second. It may be zero.
 pub fn per_second(text: &str) -> Result<f64, String> {
     let (many, period) = text.split_once('/').unwrap_or((text, ""));
+    if is_grouped(many) {
+        units::count(many)?;
+    }
     let of = |rate: remuda_types::Rate| f64::from(rate.count.get()) / rate.period.as_secs_f64();
     match many.trim().parse::<f64>() {
         Ok(0.0) => Ok(0.0),
@@ -159,6 +164,11 @@ impl Shape {
             _ => {}
         }
         let tasks = schedule.clone().take(self.tasks.unwrap_or(MOST_TASKS) as usize).count() as u64;
+        if tasks == 0 {
+            return Err(
+                "no task would arrive, since the load ends before its rate has risen".into()
+            );
+        }
         let peak = self.ramps.iter().fold(self.rate.unwrap_or(0.0), |peak, ramp| peak.max(ramp.to));
         let how = if self.ramps.is_empty() { "at" } else { "ramping up to" };
         let words = format!("{} {how} {}", counted(tasks, "task"), rate(peak));

@@ -27,10 +27,13 @@ pub struct Real {
     pub models: Vec<String>,
     /// Tools that run.
     pub tools: Vec<String>,
+    /// MCP servers that are started, so that models are offered their tools as they list them. Calls
+    /// are still simulated, except to those among `tools`.
+    pub servers: Vec<String>,
 }
 
 impl Real {
-    /// Whether everything is simulated.
+    /// Whether every call is simulated.
     pub fn is_empty(&self) -> bool {
         self.models.is_empty() && self.tools.is_empty()
     }
@@ -38,6 +41,7 @@ impl Real {
     fn check(&self, team: &Team) -> Result<(), String> {
         let spec = team.spec();
         self.models.iter().try_for_each(|name| known("model", name, spec.models.keys()))?;
+        self.servers.iter().try_for_each(|name| known("server", name, spec.servers.keys()))?;
         self.tools.iter().try_for_each(|name| known("tool", name, spec.tools.keys()))?;
         match self.models.iter().find(|&name| spec.models[name].provider == Format::Sim) {
             Some(name) => Err(format!(

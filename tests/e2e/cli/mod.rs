@@ -9,6 +9,7 @@ mod history;
 mod inputs;
 #[cfg(unix)]
 mod kill;
+mod load;
 #[cfg(unix)]
 mod mcp;
 mod models;

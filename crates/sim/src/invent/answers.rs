@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Inventor, matching, prose};
 
-const TRIES: usize = 256;
+const TRIES: usize = 512;
 const KEPT_FOR_EACH_WAY: usize = 8;
 
 /// A string, a field of `json`, or a number in a condition.
@@ -55,6 +55,9 @@ pub(crate) fn by_way(
             && way.len() < KEPT_FOR_EACH_WAY
         {
             way.push(last.clone());
+        }
+        if ways.iter().all(|way| way.len() == KEPT_FOR_EACH_WAY) {
+            break;
         }
     }
     if ways.iter().all(Vec::is_empty) {

@@ -68,7 +68,8 @@ impl<'a> Inventor<'a> {
             kind => kind.is_none(),
         };
         let hints: Vec<_> = self.hints.iter().filter(fits).collect();
-        if let Some(hint) = self.dice.choice(hints).filter(|_| self.dice.bool()) {
+        // With no type to go by, a condition can hardly be evaluated on anything else.
+        if let Some(hint) = self.dice.choice(hints).filter(|_| kind.is_none() || self.dice.bool()) {
             return hint.clone();
         }
         match kind {

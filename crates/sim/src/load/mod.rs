@@ -41,7 +41,7 @@ pub struct LoadTest {
     pub inputs: Vec<Input>,
     /// Conditions on the report, besides the scenario's.
     pub thresholds: Vec<Threshold>,
-    /// What is not simulated. Anything here forces real time.
+    /// What is not simulated. A model or a tool here forces real time.
     pub real: Real,
     /// Whether waits take as long as they say. Otherwise the clock jumps over them.
     pub real_time: bool,
@@ -117,6 +117,9 @@ impl LoadTest {
         let simulation = Simulation::install(&team, &self.scenario, seed, &self.real, &mut setup)?;
         let plan =
             self.shape.over(&self.scenario.shape()).plan(dice(seed, [])).map_err(Error::Invalid)?;
+        if self.shape.arrivals.is_some() && !matches!(plan.pace, Pace::Open(_)) {
+            return Err(Error::Invalid("random arrivals need a rate or a ramp".into()));
+        }
         self.thresholds
             .iter()
             .try_for_each(|threshold| threshold.check(&team))

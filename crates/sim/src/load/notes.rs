@@ -6,6 +6,8 @@ use remuda_team::{Provider, Team, quoted};
 use crate::LoadTest;
 
 const MOST_NAMES: usize = 3;
+const UNLISTED: &str = "The figures leave out the descriptions and schemas of a server's tools, and \
+    the tools that the team does not name, unless it is started (--start-server). Not started: ";
 
 pub(super) fn assumptions(team: &Team, test: &LoadTest, setup: &Setup) -> Vec<String> {
     let (spec, scenario) = (team.spec(), &test.scenario);
@@ -33,7 +35,12 @@ pub(super) fn assumptions(team: &Team, test: &LoadTest, setup: &Setup) -> Vec<St
             untimed.push(name.as_str());
         }
     }
+    let is_unlisted = |name: &&str| {
+        spec.uses_server(name) && !test.real.servers.iter().any(|started| started == name)
+    };
+    let unlisted = spec.servers.keys().map(String::as_str).filter(is_unlisted).collect();
     let notes = [
+        (unlisted, UNLISTED),
         (scripted, "The team's own script is followed by "),
         (guessed, "Turns, calls and tokens are the built-in guesses for "),
         (untimed, "Latency is the built-in guess for the model "),

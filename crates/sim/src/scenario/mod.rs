@@ -17,6 +17,7 @@ use self::spec::{Layer, ScenarioSpec};
 pub(crate) use self::{
     check::Choices,
     spec::{AgentTerms, ApproverTerms, ModelTerms, ToolTerms},
+    units::is_grouped,
 };
 use crate::{Ramp, Shape};
 

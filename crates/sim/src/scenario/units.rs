@@ -47,12 +47,15 @@ fn parse_chance(text: &str) -> Result<f64, String> {
     if chance > 1.0 { Err(format!("{} is more than 100%", quoted(text))) } else { Ok(chance) }
 }
 
+/// Whether its point may be one between thousands, as in `1.500`.
+pub(crate) fn is_grouped(text: &str) -> bool {
+    text.trim().split_once('.').is_some_and(|(whole, rest)| rest.len() == 3 && whole != "0")
+}
+
 /// A count may have a fraction, which is its mean. `1.500` is still refused as ambiguous.
 fn parse_count(text: &str) -> Result<f64, String> {
-    let is_group =
-        text.trim().split_once('.').is_some_and(|(whole, rest)| rest.len() == 3 && whole != "0");
     match text.trim().parse() {
-        Ok(number @ 0.0..) if !is_group => within(text, number),
+        Ok(number @ 0.0..) if !is_grouped(text) => within(text, number),
         _ => within(text, units::count(text)? as f64),
     }
 }

@@ -19,6 +19,7 @@ const JAM: f64 = 0.2;
 /// Those who hold places in one queue and spend this share of that time in another are what jams it.
 const INNER_JAM: f64 = 0.1;
 
+/// Those before `Model` are waits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Cause {
     Admission,
@@ -30,9 +31,9 @@ pub(super) enum Cause {
     Breaker,
     Retries(ModelId),
     Restart(AgentId),
+    Person,
     Model(ModelId, AgentId),
     Tool(ToolId),
-    Person,
     Other,
 }
 
@@ -194,7 +195,7 @@ impl Totals {
         }
         let mut part = part(team, cause, share);
         let behind = if cause == outer { "" } else { ", or behind those who are" };
-        part.what = format!("{} of the time is spent {}{behind}", percent(share), part.what);
+        part.what = format!("{} of the time is spent {}{behind}", percent(part.share), part.what);
         Some(part)
     }
 }

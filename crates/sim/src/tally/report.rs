@@ -11,6 +11,9 @@ use remuda_views::load::{
 use super::{Counts, SECOND, Tally};
 use crate::{Real, Threshold};
 
+const UPPER_BOUND: &str =
+    "Spend is an upper bound (≤): a request that reported no usage is charged its reservation.";
+
 /// What a report says that no event does.
 pub(crate) struct Setting {
     pub(crate) seed: u64,
@@ -48,7 +51,8 @@ impl Tally {
         }
     }
 
-    pub(crate) fn report(mut self, setting: Setting, thresholds: &[Threshold]) -> Report {
+    pub(crate) fn report(mut self, mut setting: Setting, thresholds: &[Threshold]) -> Report {
+        setting.notes.extend(self.usage.estimated.then(|| UPPER_BOUND.into()));
         let Outcome { status, reason, detail, .. } =
             self.gravest.take().unwrap_or(Outcome::bare(Status::Completed));
         let total = setting.planned.unwrap_or(self.endings.total());

@@ -157,11 +157,17 @@ fn arrow(
         tone, edge.from, edge.to, edge.kind, words, a.0, a.1, b.0, b.1, c.0, c.1, 1.2 + 3.3 * traffic,
         if edge.kind == EdgeKind::Notify { "6 5" } else { "none" }, heading; x = d.0, y = d.1
     );
+    // Edges that fan out are furthest apart at their heads.
     let half_way = |a: f64, b: f64, c: f64, d: f64| (a + 3.0 * (b + c) + d) / 8.0;
+    let (x, y, anchor) = match heading {
+        0 => (d.0 - 2.0, d.1 + if a.1 < d.1 { 18.0 } else { -10.0 }, "end"),
+        _ => (half_way(a.0, b.0, c.0, d.0), half_way(a.1, b.1, c.1, d.1) - 7.0, "middle"),
+    };
     let label = html!(
-        "<text class=\"muted label\" x=\"{:.1}\" y=\"{:.1}\" text-anchor=\"middle\">{}</text>",
-        half_way(a.0, b.0, c.0, d.0),
-        half_way(a.1, b.1, c.1, d.1) - 7.0,
+        "<text class=\"muted label\" x=\"{:.1}\" y=\"{:.1}\" text-anchor=\"{}\">{}</text>",
+        x,
+        y,
+        anchor,
         words
     );
     (line, label)

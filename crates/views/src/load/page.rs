@@ -1,14 +1,15 @@
 //! A report as one HTML page.
 
-use remuda_types::Usd;
+use remuda_types::{Status, Usd};
 
 use super::{
     Moment, Report, Table,
     graph::graph,
     plot::{Scale, plot},
+    words::short,
 };
 use crate::{
-    figure::{percent, rough},
+    figure::percent,
     html,
     page::{self, Html, Tone, badge, figures, header, section},
 };
@@ -22,9 +23,15 @@ impl Report {
 
     /// The report as a page that needs no other file.
     pub fn html(&self) -> String {
+        let status = self.unjudged_status();
         let detail = html!(
             "{} {} {}",
-            badge(self.status.into(), self.status),
+            match status {
+                Status::Cancelled => badge(status.into(), status),
+                _ if !self.passed() => badge(Tone::Bad, "threshold failed"),
+                Status::Completed if !self.thresholds.is_empty() => badge(Tone::Good, "passed"),
+                _ => badge(status.into(), status),
+            },
             badge(Tone::Plain, "simulated"),
             self.setting()
         );
@@ -32,8 +39,8 @@ impl Report {
         body += figures(self.headlines());
         if let Some(why) = self.ending() {
             body += html!(
-                "<p class=\"note {}\"><b>The test ended as {}:</b> {}</p>\n",
-                Tone::from(self.status),
+                "<p class=\"note {}\"><b>Some work ended as {}:</b> {}</p>\n",
+                if status == Status::Completed { Tone::Plain } else { status.into() },
                 self.status,
                 coded(&why)
             );
@@ -165,15 +172,6 @@ impl Report {
         .into_iter()
         .collect()
     }
-}
-
-/// A number for an axis: `250`, `2.5k` or `25M`.
-fn short(value: f64) -> String {
-    let (unit, letter) = [(1e9, "B"), (1e6, "M"), (1e3, "k")]
-        .into_iter()
-        .find(|(unit, _)| value >= *unit)
-        .unwrap_or((1.0, ""));
-    rough(value / unit) + letter
 }
 
 /// Text in which what stands in backquotes is set as code.

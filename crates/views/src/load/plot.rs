@@ -32,6 +32,10 @@ fn time_spacing(most: f64) -> f64 {
     }
 }
 
+fn round_time(time: f64) -> String {
+    seconds(time).replace(" 00s", "").replace(" 00m", "")
+}
+
 /// What the values of a plot are.
 #[derive(Clone, Copy)]
 pub(super) enum Scale {
@@ -52,7 +56,7 @@ pub(super) fn plot(title: &str, end: f64, scale: Scale, lines: &[Line<'_>]) -> H
         return Html::default();
     };
     let (step, label): (_, fn(f64) -> String) = match scale {
-        Scale::Time => (time_spacing(most), seconds),
+        Scale::Time => (time_spacing(most), round_time),
         Scale::Other(label) => (spacing(most), label),
     };
     let marks = (most / step).ceil();
@@ -69,7 +73,7 @@ pub(super) fn plot(title: &str, end: f64, scale: Scale, lines: &[Line<'_>]) -> H
     }
     let time_step = time_spacing(end);
     for at in (0..=(end / time_step) as u32).map(|mark| f64::from(mark) * time_step) {
-        let label = seconds(at).replace(" 00s", "").replace(" 00m", "");
+        let label = round_time(at);
         svg += html!(
             "<text class=\"muted\" x=\"{:.1}\" y=\"{}\" text-anchor=\"middle\">{}</text>",
             x(at / end),

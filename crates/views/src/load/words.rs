@@ -3,7 +3,7 @@
 use remuda_types::{Status, Usd};
 
 use super::Report;
-use crate::figure::{counted, number, percent, rate, seconds, tally};
+use crate::figure::{counted, number, percent, rate, rough, seconds, tally};
 
 /// So much of a reason is shown.
 const REASON_CHARS: usize = 300;
@@ -91,6 +91,10 @@ impl Report {
             counted(usage.model_calls, "model call"),
             counted(usage.tool_calls, "tool call")
         );
+        let tokens = match usage.tokens() {
+            many @ 100_000.. => short(many as f64),
+            few => number(few),
+        };
         vec![
             ("Completed", number(ended.completed), all),
             ("Duration", seconds(self.seconds), format!("up to {} under way", number(tasks.peak))),
@@ -104,7 +108,7 @@ impl Report {
                     seconds(tasks.seconds.max)
                 ),
             ),
-            ("Tokens", format!("{about}{}", number(usage.tokens())), calls),
+            ("Tokens", format!("{about}{tokens}"), calls),
             ("Cost", cost.0, cost.1),
         ]
     }
@@ -112,4 +116,13 @@ impl Report {
     pub(super) fn is_priced(&self) -> bool {
         self.models.values().any(|model| model.priced)
     }
+}
+
+/// A number where there is little room: `250`, `2.5k` or `25M`.
+pub(super) fn short(value: f64) -> String {
+    let (unit, letter) = [(1e9, "B"), (1e6, "M"), (1e3, "k")]
+        .into_iter()
+        .find(|(unit, _)| value >= *unit)
+        .unwrap_or((1.0, ""));
+    rough(value / unit) + letter
 }

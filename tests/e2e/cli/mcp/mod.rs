@@ -4,6 +4,7 @@ mod contracts;
 mod faults;
 mod http;
 mod import;
+mod load;
 mod settings;
 
 use std::{fs, process::Command};

@@ -82,6 +82,9 @@ pub(crate) struct Load {
     /// Run this tool, with made-up arguments; forces real time; repeatable
     #[arg(long, value_name = "KEY", help_heading = REAL)]
     real_tool: Vec<String>,
+    /// Start this MCP server to read its list of tools; calls to them stay simulated; repeatable
+    #[arg(long, value_name = "KEY", help_heading = REAL)]
+    start_server: Vec<String>,
 
     #[command(flatten)]
     overrides: Overrides,
@@ -133,7 +136,10 @@ impl Load {
     async fn run(&self, state: Option<PathBuf>) -> Result<Exit, Invalid> {
         let (stored, mut draft) = Stored::read(&self.team.path, &self.team.set)?;
         self.overrides.apply(&mut draft.spec)?;
-        secrets::learn(&Stored { secrets: draft.spec.secret_variables().map(String::from).collect(), ..stored });
+        secrets::learn(&Stored {
+            secrets: draft.spec.secret_variables().map(String::from).collect(),
+            ..stored
+        });
         let test = self.test()?;
         let page = self.report.as_deref().map(Page::prepare).transpose()?;
         let own_files = [state, self.scenario.clone(), self.inputs.clone()].into_iter().flatten();
@@ -186,7 +192,11 @@ impl Load {
             seed: self.seed,
             inputs: self.given(self.inputs.as_deref())?,
             thresholds: self.threshold.clone(),
-            real: Real { models: self.real_model.clone(), tools: self.real_tool.clone() },
+            real: Real {
+                models: self.real_model.clone(),
+                tools: self.real_tool.clone(),
+                servers: self.start_server.clone(),
+            },
             real_time: self.real_time,
             separate_runs,
             watch: Watch::default(),
@@ -203,6 +213,8 @@ impl Load {
                 Ok(batch.inputs)
             }
             (None, Some(task)) if task.trim().is_empty() => Err(Invalid::new("the task is empty")),
+            (None, Some("-")) => Err(Invalid::new("`load` reads no task from stdin")
+                .hint("give its text, or rows of tasks with `--inputs -`")),
             (None, task) => Ok(task.map(Input::typed).into_iter().collect()),
         }
     }

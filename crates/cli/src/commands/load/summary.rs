@@ -16,7 +16,9 @@ pub(super) fn whole(report: &Report) -> String {
         line(&format!("Load test of {}: {}", report.team, report.setting())),
         line(&report.provenance()),
     ];
-    top.extend(report.ending().map(|why| line(&format!("It ended as {}: {why}", report.status))));
+    top.extend(
+        report.ending().map(|why| line(&format!("Some work ended as {}: {why}", report.status))),
+    );
 
     let headlines = report.headlines();
     let width = headlines.iter().map(|(_, value, _)| value.chars().count()).max().unwrap_or(0);
