@@ -5,16 +5,13 @@ mod mcp;
 mod phoenix;
 mod shell;
 
-use std::{
-    io,
-    process::{Command, ExitCode},
-};
+use std::{io, process::ExitCode};
 
 use clap::Parser;
 
 use crate::{
     llama::{Server, Size},
-    shell::{python_tool, run, workspace},
+    shell::{interop_tests, python_tool, run},
 };
 
 #[derive(Parser)]
@@ -69,18 +66,9 @@ fn interop(light: bool) -> io::Result<()> {
     let suites = [(Size::Tiny, "any_model"), (Size::Capable, "capable_model")];
     for (size, tests) in suites.into_iter().take(if light { 1 } else { suites.len() }) {
         let server = Server::start(size, shell::free_port()?)?;
-        run(Command::new(env!("CARGO"))
-            .args([
-                "test",
-                "--workspace",
-                "--features",
-                "remuda-tests/interop",
-                "--test",
-                "interop",
-            ])
+        run(interop_tests()
             .args(["--", tests, "--test-threads", "1", "--nocapture"])
-            .env("REMUDA_LLAMA_URL", server.url())
-            .current_dir(workspace()))?;
+            .env("REMUDA_LLAMA_URL", server.url()))?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::{env, fs, io, process::Command};
 
-use crate::shell::{installed, run, workspace};
+use crate::shell::{installed, interop_tests, run};
 
 /// The conformance suite needs Node 22.
 const CONDA: [&str; 1] = ["nodejs=22"];
@@ -31,9 +31,5 @@ pub(crate) fn test() -> io::Result<()> {
         run(Command::new(root.join("venv/bin/pip")).args(["install", "--quiet"]).args(PIP))?;
         fs::write(stamp, pins)?;
     }
-    run(Command::new(env!("CARGO"))
-        .args(["test", "--workspace", "--features", "remuda-tests/interop", "--test", "interop"])
-        .args(["--", "mcp::"])
-        .env("REMUDA_MCP_PATH", path)
-        .current_dir(workspace()))
+    run(interop_tests().args(["--", "mcp::"]).env("REMUDA_MCP_PATH", path))
 }

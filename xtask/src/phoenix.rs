@@ -1,8 +1,8 @@
 //! Arize Phoenix, a backend for traces.
 
-use std::{io, process::Command};
+use std::io;
 
-use crate::shell::{run, venv, workspace};
+use crate::shell::{interop_tests, run, venv};
 
 /// Phoenix does not start on later versions of the other two.
 const PINS: &str =
@@ -12,9 +12,7 @@ const CONFINED: &str = r#"target.'cfg(all())'.runner = ['unshare', '-rn', 'sh', 
 
 pub(crate) fn test() -> io::Result<()> {
     let program = venv("phoenix", PINS)?.join("phoenix");
-    run(Command::new(env!("CARGO"))
-        .args(["test", "--workspace", "--features", "remuda-tests/interop", "--test", "interop"])
+    run(interop_tests()
         .args(["--config", CONFINED, "--", "phoenix::", "--nocapture"])
-        .env("REMUDA_PHOENIX", program)
-        .current_dir(workspace()))
+        .env("REMUDA_PHOENIX", program))
 }

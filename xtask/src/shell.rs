@@ -1,7 +1,7 @@
 //! Running other programs.
 
 use std::{
-    fs, io,
+    env, fs, io,
     net::{Ipv4Addr, TcpListener},
     path::{Path, PathBuf},
     process::Command,
@@ -28,6 +28,21 @@ pub(crate) fn run(command: &mut Command) -> io::Result<()> {
     } else {
         Err(io::Error::other(format!("{program} failed: {status}")))
     }
+}
+
+/// The command that runs the tests on outside programs.
+pub(crate) fn interop_tests() -> Command {
+    let mut command = Command::new(env!("CARGO"));
+    command
+        .args(["test", "--workspace", "--features", "remuda-tests/interop", "--test", "interop"])
+        .current_dir(workspace());
+    // Cargo set these for xtask. Build scripts that watch them, as ring's does, would run again.
+    for name in env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+        if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(name);
+        }
+    }
+    command
 }
 
 /// The programs of a Python environment with these `requirements`, which is made on first use.

@@ -17,6 +17,7 @@ mod images;
 mod json;
 mod model;
 mod net;
+mod parameters;
 mod parts;
 mod patience;
 mod prompt;

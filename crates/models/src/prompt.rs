@@ -13,7 +13,7 @@ use remuda_team::{ModelSpec, Preset, Provider};
 use remuda_types::{Text, ToolDefinition};
 use serde_json::Value;
 
-use crate::{format::Format, shape};
+use crate::{format::Format, parameters, shape};
 
 /// Tokens for what a provider's template puts around a first request, and for the tail.
 const FIRST_ALLOWANCE: u64 = 256;
@@ -29,6 +29,9 @@ pub(crate) struct Habits {
     /// Whether it bills an image by its bytes, as the simulated model does.
     pub(crate) counts_image_bytes: bool,
     has_hidden_prompt: bool,
+    /// Whether it refuses a list with no `items`. Others get none, as llama.cpp's grammar would put
+    /// it in the place of `prefixItems`.
+    needs_items: bool,
     /// Whether to send an answer's schema, for an agent without and with tools. Most servers let a
     /// model that is held to a schema make no calls.
     shapes: [bool; 2],
@@ -47,6 +50,10 @@ impl Habits {
             image_tokens: spec.image_tokens.unwrap_or(usual_image).into(),
             counts_image_bytes: simulated,
             has_hidden_prompt: anthropic || vendor == Some(Preset::Openrouter),
+            needs_items: matches!(
+                vendor,
+                Some(Preset::Openai | Preset::Azure | Preset::Gemini | Preset::Openrouter)
+            ),
             shapes: [true, beside_tools]
                 .map(|usual| !simulated && spec.structured_output.unwrap_or(usual)),
             insists: spec.structured_output.is_some(),
@@ -79,9 +86,13 @@ impl Prompt {
         tools: Vec<ToolDefinition>,
         schema: Option<Value>,
     ) -> Arc<Self> {
+        let mut shown = tools.clone();
+        for tool in &mut shown {
+            parameters::adapt(&mut tool.parameters, habits.needs_items);
+        }
         let sent = schema.as_ref().filter(|_| habits.shapes[usize::from(!tools.is_empty())]);
         Arc::new(Self {
-            head: format.head(system, &tools).into(),
+            head: format.head(system, &shown).into(),
             free: format.answer_form(None),
             shaped: sent.and_then(shape::strict).map(|strict| format.answer_form(Some(strict))),
             agent: agent.into(),

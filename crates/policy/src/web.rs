@@ -60,15 +60,23 @@ impl WebScope {
     ///
     /// Whoever owns a name chooses its addresses, so listing a name does not list a private address.
     pub fn admits(&self, host: &str, address: IpAddr) -> bool {
-        // `*` stands for public hosts alone.
-        let named = || self.names().any(|name| name != "*" && matches(&name, host));
         let itself = || {
             self.names().any(|name| name == host)
                 && (host.parse() == Ok(address) || (host == "localhost" && address.is_loopback()))
         };
         is_public(address)
             || itself()
-            || (named() && self.addresses.iter().any(|range| range.contains(&address)))
+            || (self.is_named(host) && self.addresses.iter().any(|range| range.contains(&address)))
+    }
+
+    /// Whether `host` may have any address, so that another may resolve it.
+    pub fn admits_any(&self, host: &str) -> bool {
+        self.is_named(host) && self.addresses.contains(&Ipv4Net::default().into())
+    }
+
+    /// `*` stands for public hosts alone.
+    fn is_named(&self, host: &str) -> bool {
+        self.names().any(|name| name != "*" && matches(&name, host))
     }
 
     /// Whether it reaches nothing but the public web.

@@ -7,6 +7,7 @@ mod files;
 mod handler;
 #[cfg(feature = "mcp")]
 pub mod mcp;
+mod net;
 mod output;
 mod process;
 mod reverse;
@@ -16,7 +17,6 @@ mod shell;
 #[cfg(test)]
 #[cfg(unix)]
 mod tests;
-mod tls;
 mod toolbox;
 mod web;
 

@@ -88,19 +88,21 @@ fn a_move_stays_in_scope_and_a_delete_is_held_once_the_task_is_untrusted() {
     assert_eq!(folder.read("out/b"), "A");
 }
 
-/// Answers each request with its own head, inside a search result. With a `certificate`, over TLS.
+/// Answers a request with `head` and its own, inside a search result.
+fn echo(stream: impl Read + Write, mut head: String) {
+    let mut stream = BufReader::new(stream);
+    while stream.read_line(&mut head).is_ok_and(|bytes| bytes > 2) {}
+    let body = json!({"results": [{"url": "https://a.test/", "content": head}]}).to_string();
+    write!(
+        stream.get_mut(),
+        "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    )
+    .ok();
+}
+
+/// A server that echoes each request. With a `certificate`, over TLS.
 fn mirror(certificate: Option<&rcgen::CertifiedKey<rcgen::KeyPair>>) -> u16 {
-    fn answer(stream: impl Read + Write) {
-        let (mut stream, mut head) = (BufReader::new(stream), String::new());
-        while stream.read_line(&mut head).is_ok_and(|bytes| bytes > 2) {}
-        let body = json!({"results": [{"url": "https://a.test/", "content": head}]}).to_string();
-        write!(
-            stream.get_mut(),
-            "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
-            body.len()
-        )
-        .ok();
-    }
     let tls = certificate.map(|identity| {
         let key = identity.signing_key.serialize_der().try_into().unwrap();
         #[expect(deprecated, reason = "the client has ring, and no more")]
@@ -114,8 +116,8 @@ fn mirror(certificate: Option<&rcgen::CertifiedKey<rcgen::KeyPair>>) -> u16 {
     thread::spawn(move || {
         for socket in listener.incoming().flatten() {
             match tls.clone().map(|tls| rustls::ServerConnection::new(tls).unwrap()) {
-                Some(secure) => answer(rustls::StreamOwned::new(secure, socket)),
-                None => answer(socket),
+                Some(secure) => echo(rustls::StreamOwned::new(secure, socket), String::new()),
+                None => echo(socket, String::new()),
             }
         }
     });
@@ -173,6 +175,40 @@ fn a_fetch_checks_the_certificate() {
         );
         let mut run = folder.command("run team.yaml go");
         assert_holds(&super::Ran::of(run.env("SSL_CERT_FILE", "roots")).exits(0).stdout, &[words]);
+    }
+}
+
+#[test]
+fn the_web_tools_go_through_the_environments_proxy_except_to_loopback() {
+    // It opens each tunnel to itself, and answers with what it was asked.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let proxy = format!("http://me:swordfish@{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for socket in listener.incoming().flatten() {
+            let (mut stream, mut head) = (BufReader::new(socket), String::new());
+            while stream.read_line(&mut head).is_ok_and(|bytes| bytes > 2) {}
+            let status = if head.contains("closed.") { "403 Forbidden" } else { "200 OK" };
+            write!(stream.get_mut(), "HTTP/1.1 {status}\r\n\r\n").ok();
+            echo(stream.into_inner(), head);
+        }
+    });
+    let fetch = "builtin: http_fetch, hosts: ['*.invalid', localhost], addresses: [0.0.0.0/0]";
+    let search = "builtin: web_search, endpoint: 'http://search.invalid:8888/'";
+    let local = format!("http://localhost:{}/page", mirror(None));
+    for (keys, arguments, phrases) in [
+        (
+            fetch,
+            json!({"url": "http://wiki.invalid/page"}),
+            &["CONNECT wiki.invalid:80 ", "Authorization: Basic", "GET /page"][..],
+        ),
+        (fetch, json!({"url": "closed.invalid"}), &["proxy gave no way to closed.invalid:443"]),
+        (fetch, json!({"url": local}), &[r#""content":"GET /page"#]),
+        (search, json!({"query": "tea"}), &["CONNECT search.invalid:8888 ", "GET /?q=tea"]),
+    ] {
+        let folder = team(&format!("t: {{{keys}}}"), &[("t", arguments)]);
+        let proxies = ["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, &proxy));
+        let ran = super::Ran::of(folder.command("run team.yaml go").envs(proxies)).exits(0);
+        assert_holds(&ran.stdout, phrases);
     }
 }
 

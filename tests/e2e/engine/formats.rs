@@ -351,3 +351,33 @@ async fn a_draft_holds_the_text_so_far_of_whoever_may_answer() {
         assert_eq!((rig.wait(&run).await.answer().len(), draft.text()), (150, String::new()));
     }
 }
+
+#[tokio::test]
+async fn a_schema_that_providers_refuse_is_sent_in_a_form_that_they_take_and_still_checked_whole() {
+    let by_id = json!({"properties": {"id": {"type": "integer"}}, "required": ["id"]});
+    let by_tags = json!({
+        "properties": {"tags": {"type": "array"}, "id": {"$ref": "#/oneOf/0/properties/id"}},
+        "required": ["tags"],
+    });
+    let parameters = json!({"type": "object", "oneOf": [by_id, {"$ref": "#/$defs/tags"}], "$defs": {"tags": by_tags}});
+    for (format, preset) in FORMATS.into_iter().zip(["openai", "llama-cpp", "anthropic"]) {
+        let yaml = format!(
+            "models: {{default: {{provider: {format}, preset: {preset}}}}}
+            tools: {{find: {{command: [cat], description: d, effect: read, parameters: {parameters} }}}}
+            agents: {{lead: {{prompt: lead, tools: [find]}}}}"
+        );
+        let ran = wired(&yaml, |request| match request.turn() {
+            0 => Response::call("find", json!({})),
+            1 => Response::call("find", json!({"id": 7})),
+            _ => Response::say("done"),
+        });
+        let ran = ran.run("go").await;
+        assert_eq!((ran.answer(), ran.usage.tool_calls), ("done", 1), "{format}");
+        let request = &ran.mock().requests()[0];
+        let sent = request.parameters()[0];
+        has(sent["description"].as_str().unwrap(), &[r#""required":["id"]"#]);
+        let target = sent["properties"]["id"]["anyOf"][1]["$ref"].as_str().unwrap();
+        assert_eq!(sent.pointer(&target[1..]), Some(&json!({"type": "integer"})));
+        assert_eq!(sent["properties"]["tags"].get("items").is_some(), preset == "openai");
+    }
+}

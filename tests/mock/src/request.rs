@@ -72,6 +72,16 @@ impl Request {
         list(&self.body["tools"]).iter().map(|tool| tool.pointer(path).map_or("", text)).collect()
     }
 
+    /// The schemas of its tools.
+    pub fn parameters(&self) -> Vec<&Value> {
+        let path = match self.format {
+            Format::Chat => "/function/parameters",
+            Format::Responses => "/parameters",
+            Format::Anthropic => "/input_schema",
+        };
+        list(&self.body["tools"]).iter().filter_map(|tool| tool.pointer(path)).collect()
+    }
+
     /// The base 64 of each image that it holds.
     pub fn images(&self) -> Vec<&str> {
         let (mut found, mut left) = (Vec::new(), vec![&self.body["messages"], &self.body["input"]]);

@@ -33,6 +33,7 @@ pub(crate) fn check(request: &Request) -> Checked {
     ];
     rules.into_iter().try_for_each(|(holds, otherwise)| require(holds, || otherwise.into()))?;
     tools.into_iter().try_for_each(check_name)?;
+    request.parameters().into_iter().try_for_each(check_parameters)?;
     match request.format {
         Format::Chat => request.schema().map_or(Ok(()), check_strict),
         Format::Responses => responses::check(request),
@@ -69,6 +70,11 @@ pub(crate) fn check_image(media_type: &str, data: &str) -> Checked {
 fn check_name(name: &str) -> Checked {
     let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
     require(plain && (1..=64).contains(&name.len()), || format!("bad tool name {name:?}"))
+}
+
+fn check_parameters(schema: &Value) -> Checked {
+    let branching = ["allOf", "anyOf", "oneOf"].into_iter().find(|word| schema.get(word).is_some());
+    branching.map_or(Ok(()), |word| Err(format!("a tool's schema has {word} at the top level")))
 }
 
 fn check_history(messages: &[Value]) -> Checked {

@@ -62,12 +62,7 @@ impl Format for Anthropic {
 
     fn head(&self, system: &str, tools: &[ToolDefinition]) -> String {
         let mut head = self.settings.clone();
-        // A schema that does not say that it is of an object is refused.
-        let mut tools = tools.to_vec();
-        for schema in tools.iter_mut().filter_map(|tool| tool.parameters.as_object_mut()) {
-            schema.entry("type").or_insert("object".into());
-        }
-        wire::tools(&mut head, &tools, ["{", "input_schema", "}"]);
+        wire::tools(&mut head, tools, ["{", "input_schema", "}"]);
         if !system.trim().is_empty() {
             // This breakpoint lets all of an agent's tasks share its tools and its prompt.
             between(&mut head, r#","system":[{"type":"text","text":""#, system, "\"");

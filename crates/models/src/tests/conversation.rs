@@ -11,8 +11,7 @@ async fn a_request_says_what_the_spec_and_the_attempt_say() {
     let mock = Mock::start(|_| Response::say("a"));
     let messages =
         json!([{"role": "system", "content": "Work."}, {"role": "user", "content": "go"}]);
-    let look =
-        json!({"name": "look", "description": "A \"tool\".", "parameters": {"type": "object"}});
+    let look = json!({"name": "look", "description": "A \"tool\".", "parameters": {"type": "object", "properties": {}}});
     let mut usual = Task::of(&spec(mock.url() + "/"));
     usual.tools = false;
     usual.turn("").await;

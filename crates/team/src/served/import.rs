@@ -83,10 +83,10 @@ fn server(entry: &Value, file: &Path) -> Result<Imported, String> {
         Value::String(text) => Ok(Some(text.clone()).filter(|text| !text.trim().is_empty())),
         _ => Err(format!("its `{key}` must be text")),
     };
-    let is = |key: &str, word: &str| {
-        entry[key].as_str().is_some_and(|own| own.eq_ignore_ascii_case(word))
+    let is = |key: &str, value: &str| {
+        word(&entry[key]).is_some_and(|own| own.eq_ignore_ascii_case(value))
     };
-    if entry["disabled"] == true || entry["enabled"] == false {
+    if is("disabled", "true") || is("enabled", "false") {
         return Err("it is disabled there".into());
     }
     if is("type", "sse") || is("transport", "sse") || is("transportType", "sse") {
@@ -97,18 +97,46 @@ fn server(entry: &Value, file: &Path) -> Result<Imported, String> {
     if text("envFile")?.is_some() {
         return Err("it has an `envFile`; export those variables and name them in `env`".into());
     }
-    let arguments = match &entry["args"] {
-        Value::Null => Some(Vec::new()),
-        list => list.as_array().and_then(|list| list.iter().map(word).collect()),
-    };
-    let arguments = arguments.ok_or("its `args` must be a list of texts")?;
-    let command = text("command")?.map(|program| [vec![program], arguments].concat());
+    let arguments = list(entry, "args")?.unwrap_or_default();
+    let command = text("command")?.map(|line| [program(line), arguments].concat());
     let url = text("url")?.or(text("serverUrl")?).or(text("httpUrl")?);
     if command.is_some() == url.is_some() {
         return Err("it must have either a `command` or a `url`".into());
     }
     let (env, headers) = (pairs(entry, "env")?, pairs(entry, "headers")?);
-    Ok(Imported { file: file.into(), command, cwd: text("cwd")?, url, env, headers, fault: None })
+    let excluded = [list(entry, "disabledTools")?, list(entry, "excludeTools")?];
+    Ok(Imported {
+        file: file.into(),
+        command,
+        cwd: text("cwd")?.map(from_home),
+        url,
+        env,
+        headers,
+        excluded: excluded.into_iter().flatten().flatten().collect(),
+        included: list(entry, "includeTools")?,
+        fault: None,
+    })
+}
+
+/// Cursor takes a whole command line for a `command`, but a program's own path may have spaces too.
+fn program(line: String) -> Vec<String> {
+    let starts_with_program = |words: &Vec<String>| {
+        words.first().is_some_and(|first| !first.contains('/') || Path::new(first).is_file())
+    };
+    let words = Some(&line).filter(|line| !line.contains('\\')).and_then(|line| shlex::split(line));
+    words.filter(starts_with_program).unwrap_or(vec![line]).into_iter().map(from_home).collect()
+}
+
+fn from_home(path: String) -> String {
+    path.strip_prefix("~/").map(|rest| format!("${{userHome}}/{rest}")).unwrap_or(path)
+}
+
+fn list(entry: &Value, key: &str) -> Result<Option<Vec<String>>, String> {
+    let words = entry[key].as_array().and_then(|list| list.iter().map(word).collect());
+    match words {
+        None if !entry[key].is_null() => Err(format!("its `{key}` must be a list of texts")),
+        words => Ok(words),
+    }
 }
 
 fn pairs(entry: &Value, key: &str) -> Result<Vec<(String, String)>, String> {

@@ -118,8 +118,20 @@ pub struct Imported {
     pub env: Vec<(String, String)>,
     /// Its headers.
     pub headers: Vec<(String, String)>,
+    /// The tools that the file turns off.
+    pub excluded: Vec<String>,
+    /// The only tools that the file leaves on, if it lists them.
+    pub included: Option<Vec<String>>,
     /// Why it cannot be used, which matters only to a team that grants its tools.
     pub fault: Option<String>,
+}
+
+impl Imported {
+    /// Whether the file leaves this tool on.
+    pub fn has(&self, tool: &str) -> bool {
+        let among = |names: &Vec<String>| names.iter().any(|name| name == tool);
+        !among(&self.excluded) && self.included.as_ref().is_none_or(among)
+    }
 }
 
 impl fmt::Debug for Imported {

@@ -1,6 +1,6 @@
 //! A server that speaks streamable HTTP.
 
-use std::{collections::HashMap, error::Error, net::IpAddr, sync::Arc, time::Duration};
+use std::{collections::HashMap, error::Error, sync::Arc, time::Duration};
 
 use reqwest::{
     Client, StatusCode, Url,
@@ -28,8 +28,8 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     pub(super) fn new(url: Url, headers: HashMap<HeaderName, HeaderValue>) -> Result<Self, String> {
-        let tls = crate::tls::config(url.scheme() == "https")
-            .map_err(|why| format!("needs TLS. {why}"))?;
+        let tls =
+            crate::net::tls(url.scheme() == "https").map_err(|why| format!("needs TLS. {why}"))?;
         let client = Client::builder()
             .tls_backend_preconfigured(tls)
             .user_agent(concat!("remuda/", env!("CARGO_PKG_VERSION")))
@@ -37,8 +37,7 @@ impl Endpoint {
             // A call on a connection that the server has just closed would have an unknown outcome.
             .pool_max_idle_per_host(0)
             .redirect(Policy::custom(within_origin));
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let is_local = url.host_str().is_some_and(crate::net::is_loopback);
         let client = if is_local { client.no_proxy() } else { client };
         Ok(Self { url, headers, client: client.build().map_err(|error| causes(&error))? })
     }

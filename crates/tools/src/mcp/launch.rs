@@ -84,6 +84,10 @@ impl Reader<'_> {
         let cwd = self.imported.and_then(|imported| imported.cwd.as_ref());
         let folder =
             team.folder().join(cwd.map(|cwd| self.fill(cwd)).transpose()?.unwrap_or_default());
+        if cwd.is_some() && !folder.is_dir() {
+            let shown = printable(&folder.to_string_lossy());
+            return Err(format!("cannot start: its `cwd`, {shown}, is not a folder"));
+        }
 
         // A server with a `PATH` or a folder of its own expects its program to be found by those.
         let path = variables.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path);
@@ -199,6 +203,6 @@ fn workspace(file: &Path) -> PathBuf {
 fn variable(name: &str) -> Result<String, String> {
     let value = env::var(name).ok().filter(|value| !value.trim().is_empty());
     value.ok_or_else(|| {
-        format!("needs the environment variable {}, which is not set", printable(name))
+        format!("needs the environment variable {}, which is not set or is empty", printable(name))
     })
 }

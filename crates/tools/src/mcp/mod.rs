@@ -13,7 +13,7 @@ mod tool;
 use std::{fmt, path::PathBuf, sync::Arc};
 
 use futures_util::future::join_all;
-use remuda_team::Team;
+use remuda_team::{ServerSpec, Team};
 use remuda_types::ServerTool;
 
 use self::{connection::Connection, launch::Launch, server::Server, tool::Remote};
@@ -42,10 +42,11 @@ impl Servers {
     ) -> (Self, Vec<(String, Result<Greeting, Error>)>) {
         let protected =
             crate::files::protected(team, &[protected, &team.spec().import_servers].concat());
-        let start = async |(name, spec): (&String, _)| {
+        let start = async |(name, spec): (&String, &ServerSpec)| {
             let started = async {
                 let launch = Arc::new(Launch::new(team, name, spec, &protected)?);
-                let (connection, tools) = Connection::open(&launch, launch.legacy).await?;
+                let (connection, mut tools) = Connection::open(&launch, launch.legacy).await?;
+                tools.retain(|tool| spec.imported.as_ref().is_none_or(|file| file.has(&tool.name)));
                 let greeting = Greeting { protocol: connection.protocol(), tools };
                 Ok((Arc::new(Server::new(launch, connection)), greeting))
             };

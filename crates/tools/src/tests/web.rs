@@ -85,6 +85,7 @@ async fn pages_become_text() {
     let server = Server::start(vec![
         page("/docs/a", "text/html", html),
         page("/latin", "Text/Plain; Charset=\"ISO-8859-1\"", *b"caf\xe9"),
+        page("/meta", "text/html", *b"<META charset=\"Shift_JIS\"><p>\x92\x83"),
         page("/json", "application/ld+json", "\u{feff}{\"a\": \"<b>\"}"),
         page("/png", "image/png", *b"\x89PNG"),
         packed("/packed", b"unpacked"),
@@ -100,6 +101,7 @@ async fn pages_become_text() {
     for (path, text) in [
         ("/docs/a", &*expected),
         ("/latin", "café"),
+        ("/meta", "茶"),
         ("/json", "{\"a\": \"<b>\"}"),
         ("/packed", "unpacked"),
     ] {

@@ -1,9 +1,12 @@
 //! `http_fetch`.
 
+use std::sync::LazyLock;
+
 use encoding_rs::{Encoding, UTF_8};
 use http::{Response, header};
 use hyper::body::Incoming;
 use mime::Mime;
+use regex::bytes::Regex;
 use remuda_policy::WebScope;
 use url::Url;
 
@@ -73,12 +76,20 @@ impl WebTool {
         let charset = kind
             .get_param(mime::CHARSET)
             .and_then(|name| Encoding::for_label(name.as_str().as_bytes()));
+        let is_html = matches!(kind.subtype().as_str(), "html" | "xhtml");
+        let charset = charset.or_else(|| meta_charset(&bytes).filter(|_| is_html));
         let text = charset.unwrap_or(UTF_8).decode(&bytes).0.into_owned();
-        match kind.subtype().as_str() {
-            "html" | "xhtml" => html::readable(text, url.clone()).await,
-            _ => Ok(text),
-        }
+        if is_html { html::readable(text, url.clone()).await } else { Ok(text) }
     }
+}
+
+/// What a `<meta>` tag says, which HTML requires to stand in the first 1,024 bytes.
+fn meta_charset(page: &[u8]) -> Option<&'static Encoding> {
+    static TAG: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r#"(?i-u)<meta\s[^>]*charset\s*=\s*["']?([\w-]+)"#).ok());
+    let name = TAG.as_ref()?.captures(page.get(..1024).unwrap_or(page))?.get(1)?;
+    // A tag that could be read as ASCII is not in UTF-16, whatever it says.
+    Encoding::for_label(name.as_bytes()).map(Encoding::output_encoding)
 }
 
 fn is_text(kind: &Mime) -> bool {

@@ -3,6 +3,7 @@
 mod client;
 mod fetch;
 mod html;
+mod route;
 mod search;
 
 use std::{env, sync::Arc};

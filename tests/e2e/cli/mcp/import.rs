@@ -80,3 +80,41 @@ fn no_file_tool_reaches_the_file_and_a_resume_notices_another_command() {
     write("--one", "second-token");
     folder.assert_kept(&folder.remuda("resume last").exits(0), &["first-token", "second-token"]);
 }
+
+#[test]
+fn an_entry_means_what_it_does_in_the_program_that_owns_it() {
+    let team = merged(importing("mcp.json", &[look("")]), json!({"servers": null}));
+    let folder = Folder::serving(&team);
+    folder.write("my tools/server.py", folder.read("server.py"));
+    let python = json!({"command": "python3", "args": ["server.py"]});
+    let both = Ok(&["act", "look"][..]);
+    for (keys, expected) in [
+        (json!({"command": "python3 '~/my tools/server.py'", "args": null}), both),
+        (json!({"cwd": "~/my tools"}), both),
+        (json!({"disabledTools": ["act"]}), Ok(&["look"])),
+        (json!({"includeTools": ["act", "look"], "excludeTools": ["look"]}), Ok(&["act"])),
+        (json!({"includeTools": ["look"]}), Ok(&["look"])),
+        (json!({"disabledTools": "act"}), Err("`disabledTools` must be a list")),
+        (json!({"disabled": "true"}), Err("disabled")),
+        (json!({"cwd": "gone"}), Err("gone, is not a folder")),
+        (json!({"command": "~/my tools/gone"}), Err("/my tools/gone` was not found")),
+    ] {
+        let server = merged(python.clone(), keys);
+        folder.write("mcp.json", json!({"mcpServers": {"s": server}}).to_string());
+        let ran = Ran::of(folder.command("tools team.yaml --json").env("HOME", folder.path("")));
+        match expected {
+            Ok(names) => {
+                let listing = ran.exits(0).json();
+                let tools = listing["servers"]["s"]["tools"].as_array().unwrap();
+                assert_eq!(
+                    Vec::from_iter(tools.iter().filter_map(|tool| tool["name"].as_str())),
+                    names
+                );
+            }
+            Err(words) => {
+                let ran = ran.exits(2);
+                assert_holds(&(ran.stdout + &ran.stderr), &[words]);
+            }
+        }
+    }
+}
