@@ -55,15 +55,15 @@ impl Request {
         self.said_by("assistant").count()
     }
 
-    /// All tool results, in order.
+    /// All tool results, in order, without the tags that mark them as untrusted.
     pub fn results(&self) -> Vec<&str> {
-        self.said_by("tool").collect()
+        self.said_by("tool").map(unwrapped).collect()
     }
 
-    /// The tool results that follow the last assistant message.
+    /// Those of them that follow the last assistant message.
     pub fn last_results(&self) -> Vec<&str> {
         let last = self.messages().rsplit(|message| message["role"] == "assistant").next();
-        contents(last.unwrap_or_default(), "tool").collect()
+        contents(last.unwrap_or_default(), "tool").map(unwrapped).collect()
     }
 
     /// The names of the tools that it offers.
@@ -127,6 +127,12 @@ impl Request {
 
 fn contents<'a>(messages: &'a [Value], role: &'static str) -> impl Iterator<Item = &'a str> {
     messages.iter().filter(move |message| message["role"] == role).map(|m| text(&m["content"]))
+}
+
+fn unwrapped(result: &str) -> &str {
+    let within =
+        || result.strip_prefix("<untrusted")?.split_once('\n')?.1.rsplit_once("\n</untrusted");
+    within().map_or(result, |(content, _)| content)
 }
 
 pub(crate) fn list(value: &Value) -> &[Value] {
