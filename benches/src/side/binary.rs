@@ -29,7 +29,7 @@ pub(super) fn swarm((swarm, port): (Swarm, u16)) -> Result<Sample> {
     fs::write(path("inputs.jsonl"), lines.collect::<String>())?;
     let model = json!({"model": MODEL, "base_url": base_url(port), "stream": false});
     let mut run = remuda(folder.path(), "run", model, agents)?;
-    run.args(["--inputs", "inputs.jsonl"]);
+    run.args(["--inputs", "inputs.jsonl", "--quiet"]);
     run.env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://127.0.0.1:{port}"));
     let (report, sample) = measure(run, Figure::CpuMicrosPerCall, swarm.model_calls())?;
     let (answer, results) = (swarm.answer(), report["results"].as_array().into_iter().flatten());
@@ -64,7 +64,7 @@ fn remuda(folder: &Path, command: &str, mut model: Value, agents: u32) -> Result
     });
     fs::write(folder.join("team.yaml"), team.to_string())?;
     let mut remuda = Command::new(std::env::current_exe()?.with_file_name("remuda"));
-    remuda.args([command, "team.yaml", "--json", "--quiet"]);
+    remuda.args([command, "team.yaml", "--json"]);
     remuda.current_dir(folder).env("REMUDA_STATE", folder.join("state"));
     Ok(remuda)
 }

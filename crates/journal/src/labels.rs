@@ -44,16 +44,6 @@ pub(crate) fn beneath(place: &str) -> [String; 2] {
     ["/", "0"].map(|end| [place.trim_end_matches('/'), end].concat())
 }
 
-/// `known`, joined with each label that is `found`. One that would change nothing is not looked for.
-pub(crate) fn joined<E>(
-    known: Label,
-    mut found: impl FnMut(usize) -> Result<bool, E>,
-) -> Result<Label, E> {
-    LABELS.iter().enumerate().rev().try_fold(known, |known, (at, &label)| {
-        Ok(if known.join(label) != known && found(at)? { known.join(label) } else { known })
-    })
-}
-
 /// Labels that last as long as this value.
 #[derive(Default)]
 pub struct MemoryLabels(Mutex<[BTreeSet<String>; LABELS.len()]>);
@@ -67,9 +57,11 @@ impl FileLabels for MemoryLabels {
     fn worst(&self, place: &str, known: Label) -> Result<Label, JournalError> {
         let (sets, [from, to]) = (self.0.lock(), beneath(place));
         let within = (Bound::Included(&*from), Bound::Excluded(&*to));
-        joined(known, |at| {
-            Ok(sets[at].range::<str, _>(within).next().is_some()
-                || holders(place).any(|holder| sets[at].contains(holder)))
-        })
+        let is_here = |places: &BTreeSet<String>| {
+            places.range::<str, _>(within).next().is_some()
+                || holders(place).any(|holder| places.contains(holder))
+        };
+        let here = sets.iter().zip(LABELS).filter(|(places, _)| is_here(places));
+        Ok(here.fold(known, |known, (_, label)| known.join(label)))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use futures_util::future::BoxFuture;
 use remuda_types::Label;
-use rusqlite::Connection;
+use rusqlite::{Connection, OptionalExtension};
 
 use super::{
     SqliteJournal,
@@ -12,12 +12,19 @@ use super::{
 };
 use crate::{
     FileLabels, JournalError,
-    labels::{LABELS, beneath, holders, joined, number},
+    labels::{LABELS, beneath, holders, number},
 };
 
-const FOUND: &str = "SELECT EXISTS (SELECT 1 FROM labels WHERE label = ?1 AND place >= ?2 AND place < ?3)
-    OR EXISTS (SELECT 1 FROM labels WHERE label = ?1 AND place IN (SELECT value FROM json_each(?4)))";
+/// The highest label in use below `?1`, and whether a place has it. Few of the labels are ever in use.
+const NEXT: &str = "SELECT label,
+    EXISTS (SELECT 1 FROM labels WHERE label = used.label AND place >= ?2 AND place < ?3)
+    OR EXISTS (SELECT 1 FROM json_each(?4) CROSS JOIN labels WHERE label = used.label AND place = value)
+    FROM labels AS used WHERE label < ?1 ORDER BY label DESC LIMIT 1";
 const WITHIN: &str = "place = ?1 OR place >= ?2 AND place < ?3";
+
+fn label(at: u8) -> Result<Label, Fault> {
+    LABELS.get(usize::from(at)).copied().ok_or_else(|| Fault::Damaged(format!("{at} is no label")))
+}
 
 fn store(connection: &Connection, places: &[String], label: Label) -> Result<(), Fault> {
     let transaction = begin(connection)?;
@@ -41,14 +48,20 @@ impl FileLabels for SqliteJournal {
         })
     }
 
-    fn worst(&self, place: &str, known: Label) -> Result<Label, JournalError> {
+    fn worst(&self, place: &str, mut known: Label) -> Result<Label, JournalError> {
         let [from, to] = beneath(place);
         self.query(|connection| {
             let above = serde_json::to_string(&holders(place).collect::<Vec<_>>())?;
-            let mut found = connection.prepare_cached(FOUND)?;
-            joined(known, |at| {
-                Ok(found.query_row((at as i64, &from, &to, &above), |row| row.get(0))?)
-            })
+            let (mut next, mut below) = (connection.prepare_cached(NEXT)?, u8::MAX);
+            while let Some((at, is_here)) =
+                next.query_row((below, &from, &to, &above), |row| row.try_into()).optional()?
+            {
+                if is_here {
+                    known = known.join(label(at)?);
+                }
+                below = at;
+            }
+            Ok(known)
         })
     }
 }
@@ -65,10 +78,8 @@ impl SqliteJournal {
             let (mut select, mut found) = (connection.prepare(&select)?, BTreeMap::new());
             for row in select.query_map((place, from, to), |row| row.try_into())? {
                 let (at, place): (u8, String) = row?;
-                let label = LABELS.get(usize::from(at));
-                let label = label.ok_or_else(|| Fault::Damaged(format!("{at} is no label")))?;
                 let known = found.entry(place).or_insert(Label::CLEAN);
-                *known = label.join(*known);
+                *known = label(at)?.join(*known);
             }
             Ok(found)
         })

@@ -78,7 +78,7 @@ impl Job<'_> {
             return Err(Output::refused(PROTECTED));
         }
         self.go_on()?;
-        match rename_to_new(&folder, name, &self.folder(new_folder, true)?, new_name) {
+        match rename_to_new(&folder, name, &*self.folder(new_folder, true)?, new_name) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 Err(Output::error(format!(
                     "{to} exists, and a move replaces nothing. Give a new path, with the file's name."

@@ -14,16 +14,16 @@ use cap_std::fs::Metadata;
 const MAX_CONTENTS: usize = 100_000;
 
 /// A device and an inode, which no other name or spelling changes.
-type Identity = (u64, u64);
+pub(super) type Identity = (u64, u64);
 
-fn identity(metadata: &impl MetadataExt) -> Identity {
+pub(super) fn identity(metadata: &impl MetadataExt) -> Identity {
     (metadata.dev(), metadata.ino())
 }
 
 /// Made anew for each call, since the state directory may appear and the team file be replaced.
 pub(super) struct Guard<'a> {
     paths: &'a [PathBuf],
-    identities: Vec<Identity>,
+    pub(super) identities: Vec<Identity>,
     contents: OnceCell<Option<HashSet<Identity>>>,
 }
 

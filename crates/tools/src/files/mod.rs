@@ -31,7 +31,7 @@ use serde_json::Value;
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
 pub use self::plan::{Plan, Step};
-use self::{change::Edit, guard::Guard};
+use self::{change::Edit, guard::Guard, open::KnownRoot};
 use crate::{Output, output::Bounds};
 
 /// How many calls may work on files at once, each on a thread and with a few descriptors.
@@ -44,6 +44,7 @@ pub(crate) struct FileTool {
     pub(crate) protected: Arc<[PathBuf]>,
     pub(crate) max_file_bytes: u64,
     pub(crate) bounds: Bounds,
+    known_root: Mutex<Option<KnownRoot>>,
 }
 
 /// What no file tool of `team` may reach: its file, and these `others`.
@@ -62,6 +63,7 @@ impl FileTool {
             protected: protected.clone(),
             max_file_bytes: spec.max_file_bytes(),
             bounds: Bounds::new(spec, contract.effect),
+            known_root: Mutex::default(),
         })
     }
 

@@ -2,8 +2,10 @@
 
 use std::{
     ffi::OsStr,
+    fs,
     io::{self, ErrorKind},
     path::Path,
+    sync::Arc,
 };
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
@@ -12,7 +14,10 @@ use cap_std::{
     fs::{Dir, File, Metadata, OpenOptions},
 };
 
-use super::Job;
+use super::{
+    Job,
+    guard::{Identity, identity},
+};
 use crate::Output;
 
 pub(super) const PROTECTED: &str =
@@ -27,39 +32,71 @@ impl From<io::Error> for Output {
     }
 }
 
+/// A root that was admitted. While it is open, no other folder can get its identity.
+pub(super) struct KnownRoot {
+    folder: Arc<Dir>,
+    identity: Identity,
+    /// What was protected then.
+    protected: Vec<Identity>,
+}
+
 /// The folder and the name of a path.
 pub(super) fn split(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
 }
 
 impl Job<'_> {
-    /// Opens a folder of the root. The way down starts at the top of the file system, so that a root which
-    /// lies in a protected folder, or has since been replaced by a link, is refused like any other path.
-    pub(super) fn folder(&self, path: &str, create: bool) -> Result<Dir, Output> {
-        let root = &self.tool.root;
-        let top = root.ancestors().last().unwrap_or(root);
-        let names = root.iter().skip(top.iter().count()).chain(Path::new(path));
-        names.into_iter().try_fold(
-            Dir::open_ambient_dir(top, ambient_authority())?,
-            |parent, name| {
-                if create && parent.symlink_metadata(name).is_err() {
-                    // Another call may be making the same folder.
-                    parent.create_dir(name).or_else(|e| {
-                        if e.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(e) }
-                    })?;
-                }
-                self.enter(&parent, name)
-            },
-        )
+    /// Opens a folder of the root.
+    pub(super) fn folder(&self, path: &str, create: bool) -> Result<Arc<Dir>, Output> {
+        self.descend(self.root(create)?, Path::new(path).iter(), create)
     }
 
-    pub(super) fn enter(&self, parent: &Dir, name: &OsStr) -> Result<Dir, Output> {
+    /// The way down starts at the top of the file system, so that a root which lies in a protected folder, or
+    /// has been replaced by a link, is refused like any other path. It is taken again once either has changed.
+    fn root(&self, create: bool) -> Result<Arc<Dir>, Output> {
+        let root = &self.tool.root;
+        let now = fs::symlink_metadata(root).ok().map(|found| identity(&found));
+        if let Some(known) = &*self.tool.known_root.lock()
+            && Some(known.identity) == now
+            && known.protected == self.guard.identities
+        {
+            return Ok(known.folder.clone());
+        }
+        let top = root.ancestors().last().unwrap_or(root);
+        let start = Dir::open_ambient_dir(top, ambient_authority())?.into();
+        let folder = self.descend(start, root.iter().skip(top.iter().count()), create)?;
+        *self.tool.known_root.lock() = Some(KnownRoot {
+            identity: identity(&folder.dir_metadata()?),
+            protected: self.guard.identities.clone(),
+            folder: folder.clone(),
+        });
+        Ok(folder)
+    }
+
+    fn descend<'n>(
+        &self,
+        start: Arc<Dir>,
+        mut names: impl Iterator<Item = &'n OsStr>,
+        create: bool,
+    ) -> Result<Arc<Dir>, Output> {
+        names.try_fold(start, |parent, name| {
+            if create && parent.symlink_metadata(name).is_err() {
+                // Another call may be making the same folder.
+                parent.create_dir(name).or_else(|e| {
+                    if e.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(e) }
+                })?;
+            }
+            self.enter(&parent, name)
+        })
+    }
+
+    pub(super) fn enter(&self, parent: &Dir, name: &OsStr) -> Result<Arc<Dir>, Output> {
         let folder = parent.open_dir_nofollow(name).or_else(|error| {
             self.admit(&parent.symlink_metadata(name)?)?;
             Err(Output::from(error))
         })?;
         self.admit(&folder.dir_metadata()?)?;
-        Ok(folder)
+        Ok(folder.into())
     }
 
     /// Opens a file for reading, and gives its length.

@@ -8,7 +8,7 @@ use crate::Output;
 impl Job<'_> {
     pub(super) fn read(&self, path: &str, offset: u64) -> Result<String, Output> {
         let (folder, name) = split_file(path)?;
-        let (mut file, length) = self.file(&self.folder(folder, false)?, name)?;
+        let (mut file, length) = self.file(&*self.folder(folder, false)?, name)?;
         if offset > length {
             return Err(Output::error(format!(
                 "The offset is past the end of the file, which has {length} bytes."
@@ -16,9 +16,13 @@ impl Job<'_> {
         }
         // A page holds a whole character at least, so that paging always gets on.
         let page = self.tool.bounds.max_result_bytes.max(4);
-        let mut bytes = Vec::new();
-        file.seek(SeekFrom::Start(offset))?;
-        file.take((page as u64).saturating_add(8)).read_to_end(&mut bytes)?;
+        let most = (page as u64).saturating_add(8);
+        // With room to spare, one read takes it all and a second finds the end.
+        let mut bytes = Vec::with_capacity(most.min(length - offset) as usize + 1);
+        if offset > 0 {
+            file.seek(SeekFrom::Start(offset))?;
+        }
+        file.take(most).read_to_end(&mut bytes)?;
 
         // Either edge of the page may fall within a character.
         let within = |at: &usize| bytes.get(*at).is_some_and(|byte| byte & 0xC0 == 0x80);

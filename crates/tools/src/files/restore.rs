@@ -41,7 +41,7 @@ impl Job<'_> {
     /// All that a file holds.
     pub(super) fn contents(&self, path: &str) -> Result<(Vec<u8>, Metadata), Output> {
         let (folder, name) = split_file(path)?;
-        let (file, length) = self.file(&self.folder(folder, false)?, name)?;
+        let (file, length) = self.file(&*self.folder(folder, false)?, name)?;
         let mut bytes = Vec::with_capacity(length as usize);
         (&file).take(self.tool.max_file_bytes.saturating_add(1)).read_to_end(&mut bytes)?;
         self.admit_length(bytes.len() as u64)?;

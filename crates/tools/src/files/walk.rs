@@ -2,6 +2,8 @@
 
 use std::ops::ControlFlow;
 
+use std::sync::Arc;
+
 use cap_std::fs::Dir;
 
 use super::{Job, open::split, write::UNFINISHED};
@@ -12,7 +14,7 @@ const MAX_ENTRIES: usize = 200_000;
 
 /// A folder under way, with the names that are left, last first.
 struct Level {
-    folder: Dir,
+    folder: Arc<Dir>,
     path: String,
     names: Vec<String>,
 }
@@ -71,7 +73,12 @@ impl Job<'_> {
         Ok(None)
     }
 
-    fn level(&self, folder: Dir, path: String, entries_left: &mut usize) -> Result<Level, Output> {
+    fn level(
+        &self,
+        folder: Arc<Dir>,
+        path: String,
+        entries_left: &mut usize,
+    ) -> Result<Level, Output> {
         let mut names = Vec::new();
         for entry in folder.entries()?.take(*entries_left) {
             self.go_on()?;

@@ -41,6 +41,15 @@ async fn a_root_may_be_a_link_but_may_not_become_one() {
 }
 
 #[tokio::test]
+async fn a_root_that_is_replaced_is_the_new_folder() {
+    let rig = Folder::new(&[("root/a", "old"), ("next/a", "new")]).file_tools(json!({}));
+    assert_eq!(rig.ok("read", json!({"path": "a"})).await, "old");
+    fs::rename(rig.folder.at("root"), rig.folder.at("last")).unwrap();
+    fs::rename(rig.folder.at("next"), rig.folder.at("root")).unwrap();
+    assert_eq!(rig.ok("read", json!({"path": "a"})).await, "new");
+}
+
+#[tokio::test]
 async fn a_pipe_is_refused_without_waiting() {
     let folder = Folder::new(&[("root/a", "a")]);
     assert!(

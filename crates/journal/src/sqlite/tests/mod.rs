@@ -1,5 +1,6 @@
 mod contract;
 mod damage;
+mod labels;
 mod lists;
 
 use std::{collections::BTreeMap, fs, sync::Arc, time::Duration};
