@@ -35,7 +35,15 @@ pub(super) fn measure(job: Job) -> Result<Sample> {
     policy::measure(job, |policy::Call { role, tool, arguments, .. }| {
         let tool = gate.tool_named(tool).context("no such tool")?;
         let (agent, label) = (AgentId(*role), Label::UNKNOWN);
-        let call = Call { agent, tool, arguments, label, cap: None, trusted_input: None };
+        let call = Call {
+            agent,
+            tool,
+            arguments,
+            label,
+            cap: None,
+            trusted_input: None,
+            facts: remuda_policy::Facts::default(),
+        };
         let decision = gate.examine(call).map(|proposal| gate.decide(&mut state, proposal));
         Ok(matches!(decision, Ok(Decision::Allow(_))))
     })

@@ -23,12 +23,14 @@ pub(crate) fn describe(request: &ApprovalRequest) -> String {
         rule,
         why,
         alternatives,
+        endorsable,
         expires_unix_ms,
     } = request;
     let list = |items: &[String], none: &str| match items {
         [] => none.into(),
         _ => items.iter().map(|item| printable(item)).collect::<Vec<_>>().join("\n"),
     };
+    let endorsable: Vec<_> = endorsable.iter().map(ToString::to_string).collect();
     let fields = [
         ("id", printable(id)),
         ("run", printable(&run.0)),
@@ -44,6 +46,7 @@ pub(crate) fn describe(request: &ApprovalRequest) -> String {
         ("rule", printable(rule)),
         ("why", printable(why)),
         ("alternatives", list(alternatives, "none")),
+        ("endorsable", list(&endorsable, "nothing")),
         ("expires", text::date(*expires_unix_ms)),
     ];
     let indent = format!("\n  {:NAME_WIDTH$}  ", "");

@@ -10,6 +10,8 @@ use remuda_types::ApprovalRequest;
 pub enum Decision {
     /// Run it, once.
     Approve,
+    /// Run it, and accept the request's `endorsable` values for the rest of the run.
+    Endorse,
     /// Do not run it. The agent is told this reason.
     Deny(String),
     /// Nobody can say now. The input does what it can without the call, then ends as waiting.

@@ -43,6 +43,7 @@ impl Worker {
             rule: rule.clone(),
             why: why.clone(),
             alternatives: alternatives(contract, rule),
+            endorsable: held.endorsable().into(),
             expires_unix_ms: unix_ms().saturating_add(expire.as_millis() as u64),
         }
     }

@@ -43,6 +43,9 @@ pub(crate) struct RunCore {
     pub(crate) trees: Mutex<BTreeMap<InputId, Weak<Tree>>>,
     pub(crate) clock: Stopwatch,
     pub(crate) policy: Mutex<RunState>,
+    pub(crate) principal: Option<remuda_types::Text>,
+    /// Wakes the held calls when a person has endorsed a value.
+    pub(crate) endorsed: tokio::sync::Notify,
     pub(crate) inbox: Inbox,
     pub(crate) tasks_sent: AtomicU64,
 }
@@ -69,6 +72,8 @@ impl RunCore {
             halt: Arc::default(),
             clock: Stopwatch::wall().after(past.clock),
             policy: Mutex::new(past.policy),
+            principal: past.principal,
+            endorsed: tokio::sync::Notify::new(),
             inbox: Inbox::new(patient),
             tasks_sent: AtomicU64::new(past.tasks_sent),
         })

@@ -48,9 +48,16 @@ impl Worker {
         arguments: &str,
         asker: Asker,
     ) -> Called {
-        let proposed =
-            Proposed { call, tool, asker, label: self.label(), bytes: arguments.len() as u64 };
-        match self.gate(proposed, arguments) {
+        let (arguments, within) = match asker {
+            Asker::Agent => match self.frame.open_call(call, tool, arguments) {
+                Ok(opened) => opened,
+                Err(refusal) => return Ok(refusal),
+            },
+            Asker::Check => (arguments.into(), Label::CLEAN),
+        };
+        let (label, bytes) = (self.label().join(within), arguments.len() as u64);
+        let proposed = Proposed { call, tool, asker, label, bytes };
+        match self.gate(proposed, &arguments) {
             Gated::Allowed(permit) => self.run_tool(proposed, permit).await,
             Gated::Held(held) => Box::pin(self.run_held(self.queue(proposed, *held))).await,
             Gated::Refused(result) => Ok(result),
@@ -66,6 +73,7 @@ impl Worker {
             label: proposed.label,
             cap: self.frame.terms.cap.as_ref(),
             trusted_input: tree.trusted_task.as_deref(),
+            facts: tree.facts(),
         };
         let examined = match proposed.asker {
             Asker::Agent => policy.examine(call),
@@ -92,7 +100,8 @@ impl Worker {
             Some((held, past.in_doubt(policy), past.is_repeat(policy)))
         });
         let (held, in_doubt, is_repeat) = earlier.unwrap_or_default();
-        self.rule_on(proposed, is_repeat, |state| {
+        let proposal = proposal.repeated(is_repeat);
+        self.rule_on(proposed, |state| {
             // What an earlier session held stays held, whatever the team now says of it.
             if held.is_some() || in_doubt {
                 policy.hold(state, proposal, held)
@@ -103,15 +112,13 @@ impl Worker {
     }
 
     /// Decides and records under one lock, so that events are in the order in which limits were used.
-    /// A call that `is_repeat` has used its share of those already.
     pub(crate) fn rule_on(
         &self,
         proposed: Proposed,
-        is_repeat: bool,
         decide: impl FnOnce(&mut RunState) -> Ruled,
     ) -> Gated {
-        let (state, apart) = (&mut *self.frame.tree.run.policy.lock(), &mut RunState::default());
-        self.record(proposed, decide(if is_repeat { apart } else { state }))
+        let state = &mut *self.frame.tree.run.policy.lock();
+        self.record(proposed, decide(state))
     }
 
     pub(crate) fn record(

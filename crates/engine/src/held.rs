@@ -115,16 +115,16 @@ impl Worker {
         Queued { proposed, held, asking, expires, earlier }: Queued<'_>,
     ) -> Called {
         let (tree, policy) = (&self.frame.tree, self.team().policy());
-        let (in_doubt, is_repeat) = (earlier.in_doubt(policy), earlier.is_repeat(policy));
+        let in_doubt = earlier.in_doubt(policy);
         let answer = match earlier.answer {
             Some(answer) => answer,
-            None => self.await_answer(asking, expires).await?,
+            None => self.await_answer(asking, Some(&held), expires).await?,
         };
         let decide = |state: &mut RunState| match answer.approved {
             true => policy.approved(state, held).map_or_else(Ruled::Deny, Ruled::Allow),
             false => Ruled::Deny(denied(&answer)),
         };
-        match self.rule_on(proposed, is_repeat, decide) {
+        match self.rule_on(proposed, decide) {
             Gated::Allowed(permit) => {
                 let _working = tree.working();
                 self.run_tool(proposed, permit).await
@@ -139,6 +139,7 @@ impl Worker {
     async fn await_answer(
         &self,
         mut asking: Asking<'_>,
+        held: Option<&Held>,
         expires: Instant,
     ) -> Result<Answer, Outcome> {
         let (tree, call, request) = (&self.frame.tree, asking.call, &asking.request.clone());
@@ -164,7 +165,8 @@ impl Worker {
             let answer = tokio::select! {
                 biased;
                 answer = place.answer() => answer,
-                () = expiry => Some(Answer { approved: false, reason: None, by: EXPIRY.into() }),
+                () = expiry => Some(Answer::denial(EXPIRY, None)),
+                answer = self.released(held, request) => Some(answer),
                 answer = approver => Some(answer),
             };
             asking.is_open = false;
@@ -172,15 +174,39 @@ impl Worker {
             let answer = answer
                 .ok_or(Outcome::bare(Status::Waiting))
                 .inspect_err(|waiting| tree.falls_short(waiting))?;
-            self.frame.emit(EventKind::ApprovalDecided {
-                call,
-                id: request.id.clone(),
-                answer: answer.clone(),
-            });
+            self.decided(call, request, &answer);
             place.is_decided = true;
             Ok(answer)
         };
         self.away(answered).await
+    }
+
+    /// Records an answer under the policy's lock, so that no call uses an endorsement before its event.
+    fn decided(&self, call: u32, request: &ApprovalRequest, answer: &Answer) {
+        let (run, endorsed) = (&self.frame.tree.run, answer.endorsed(request));
+        let mut state = run.policy.lock();
+        state.endorse(endorsed);
+        let (id, answer) = (request.id.clone(), answer.clone());
+        self.frame.emit(EventKind::ApprovalDecided { call, id, answer });
+        drop(state);
+        if !endorsed.is_empty() {
+            run.endorsed.notify_waiters();
+        }
+    }
+
+    /// Ends once all that the call is held for has been endorsed, in the answers to other calls.
+    async fn released(&self, held: Option<&Held>, request: &ApprovalRequest) -> Answer {
+        let (run, policy) = (&self.frame.tree.run, self.team().policy());
+        loop {
+            let endorsed = run.endorsed.notified();
+            if held.is_some_and(|held| {
+                policy.is_released(&run.policy.lock(), held, &request.endorsable)
+            }) {
+                let answer = Answer::approval("endorsement");
+                return run.inbox.unless_denied(run, &request.id, answer);
+            }
+            endorsed.await;
+        }
     }
 
     async fn ask_approver(&self, request: &Arc<ApprovalRequest>) -> Option<Answer> {
@@ -190,12 +216,12 @@ impl Worker {
             .catch_unwind()
             .await
             .ok()?;
-        let (approved, reason) = match decision {
-            Decision::Approve => (true, None),
-            Decision::Deny(reason) => (false, Some(reason.into())),
-            Decision::Later => return None,
-        };
-        Some(Answer { approved, reason, by: "approver".into() })
+        match decision {
+            Decision::Approve => Some(Answer::approval("approver")),
+            Decision::Endorse => Some(Answer::endorsement("approver")),
+            Decision::Deny(reason) => Some(Answer::denial("approver", Some(reason.into()))),
+            Decision::Later => None,
+        }
     }
 }
 

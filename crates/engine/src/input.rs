@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use remuda_team::LabelSpec;
-use remuda_types::{Assignment, Earlier, Label, Sensitivity, Text, Trust};
+use remuda_types::{Assignment, Earlier, Fields, Label, Sensitivity, Text, Trust};
 
 use crate::words;
 
@@ -15,6 +15,7 @@ pub struct Input {
     task: Text,
     earlier: Option<Arc<Earlier>>,
     data: Option<Text>,
+    fields: Option<Arc<Fields>>,
     default: Label,
     declared: LabelSpec,
 }
@@ -26,6 +27,7 @@ impl Input {
             id: None,
             task: task.into(),
             data: None,
+            fields: None,
             earlier: None,
             default: Label::UNKNOWN,
             declared: LabelSpec::default(),
@@ -47,6 +49,13 @@ impl Input {
     #[must_use]
     pub fn data(self, data: impl Into<Text>) -> Self {
         Self { data: Some(data.into()), ..self }
+    }
+
+    /// Adds a field, which arguments can be filled from and conditions can read. No model is shown it.
+    #[must_use]
+    pub fn field(mut self, name: &str, value: impl Into<Text>) -> Self {
+        Arc::make_mut(self.fields.get_or_insert_default()).set(name, value.into());
+        self
     }
 
     /// Declares who could have written the task.
@@ -71,9 +80,9 @@ impl Input {
 
     /// This input as the one at `position` in a run of a team that labels its inputs so.
     pub(crate) fn assign(self, position: usize, team: LabelSpec) -> Assignment {
-        let Self { id, task, earlier, data, default, declared } = self;
+        let Self { id, task, earlier, data, fields, default, declared } = self;
         let id = id.unwrap_or_else(|| (position + 1).to_string().into());
-        Assignment { id, task, label: declared.or(team.or(default)), data, earlier }
+        Assignment { id, task, label: declared.or(team.or(default)), data, fields, earlier }
     }
 }
 

@@ -165,6 +165,7 @@ impl NewRun {
         } else {
             let lease = engine.journal.as_ref().map(|journal| journal.lease(&log.0.run));
             leased = lease.transpose().map(|lease| log.1 = lease);
+            past.principal.clone_from(&principal);
             log.0.emit(None, EventKind::RunStarted { session, inputs: count, principal });
             for (&input, queued) in inputs.iter().filter(|_| log.0.is_read()) {
                 log.0.emit(
@@ -227,20 +228,17 @@ impl Run {
     /// Lets a held call run, once. Says whether that call was waiting for a decision; if it was not,
     /// nothing is recorded.
     pub fn approve(&self, id: &str) -> bool {
-        self.0.inbox.hand_in(
-            &self.0,
-            id,
-            Answer { approved: true, reason: None, by: "library".into() },
-        )
+        self.0.inbox.hand_in(&self.0, id, Answer::approval("library"))
+    }
+
+    /// The same, and accepts the request's `endorsable` values for the rest of the run.
+    pub fn endorse(&self, id: &str) -> bool {
+        self.0.inbox.hand_in(&self.0, id, Answer::endorsement("library"))
     }
 
     /// Refuses a held call, and tells its agent why. Says whether that call was waiting.
     pub fn deny(&self, id: &str, reason: &str) -> bool {
-        self.0.inbox.hand_in(
-            &self.0,
-            id,
-            Answer { approved: false, reason: Some(reason.into()), by: "library".into() },
-        )
+        self.0.inbox.hand_in(&self.0, id, Answer::denial("library", Some(reason.into())))
     }
 
     /// Ends every task, closes their streams and settles their spend. Finished results are kept.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use remuda_budget::{Amount, Resource};
-use remuda_policy::{Attempt, Permit, Ruling};
+use remuda_policy::{Attempt, Permit, Reading, Ruling};
 use remuda_runtime::Open;
 use remuda_tools::{CallKey, Output, Trouble};
 use remuda_types::{CallResult, CallStatus, EventKind, Label, Outcome, SpanOf};
@@ -60,12 +60,14 @@ impl Worker {
         if let Some(touch) = &mut touch {
             Box::pin(self.before_touch(touch)).await?;
         }
+        let policy = self.team().policy();
+        let watch = policy.watch(self.frame.origin.input, proposed.tool, permit.arguments());
         let Output { status, content, trouble, images } = self.attempts(proposed, permit).await?;
         let mut stored = Label::CLEAN;
         if let Some(touch) = &mut touch {
             stored = Box::pin(self.after_touch(proposed.call, touch)).await?;
         }
-        let contract = self.team().policy().contract(proposed.tool);
+        let contract = policy.contract(proposed.tool);
         let (content, fault) = match status {
             CallStatus::Refused => return Ok(refused(content)),
             CallStatus::Ok => (content, None),
@@ -82,6 +84,15 @@ impl Worker {
                 && (fuse.is_some_and(|fuse| fuse.is_new_error(&content)) || changed_since)
         };
         trial.end(&self.frame, fault.filter(|fault| !is_answer(fault)));
+        let mut label = contract.result;
+        if let Some(watch) = watch {
+            let reading =
+                policy.read(&watch, &content, fault.is_none() && images.is_empty(), stored);
+            label = reading.label;
+            if let Err(ruling) = self.receive(proposed.call, reading) {
+                return Ok(withheld(status, &ruling));
+            }
+        }
         let bytes = content.len() + images.iter().map(|image| image.data.len()).sum::<usize>();
         if let Err(shortfall) = self.purse.charge(Amount::only(Resource::Bytes, bytes as u64)) {
             let content = format!("The call ran, but its result is withheld: {shortfall}.");
@@ -91,12 +102,8 @@ impl Worker {
                 Label::CLEAN,
             )));
         }
-        let result = CallResult {
-            status,
-            content: content.into(),
-            label: contract.result.join(stored),
-            images,
-        };
+        let result =
+            CallResult { status, content: content.into(), label: label.join(stored), images };
         if trouble == Some(Trouble::Fatal) {
             let failure = Outcome::failed(format!(
                 "the tool `{}` failed for good. {}",
@@ -105,6 +112,15 @@ impl Worker {
             return Err(Ending::fault("a fatal tool error", failure).after(result));
         }
         Ok(result)
+    }
+
+    /// Counts a result and records it under one lock, so that results that come together pass no limit.
+    fn receive(&self, call: u32, reading: Reading) -> Result<(), Ruling> {
+        let state = &mut *self.frame.tree.run.policy.lock();
+        self.team().policy().receive(state, &reading)?;
+        let Reading { tool, findings, .. } = reading;
+        self.frame.emit(EventKind::Found { call, tool, findings });
+        Ok(())
     }
 
     /// Runs the call, and again while its error may pass and it is safe to repeat.
@@ -164,6 +180,11 @@ impl Worker {
         underway.1.take_if(|_| output.status != CallStatus::Unknown);
         Ok(output)
     }
+}
+
+fn withheld(status: CallStatus, Ruling { rule, why }: &Ruling) -> CallResult {
+    let content = format!("The call ran, but its result is withheld. {why} (rule: {rule})");
+    CallResult::new(status, content, Label::CLEAN)
 }
 
 fn out_of_service(fuse: &Fuse, open: &Open) -> Ruling {

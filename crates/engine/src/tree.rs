@@ -11,10 +11,10 @@ use std::{
 
 use parking_lot::Mutex;
 use remuda_budget::Key;
-use remuda_policy::Recalled;
+use remuda_policy::{Facts, Recalled};
 use remuda_runtime::Stopwatch;
-use remuda_team::BudgetSpec;
-use remuda_types::{InputId, Outcome, Rank, Status, TaskId, Text, Trust};
+use remuda_team::{BudgetSpec, Carried};
+use remuda_types::{Fields, InputId, Outcome, Rank, Status, TaskId, Text, Trust};
 use tokio::sync::Notify;
 
 use crate::{
@@ -45,10 +45,12 @@ pub(crate) struct Tree {
     pub(crate) deadline: Deadline,
     pub(crate) shares: Shares,
     pub(crate) traffic: Mutex<Traffic>,
+    pub(crate) carried: Mutex<Carried>,
     /// How many of its calls have been put to a person.
     pub(crate) asked: AtomicU32,
     /// The task's own words if they are trusted: the only text that can vouch for a value.
     pub(crate) trusted_task: Option<Text>,
+    fields: Option<Arc<Fields>>,
     worked: Stopwatch,
     tasks: Mutex<Tasks>,
     emptied: Notify,
@@ -59,8 +61,8 @@ impl Tree {
     pub(crate) async fn grow(run: &Arc<RunCore>, id: InputId, input: Box<PastInput>) -> Outcome {
         let (engine, spec) = (&run.engine, run.engine.team.spec());
         let (tree, posting, answer) = Self::plant(run, id, *input);
+        let root = posting.frame().clone();
         let work = async {
-            let root = posting.frame().clone();
             let ran = async {
                 let _ = root.halt.guard(pin!(posting.send())).await;
                 tree.empty().await;
@@ -78,7 +80,8 @@ impl Tree {
         watched(pin!(work), timer).await;
         tree.empty().await;
         run.trees.lock().remove(&id);
-        tree.conclude(answer.await)
+        run.policy.lock().close(id);
+        tree.conclude(root.unsealed(answer.await))
     }
 
     fn plant(
@@ -96,9 +99,11 @@ impl Tree {
             deadline: Deadline::of_budget(spec.budget.time.unwrap_or(BudgetSpec::INPUT_TIME)),
             shares: Shares::of(limit, spent.by_edge),
             traffic: Mutex::new(Traffic::after(sent_by)),
+            carried: Mutex::new(input.carried),
             asked: AtomicU32::new(asked),
             trusted_task: (assignment.label.trust == Trust::Trusted)
                 .then(|| assignment.task.clone()),
+            fields: assignment.fields.clone(),
             worked: Stopwatch::work().after(spent.worked.total),
             tasks: Mutex::default(),
             emptied: Notify::new(),
@@ -121,12 +126,12 @@ impl Tree {
         if let Some(earlier) = &assignment.earlier {
             order.history.clone_from(&earlier.messages);
             let (policy, state) = (engine.team.policy(), &mut *run.policy.lock());
-            state.may_read(earlier.label.sensitivity);
+            state.may_read(id, earlier.label.sensitivity);
             for (tool, arguments) in &earlier.doubts {
                 if let Some(tool) =
                     policy.tool_named(tool).filter(|&tool| !policy.contract(tool).idempotent)
                 {
-                    policy.recall(state, tool, arguments, Recalled::Unknown);
+                    policy.recall(state, tree.facts(), tool, arguments, Recalled::Unknown);
                 }
             }
         }
@@ -135,6 +140,17 @@ impl Tree {
         let (posting, answer) =
             Frame::open(&tree, None, pass, order, Terms::new(funds, tree.deadline));
         (tree, posting, answer)
+    }
+
+    /// What the system knows of the input, and no agent can change.
+    pub(crate) fn facts(&self) -> Facts<'_> {
+        let (fields, principal) = (self.fields.as_deref(), self.run.principal.as_deref());
+        Facts { input: self.id, fields, principal }
+    }
+
+    /// Notes that data of this sensitivity, which could be anybody's, may have entered its tasks.
+    pub(crate) fn may_read(&self, sensitivity: remuda_types::Sensitivity) {
+        self.run.policy.lock().may_read(self.id, sensitivity);
     }
 
     /// The clock of its deadlines: the run's if `budget.time` is set, and else its own working time,

@@ -129,6 +129,8 @@ impl Worker {
     pub(crate) fn read(&self, mut label: Label) {
         if let Some(memory) = self.role().memory() {
             let mut remembered = memory.lock();
+            // What it remembers may have come from any input.
+            self.frame.tree.may_read(remembered.sensitivity);
             *remembered = remembered.join(label);
             label = *remembered;
         }

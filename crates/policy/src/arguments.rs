@@ -5,13 +5,14 @@ use std::slice;
 use serde_json::{Map, Value};
 
 use crate::{
-    ArgumentRule, Contract, Ruling, brief,
+    ArgumentRule, Contract, Facts, Ruling, brief, constraint,
     destination::{self, Destination},
     pattern::matches,
 };
 
-/// Parses the model's text, and checks it against the schema, the scope and each argument's rule.
-pub(crate) fn accept(contract: &Contract, text: &str) -> Result<Value, Ruling> {
+/// Parses the model's text, fills in the system's part, and checks the whole against the schema, the
+/// scope and each argument's rule.
+pub(crate) fn accept(contract: &Contract, facts: Facts<'_>, text: &str) -> Result<Value, Ruling> {
     let unfit = |fault: String| {
         Ruling::new(
             contract.key("parameters"),
@@ -26,6 +27,7 @@ pub(crate) fn accept(contract: &Contract, text: &str) -> Result<Value, Ruling> {
     if !arguments.is_object() {
         return Err(unfit("are not a JSON object".into()));
     }
+    contract.fill(facts, &mut arguments)?;
     contract
         .schema
         .check(&arguments)
@@ -72,7 +74,19 @@ fn constrain(
         let why = format!("`{name}` must match one of: {}.", brief(rule.allow.join(", ")));
         return Err(Ruling::new(contract.key(format_args!("arguments.{name}.allow")), why));
     }
-    Ok(())
+    constraint::broken(name, rule, value).map_or(Ok(()), |(key, why)| {
+        Err(Ruling::new(contract.key(format_args!("arguments.{name}.{key}")), why))
+    })
+}
+
+/// The size of all the text in a value, keys included.
+pub(crate) fn text_bytes(value: &Value) -> u64 {
+    let mut bytes = 0;
+    any_text(value, &mut |text| {
+        bytes += text.len() as u64;
+        false
+    });
+    bytes
 }
 
 /// Whether `test` holds for any string, key, number or boolean in a value, at any depth.

@@ -6,7 +6,7 @@ use remuda_types::{Effect, Label, Sensitivity};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{FileScope, Schema, WebScope, pattern::hint};
+use crate::{FileScope, Schema, Terms, WebScope, facts::Filler};
 
 /// When a person is asked about a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -14,9 +14,9 @@ use crate::{FileScope, Schema, WebScope, pattern::hint};
 pub enum Approval {
     /// Every time, whatever the tool's effect.
     Always,
-    /// Only when the call is not proven safe. For `send` and `spend`, the proof is that each
-    /// destination is vouched for and cleared, and each link vouched for. For `destroy`, it is that
-    /// the task is trusted.
+    /// Only when the call is not proven safe. For `send`, `spend` and `write`, the proof is that each
+    /// destination is vouched for and cleared, and each link vouched for. For `destroy`, and a `write`
+    /// that is given no destination, it is that the task is trusted.
     Unproven,
 }
 
@@ -24,10 +24,12 @@ pub enum Approval {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
-    /// Where the call goes: an address, an account or a URL, or a list of them.
+    /// Where the call goes: an address, an account, a record or a URL, or a list of them.
     Destination,
     /// What is sent there.
     Content,
+    /// For a look-up with a filled argument: it only narrows the result, and cannot choose whose it is.
+    Filter,
 }
 
 /// The role and constraints of one argument. In patterns, `*` matches any run of characters.
@@ -41,14 +43,44 @@ pub struct ArgumentRule {
     pub allow: Vec<String>,
     /// Patterns of values that are refused, in any letter case. No approval overrides them.
     pub deny: Vec<String>,
-    /// The highest sensitivity that may go to a destination on the `allow` list. Default: `private`,
+    /// The highest sensitivity that may go to a destination that is listed or filled. Default: `private`,
     /// or `public` for a `fetch`.
     pub clearance: Option<Sensitivity>,
+    /// The same for a destination that a trusted input names. Default: that input, and public results.
+    pub named_clearance: Option<Sensitivity>,
+    /// For a destination: what its values are, such as `payee`. A result field that `vouches` for this
+    /// kind vouches for them, and an endorsement holds for every argument of the kind.
+    pub kind: Option<String>,
+    /// `input.FIELD` or `principal`: the system fills it from there, and the model never sees it.
+    pub from: Option<String>,
+    /// The only domains, with those beneath them, that its addresses and links may be in.
+    pub domains: Vec<String>,
+    /// Words and phrases that it may not hold, whatever their case, accents and spacing.
+    pub forbid: Vec<String>,
+    /// How many bytes of text it may hold.
+    pub max_bytes: Option<u64>,
+    /// How many items or destinations it may hold.
+    pub max_items: Option<u64>,
 }
 
 impl ArgumentRule {
     pub(crate) fn is_destination(&self) -> bool {
         self.role == Some(Role::Destination)
+    }
+
+    pub(crate) fn filler(&self) -> Option<Filler<'_>> {
+        Filler::parse(self.from.as_deref()?)
+    }
+
+    /// Whether the words are the team's or the system's, and not the model's.
+    pub(crate) fn is_closed(&self) -> bool {
+        self.from.is_some()
+            || !self.allow.is_empty() && !self.allow.iter().any(|pattern| pattern.contains('*'))
+    }
+
+    /// Whether it is a destination that has to be vouched for, even where nothing leaves.
+    pub(crate) fn is_guarded(&self) -> bool {
+        self.is_destination() && (!self.allow.is_empty() || self.kind.is_some())
     }
 }
 
@@ -86,10 +118,10 @@ pub struct Contract {
     pub schema: Schema,
     /// The rules of its arguments, by name.
     pub arguments: Vec<(String, ArgumentRule)>,
-    /// The label of its results.
+    /// The label of its results, where no rule of a field says otherwise.
     pub result: Label,
-    /// How many calls may run in one run.
-    pub max_calls: Option<u64>,
+    /// Its conditions and limits.
+    pub terms: Terms,
     /// The scope of its `path` and `to` arguments.
     pub scope: Option<Arc<FileScope>>,
     /// What is enforced of where its calls go.
@@ -97,52 +129,6 @@ pub struct Contract {
 }
 
 impl Contract {
-    /// What makes no sense in it: each a dotted key under the tool, and a message.
-    pub fn problems(&self) -> Vec<(String, String)> {
-        let mut problems = Vec::new();
-        if let Some(why) = self.unprovable().filter(|_| self.approval == Some(Approval::Unproven)) {
-            problems.push(("approval".into(), format!("`unproven` can prove nothing here: {why}")));
-        }
-        // Such a schema can declare arguments in places other than its own `properties`.
-        let composed = ["$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties"]
-            .iter()
-            .any(|keyword| self.schema.value().get(keyword).is_some());
-        for (name, rule) in &self.arguments {
-            if !composed && !self.schema.properties().any(|property| property == name) {
-                let hint = hint(name, self.schema.properties());
-                problems.push((
-                    format!("arguments.{name}"),
-                    format!("the tool has no parameter `{name}`{hint}"),
-                ));
-            }
-            if rule.clearance.is_some() && (!rule.is_destination() || rule.allow.is_empty()) {
-                let message =
-                    "a clearance needs `role: destination` and an `allow` list to apply to";
-                problems.push((format!("arguments.{name}.clearance"), message.into()));
-            }
-        }
-        problems
-    }
-
-    fn unprovable(&self) -> Option<&'static str> {
-        match self.effect {
-            Some(Effect::Send | Effect::Spend)
-                if !self.arguments.iter().any(|(_, rule)| rule.is_destination()) =>
-            {
-                Some("no argument has `role: destination`")
-            }
-            Some(Effect::Write) if self.scope.is_none() => {
-                Some("a `write` tool with no root is always held")
-            }
-            Some(Effect::Admin) => Some("an `admin` tool is always held"),
-            Some(Effect::Execute) if !matches!(self.reach, Reach::Sandbox { .. }) => {
-                Some("an `execute` tool with no sandbox is always denied")
-            }
-            None => Some("a tool with no `effect` is always held"),
-            Some(_) => None,
-        }
-    }
-
     pub(crate) fn rule(&self, argument: &str) -> Option<&ArgumentRule> {
         self.arguments.iter().find(|(name, _)| name == argument).map(|(_, rule)| rule)
     }

@@ -1,9 +1,9 @@
 //! A call at each stage of being decided.
 
-use remuda_types::{AgentId, Label, Text, ToolId};
+use remuda_types::{AgentId, Endorsement, InputId, Label, Text, ToolId};
 use serde_json::Value;
 
-use crate::{Attempt, Grants, effect::Standing};
+use crate::{Attempt, Facts, Grants, effect::Standing, limit::Charges};
 
 /// A call as a model proposed it, and what is known of the task that it came from.
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +20,8 @@ pub struct Call<'a> {
     pub cap: Option<&'a Grants>,
     /// The text of the input that the task descends from, if that input is trusted.
     pub trusted_input: Option<&'a str>,
+    /// What the system knows of that input.
+    pub facts: Facts<'a>,
 }
 
 /// The rule that denied or held a call. It never quotes the call's arguments.
@@ -49,12 +51,28 @@ impl Proposal {
     pub fn arguments(&self) -> &Value {
         &self.call.arguments
     }
+
+    /// The same call, held by `ruling` whatever would allow it.
+    #[must_use]
+    pub fn hold(self, ruling: Ruling) -> Self {
+        if self.standing.is_err() { self } else { Self { standing: Err(ruling), ..self } }
+    }
+
+    /// The same call, which used its share of the limits in an earlier session if it `is_repeat`.
+    #[must_use]
+    pub fn repeated(mut self, is_repeat: bool) -> Self {
+        self.call.is_repeat = is_repeat;
+        self
+    }
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Parsed {
+    pub(crate) input: InputId,
     pub(crate) attempt: Attempt,
     pub(crate) arguments: Value,
+    pub(crate) charges: Charges,
+    pub(crate) is_repeat: bool,
 }
 
 /// What the policy decided.
@@ -75,6 +93,7 @@ pub struct Held {
     pub(crate) ruling: Ruling,
     /// How many unknown outcomes the run had had when the person was asked.
     pub(crate) unknowns_seen: u64,
+    pub(crate) endorsable: Vec<Endorsement>,
 }
 
 impl Held {
@@ -91,6 +110,11 @@ impl Held {
     /// Why it is held.
     pub fn ruling(&self) -> &Ruling {
         &self.ruling
+    }
+
+    /// The values for lack of which it is held, if that is the only reason.
+    pub fn endorsable(&self) -> &[Endorsement] {
+        &self.endorsable
     }
 }
 

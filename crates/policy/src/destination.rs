@@ -4,7 +4,10 @@
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use crate::{ArgumentRule, arguments::any_text, pattern::matches, url::Url, vouch::stands_whole};
+use crate::{
+    ArgumentRule, arguments::any_text, constraint::items, pattern::matches, url::Url,
+    vouch::stands_whole,
+};
 
 /// One value of an argument whose role is `destination`.
 pub(crate) struct Destination<'a> {
@@ -30,6 +33,13 @@ impl Destination<'_> {
     /// Whether the `allow` list spells it out, so that the model chose no part of it.
     pub(crate) fn is_spelt_out(&self) -> bool {
         self.listed_by(|pattern, text| pattern == text && !pattern.contains('*'))
+    }
+
+    /// Whether the system filled it with one destination, and one on its list if it has a list.
+    pub(crate) fn is_filled(&self) -> bool {
+        self.rule.from.is_some()
+            && items(self.rule, self.value) == 1
+            && (self.rule.allow.is_empty() || self.is_listed() || self.listed_by(covers_url))
     }
 
     /// Whether the trusted input names it.

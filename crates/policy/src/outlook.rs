@@ -34,7 +34,9 @@ impl Contract {
     pub fn outlook(&self) -> Outlook {
         let lists =
             self.arguments.iter().any(|(_, rule)| rule.is_destination() && !rule.allow.is_empty());
-        let local = if lists { Outlook::Conditional } else { Outlook::Allowed };
+        let guarded = self.arguments.iter().any(|(_, rule)| rule.is_guarded());
+        let depends = guarded || self.terms.ask_when.is_some();
+        let local = if depends { Outlook::Conditional } else { Outlook::Allowed };
         let unproven = self.approval == Some(Approval::Unproven);
         let by_effect = match (self.effect, &self.reach) {
             (Some(Effect::Compute | Effect::Read), _) => local,
@@ -44,7 +46,9 @@ impl Contract {
             (Some(Effect::Fetch), Reach::Declared) if !lists => return Outlook::Denied,
             (Some(Effect::Fetch), _) => Outlook::Conditional,
             (Some(Effect::Execute), _) => return Outlook::Denied,
-            (Some(Effect::Send | Effect::Spend | Effect::Destroy), _) if unproven => {
+            (Some(Effect::Write | Effect::Send | Effect::Spend | Effect::Destroy), _)
+                if unproven =>
+            {
                 Outlook::Conditional
             }
             _ => Outlook::Held,

@@ -2,13 +2,17 @@
 
 use std::collections::HashMap;
 
-use remuda_types::{AgentId, Effect, Text, ToolId};
+use remuda_types::{AgentId, Effect, Endorsement, InputId, Sensitivity, Text, ToolId};
+use serde_json::Value;
 
 use crate::{
-    Access, Approval, Attempt, Call, Contract, Decision, Grants, Held, Permit, Proposal, Recalled,
-    Ruling, RunState, arguments,
+    Access, Approval, Attempt, Call, Contract, Decision, Grants, Held, Permit, Proposal, Ruling,
+    RunState, arguments,
     decision::Parsed,
-    effect::{self, Standing},
+    effect,
+    limit::Charges,
+    memory::{Need, Owners, Vouched},
+    terms,
 };
 
 /// The rule that holds a call because it, or one like it, may already have taken effect.
@@ -26,6 +30,17 @@ pub struct Policy {
     agents: Vec<(Access, Grants)>,
     denied: Grants,
     nothing: Grants,
+    /// For each tool, the first of those that share its limits.
+    pub(crate) counters: Vec<ToolId>,
+    pub(crate) follows_links: bool,
+}
+
+/// What a run's memory makes of a call that is within its limits.
+enum Finding {
+    Proven,
+    /// It follows a link that a result gave.
+    Follows,
+    Held(Ruling, Vec<Endorsement>),
 }
 
 impl Policy {
@@ -37,6 +52,13 @@ impl Policy {
             granted_as.chain([contract.name.clone()]).map(move |name| (name, ToolId::at(at)))
         });
         let names = names.collect();
+        let mut firsts = HashMap::new();
+        let counters = contracts.iter().enumerate().map(|(at, contract)| {
+            let shared = contract.terms.shared.as_ref();
+            ToolId::at(shared.map_or(at, |name| *firsts.entry(name).or_insert(at)))
+        });
+        let counters = counters.collect();
+        let follows_links = contracts.iter().any(|contract| contract.terms.follow_links > 0);
         let tools = contracts.into_iter().map(|contract| {
             let rule = match contract.approval {
                 Some(Approval::Always | Approval::Unproven) => contract.key("approval"),
@@ -55,6 +77,8 @@ impl Policy {
             agents: agents.collect(),
             denied,
             nothing: Grants::default(),
+            counters,
+            follows_links,
         }
     }
 
@@ -102,47 +126,103 @@ impl Policy {
     }
 
     fn judge(&self, contract: &Contract, call: Call<'_>) -> Result<Proposal, Ruling> {
-        let arguments = arguments::accept(contract, call.arguments)?;
+        let arguments = arguments::accept(contract, call.facts, call.arguments)?;
+        let asked = terms::judge(contract, &call, &arguments)?;
+        let standing = effect::judge(contract, &call, &arguments)?;
+        let (call, fault) = self.parsed(call.facts.input, call.tool, arguments);
+        fault.map_or(Ok(Proposal { call, standing: asked.map_or(standing, Err) }), Err)
+    }
+
+    /// A call, and the denial if what it would use of a limit cannot be told.
+    pub(crate) fn parsed(
+        &self,
+        input: InputId,
+        tool: ToolId,
+        arguments: Value,
+    ) -> (Parsed, Option<Ruling>) {
+        let contract = self.contract(tool);
         let destinations = arguments::destinations(contract, &arguments);
-        let standing = effect::judge(contract, &call, &arguments, &destinations)?;
-        let destinations =
-            destinations.iter().flat_map(|destination| destination.identities()).collect();
-        Ok(Proposal {
-            call: Parsed { attempt: Attempt { tool: call.tool, destinations }, arguments },
-            standing,
-        })
+        let destinations = destinations.iter().flat_map(|to| to.identities()).collect();
+        let (charges, fault) = Charges::of_call(contract, self.counters[tool.index()], &arguments);
+        let attempt = Attempt { tool, destinations };
+        (Parsed { input, attempt, arguments, charges, is_repeat: false }, fault)
     }
 
     /// Decides on a call in the light of its run. A permit uses up its share of the limits.
     pub fn decide(&self, state: &mut RunState, proposal: Proposal) -> Decision {
-        let Proposal { call, standing } = proposal;
+        let (found, call) = (self.find(state, &proposal), proposal.call);
         let (contract, rule) = &self.tools[call.attempt.tool.index()];
-        if let Err(ruling) = self.within_limits(state, call.attempt.tool) {
-            return Decision::Deny(ruling);
+        match found {
+            Err(ruling) => Decision::Deny(ruling),
+            Ok(Finding::Proven) => Decision::Allow(self.issue(state, call, rule.clone())),
+            Ok(Finding::Follows) => {
+                let rule = contract.key("follow_links");
+                self.recall_rule(state, call.input, call.attempt.tool, &rule);
+                Decision::Allow(self.issue(state, call, rule.into()))
+            }
+            Ok(Finding::Held(ruling, endorsable)) => {
+                Decision::Ask(Held { call, ruling, unknowns_seen: state.unknowns, endorsable })
+            }
         }
-        let ruling = match standing {
-            _ if state.in_doubt(&call.attempt) => Ruling::new(
-                UNKNOWN,
+    }
+
+    /// Why [`decide`](Self::decide) would hold a call, or else deny it, if it would. Nothing is used up.
+    pub fn foresee(&self, state: &RunState, proposal: &Proposal) -> Result<Option<Ruling>, Ruling> {
+        Ok(match self.find(state, proposal)? {
+            Finding::Held(ruling, _) => Some(ruling),
+            Finding::Proven | Finding::Follows => None,
+        })
+    }
+
+    fn find(&self, state: &RunState, proposal: &Proposal) -> Result<Finding, Ruling> {
+        let Proposal { call, standing } = proposal;
+        let (tool, contract) = (call.attempt.tool, self.contract(call.attempt.tool));
+        self.within_limits(state, call)?;
+        if state.in_doubt(&call.attempt) {
+            let why = format!(
+                "An earlier call like this one to `{}` ended without a result and may have taken effect, so a \
+                 person must approve another.",
+                contract.name
+            );
+            return Ok(Finding::Held(Ruling::new(UNKNOWN, why), Vec::new()));
+        }
+        let open: Vec<&Need> = match standing {
+            Ok(needs) => needs.iter().filter(|need| !state.meets(call.input, need)).collect(),
+            Err(ruling) => return Ok(Finding::Held(ruling.clone(), Vec::new())),
+        };
+        let Some(first) = open.first() else { return Ok(Finding::Proven) };
+        // One call follows one link, so that the count bounds what the choice of links can tell.
+        let link = first.link.as_ref().filter(|_| open.len() == 1);
+        let most = contract.terms.follow_links;
+        let ruling = match link.and_then(|link| state.followed(call.input, tool, link)) {
+            Some(followed) if followed < most || call.is_repeat => return Ok(Finding::Follows),
+            Some(_) => Ruling::new(
+                contract.key("follow_links"),
                 format!(
-                    "An earlier call like this one to `{}` ended without a result and may have taken effect, so a \
-                     person must approve another.",
-                    contract.name
+                    "This input has followed its {most} links, so a person must approve another."
                 ),
             ),
-            Standing::Ask(ruling) => ruling,
-            Standing::AskOnceRead(ruling) if state.read_private => ruling,
-            Standing::Allow | Standing::AskOnceRead(_) => {
-                return Decision::Allow(self.issue(state, call, rule.clone()));
-            }
+            None => first.ruling.clone(),
         };
-        Decision::Ask(Held { call, ruling, unknowns_seen: state.unknowns })
+        let claims = open.iter().try_fold(Vouched::default(), |mut claims, need| {
+            claims.add(need.claim.clone()?);
+            Some(claims)
+        });
+        Ok(Finding::Held(ruling, claims.unwrap_or_default().into_list()))
     }
 
     /// Decides again on a call that a person approved: others may have used up its limits meanwhile.
     pub fn approved(&self, state: &mut RunState, held: Held) -> Result<Permit, Ruling> {
-        self.within_limits(state, held.tool())?;
+        self.within_limits(state, &held.call)?;
         state.settle(&held.call.attempt, held.unknowns_seen);
         Ok(self.issue(state, held.call, held.ruling.rule))
+    }
+
+    /// Whether a call that was held for lack of these `values` has since had them all endorsed.
+    pub fn is_released(&self, state: &RunState, held: &Held, values: &[Endorsement]) -> bool {
+        !values.is_empty()
+            && values.iter().all(|value| state.is_endorsed(value))
+            && !state.in_doubt(&held.call.attempt)
     }
 
     /// Holds a call whatever would allow it: again by the `ruling` of an earlier session, or else
@@ -158,28 +238,7 @@ impl Policy {
             "This call to `{name}` had started when its run ended, and whether it took effect is not known."
         );
         let ruling = ruling.unwrap_or_else(|| Ruling::new(UNKNOWN, why));
-        Decision::Ask(Held { call, ruling, unknowns_seen: state.unknowns })
-    }
-
-    /// Brings the state of a resumed run up to date with one thing that became of an earlier call.
-    pub fn recall(&self, state: &mut RunState, tool: ToolId, arguments: &str, recalled: Recalled) {
-        let attempt = || {
-            let (contract, arguments) =
-                (self.contract(tool), serde_json::from_str(arguments).unwrap_or_default());
-            let destinations = arguments::destinations(contract, &arguments);
-            Attempt {
-                tool,
-                destinations: destinations
-                    .iter()
-                    .flat_map(|destination| destination.identities())
-                    .collect(),
-            }
-        };
-        match recalled {
-            Recalled::Ran => self.consume(state, tool),
-            Recalled::Approved => state.settle(&attempt(), state.unknowns),
-            Recalled::Unknown => state.unknown(attempt()),
-        }
+        Decision::Ask(Held { call, ruling, unknowns_seen: state.unknowns, endorsable: Vec::new() })
     }
 
     fn granted(&self, call: &Call<'_>) -> Result<&Contract, Ruling> {
@@ -215,30 +274,27 @@ impl Policy {
         Err(Ruling::new(rule, why))
     }
 
-    fn within_limits(&self, state: &RunState, tool: ToolId) -> Result<(), Ruling> {
-        let contract = self.contract(tool);
-        match contract.max_calls {
-            Some(max) if state.calls.get(&tool).copied().unwrap_or(0) >= max => Err(Ruling::new(
-                contract.key("limits.calls"),
-                format!(
-                    "This run has reached its limit on calls to `{}` ({max}). Go on without it.",
-                    contract.name
-                ),
-            )),
-            _ => Ok(()),
+    fn within_limits(&self, state: &RunState, call: &Parsed) -> Result<(), Ruling> {
+        match call.is_repeat {
+            true => Ok(()),
+            false => {
+                state.affords(self.contract(call.attempt.tool), call.input, &call.charges, true)
+            }
         }
     }
 
     fn issue(&self, state: &mut RunState, call: Parsed, rule: Text) -> Permit {
-        self.consume(state, call.attempt.tool);
+        if !call.is_repeat {
+            self.consume(state, &call);
+        }
         Permit { call, rule }
     }
 
-    fn consume(&self, state: &mut RunState, tool: ToolId) {
-        let contract = self.contract(tool);
-        if contract.max_calls.is_some() {
-            *state.calls.entry(tool).or_default() += 1;
+    pub(crate) fn consume(&self, state: &mut RunState, call: &Parsed) {
+        let contract = self.contract(call.attempt.tool);
+        state.charge(contract, call.input, &call.charges);
+        if contract.worst_result().sensitivity > Sensitivity::Public {
+            state.of(call.input).read.add(Owners::of_call(contract, &call.arguments));
         }
-        state.may_read(contract.result.sensitivity);
     }
 }

@@ -2,7 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use remuda_types::{Sensitivity, ToolId};
+use remuda_types::{Endorsement, InputId, Sensitivity, ToolId};
+
+use crate::{
+    Amount, Contract, Per, Ruling,
+    limit::{Charges, Meter},
+    memory::{Memory, Need, Owners, Vouched},
+};
 
 /// A tool, and where a call to it went.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,24 +27,14 @@ impl Attempt {
     }
 }
 
-/// What became of a call in an earlier session.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Recalled {
-    /// It used up its share of the limits.
-    Ran,
-    /// A person let it run.
-    Approved,
-    /// Whether it took effect is not known.
-    Unknown,
-}
-
 /// What the policy remembers of one run, over all of its agents.
 #[derive(Clone, Debug, Default)]
 pub struct RunState {
-    /// Permits issued, for the tools that have a limit.
-    pub(crate) calls: BTreeMap<ToolId, u64>,
-    /// Whether a tool whose results are above [`Sensitivity::Public`] has been permitted.
-    pub(crate) read_private: bool,
+    /// The totals of the limits that are not for each input.
+    used: BTreeMap<Meter, Amount>,
+    /// What people have endorsed, which holds for every input.
+    endorsed: Vouched,
+    inputs: BTreeMap<InputId, Memory>,
     /// How many outcomes have been unknown.
     pub(crate) unknowns: u64,
     /// For each tool and destination in doubt, the number of its latest unknown outcome.
@@ -75,8 +71,76 @@ impl RunState {
         }
     }
 
-    /// Notes that data of this sensitivity may have entered the run.
-    pub fn may_read(&mut self, sensitivity: Sensitivity) {
-        self.read_private |= sensitivity > Sensitivity::Public;
+    /// Notes that data of this sensitivity, which could be anybody's, may have entered an input's tasks.
+    pub fn may_read(&mut self, input: InputId, sensitivity: Sensitivity) {
+        if sensitivity > Sensitivity::Public {
+            self.of(input).read.add(Owners::ANYBODY);
+        }
+    }
+
+    /// Records what a person has endorsed.
+    pub fn endorse(&mut self, values: &[Endorsement]) {
+        values.iter().for_each(|value| self.endorsed.add(value.clone()));
+    }
+
+    /// Forgets an input that will make no more calls.
+    pub fn close(&mut self, input: InputId) {
+        self.inputs.remove(&input);
+    }
+
+    pub(crate) fn of(&mut self, input: InputId) -> &mut Memory {
+        self.inputs.entry(input).or_default()
+    }
+
+    pub(crate) fn is_endorsed(&self, value: &Endorsement) -> bool {
+        self.endorsed.covers(value)
+    }
+
+    /// Whether the gap is closed without following a link.
+    pub(crate) fn meets(&self, input: InputId, need: &Need) -> bool {
+        let memory = self.inputs.get(&input);
+        let is_vouched =
+            |claim| self.is_endorsed(claim) || memory.is_some_and(|it| it.vouched.covers(claim));
+        need.claim.as_ref().is_some_and(is_vouched)
+            || need.only_of.is_some_and(|theirs| memory.is_none_or(|it| it.read.is_within(theirs)))
+    }
+
+    /// How many links `tool` has followed for this input, if a result has given it this one.
+    pub(crate) fn followed(&self, input: InputId, tool: ToolId, link: &Endorsement) -> Option<u32> {
+        let memory = self.inputs.get(&input).filter(|memory| memory.vouched.covers(link))?;
+        Some(memory.followed.get(&tool).copied().unwrap_or(0))
+    }
+
+    /// Refuses what would pass a limit. A call that `is_due` a result needs room for some of that.
+    pub(crate) fn affords(
+        &self,
+        contract: &Contract,
+        input: InputId,
+        charges: &Charges,
+        is_due: bool,
+    ) -> Result<(), Ruling> {
+        for (meter, &amount) in &charges.0 {
+            let limit = &contract.terms.limits[meter.1];
+            let used = match limit.per {
+                Per::Input => self.inputs.get(&input).and_then(|memory| memory.used.get(meter)),
+                Per::Run | Per::Resource => self.used.get(meter),
+            };
+            let total = used.copied().unwrap_or_default().plus(amount);
+            if total > limit.most || total == limit.most && is_due && limit.is_on_results() {
+                return Err(limit.refusal(contract));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn charge(&mut self, contract: &Contract, input: InputId, charges: &Charges) {
+        for (&meter, &amount) in &charges.0 {
+            let used = match contract.terms.limits[meter.1].per {
+                Per::Input => &mut self.of(input).used,
+                Per::Run | Per::Resource => &mut self.used,
+            };
+            let total = used.entry(meter).or_default();
+            *total = total.plus(amount);
+        }
     }
 }

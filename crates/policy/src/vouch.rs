@@ -25,6 +25,21 @@ pub(crate) fn links(text: &str, addresses: bool) -> impl Iterator<Item = &str> {
     words.filter(move |word| is_link(word, addresses))
 }
 
+/// The web URLs that a result gives, each without the markup and punctuation around it.
+pub(crate) fn urls(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split(|c: char| c.is_whitespace() || "<>\"`".contains(c));
+    words.flat_map(|word| word.split("](")).filter_map(|word| {
+        let start = ["http://", "https://"].iter().filter_map(|scheme| word.find(scheme)).min()?;
+        let (url, mut open) = (&word[start..], 0_usize);
+        let closes = |c| {
+            open += usize::from(matches!(c, '(' | '['));
+            matches!(c, ')' | ']') && open.checked_sub(1).map(|left| open = left).is_none()
+        };
+        let url = url.split(closes).next()?;
+        Some(url.trim_end_matches(|c| CLOSERS.contains(&c) && !matches!(c, ')' | ']')))
+    })
+}
+
 /// Errs towards yes, which costs an approval and no more.
 fn is_link(word: &str, addresses: bool) -> bool {
     // Browsers take the last three for dots in a host name.

@@ -57,7 +57,7 @@ pub use remuda_engine::{
 pub use remuda_journal::{
     AgentReport, InputReport, Journal, JournalError, Lease, MemoryJournal, Progress, Report,
 };
-pub use remuda_journal::{History, earlier, history};
+pub use remuda_journal::{FileLabels, History, earlier, history};
 #[cfg(feature = "sqlite")]
 pub use remuda_journal::{RunRow, RunStatus, SqliteJournal};
 pub use remuda_models::{Draft, Script, Step, Turn};
@@ -74,7 +74,9 @@ pub use remuda_types::{
     Sensitivity, Session, Share, Snapshot, Status, TaskId, Text, Tokens, ToolCall, ToolDefinition,
     ToolId, Trust, Usage, Usd, Verdict,
 };
-pub use remuda_types::{Fault, Hints, Receipt, ServerTool, TraceContext, Tracing};
+pub use remuda_types::{
+    Endorsement, Fault, Fields, Findings, Hints, Receipt, Sealed, ServerTool, TraceContext, Tracing,
+};
 pub use replay::{Difference, Judgement, Replay, replay};
 pub use team::Team;
 pub use tool::Tool;
@@ -82,6 +84,6 @@ pub use undo::{Undo, UndoStatus, UndoStep};
 
 /// The team file as Rust types, key for key, and what checking it gives.
 pub mod spec {
-    pub use remuda_policy::{Approval, ArgumentRule, Role};
+    pub use remuda_policy::{Approval, ArgumentRule, FieldRule, Role};
     pub use remuda_team::{Team as CheckedTeam, *};
 }

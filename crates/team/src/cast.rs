@@ -93,7 +93,10 @@ impl Team {
                     arguments,
                     tool.result.trust,
                     tool.result.sensitivity,
-                    tool.limits.calls
+                    tool.result_fields,
+                    tool.min_trust,
+                    [&tool.when, &tool.ask_when],
+                    tool.limits
                 ]),
             )
         });

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Effect, Label, RunId, Text};
+use crate::{Effect, Endorsement, Label, RunId, Text};
 
 /// A held call, in the core's words and never the model's. Only `arguments`, and the values in
-/// `target`, were written by an agent.
+/// `target` and `endorsable`, were written by an agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ApprovalRequest {
     /// Names this one call. A decision on it is used once.
@@ -37,6 +37,9 @@ pub struct ApprovalRequest {
     pub why: Text,
     /// What the person can do instead of approving.
     pub alternatives: Vec<String>,
+    /// The values for lack of which it is held, if that is the only reason. An answer may endorse them.
+    #[serde(default)]
+    pub endorsable: Vec<Endorsement>,
     /// When it counts as denied if nobody has decided, in milliseconds since 1970.
     pub expires_unix_ms: u64,
 }
@@ -50,4 +53,29 @@ pub struct Answer {
     pub reason: Option<Text>,
     /// Who said so, or by which way it came.
     pub by: Text,
+    /// Whether the call's `endorsable` values need no approval for the rest of the run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub endorse: bool,
+}
+
+impl Answer {
+    /// Lets the call run, once.
+    pub fn approval(by: impl Into<Text>) -> Self {
+        Self { approved: true, reason: None, by: by.into(), endorse: false }
+    }
+
+    /// Lets the call run, and endorses its values.
+    pub fn endorsement(by: impl Into<Text>) -> Self {
+        Self { endorse: true, ..Self::approval(by) }
+    }
+
+    /// Refuses the call.
+    pub fn denial(by: impl Into<Text>, reason: Option<Text>) -> Self {
+        Self { approved: false, reason, ..Self::approval(by) }
+    }
+
+    /// What it endorses, as an answer to `request`.
+    pub fn endorsed<'a>(&self, request: &'a ApprovalRequest) -> &'a [Endorsement] {
+        if self.approved && self.endorse { &request.endorsable } else { &[] }
+    }
 }

@@ -51,6 +51,19 @@ pub enum Snapshot {
     Lost(String),
 }
 
+/// A result that its task can pass on but not read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sealed {
+    /// What the task has in its place.
+    pub handle: Text,
+    /// The name of the tool or edge that gave it.
+    pub source: Text,
+    /// Its text.
+    pub content: Text,
+    /// The label that it brings wherever it is used.
+    pub label: Label,
+}
+
 /// Something that a person may want to look at. It changes nothing in the run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Alert {
@@ -185,12 +198,15 @@ pub enum EventKind {
     ToolStarted { call: u32, tool: ToolId },
     /// The files or the store that `call` read had this label, which its result takes on.
     Inherited { call: u32, label: Label },
-    /// The answer of the task `from` matched a closed schema of so many `bits`, and came back trusted.
+    /// The answer of the task `from` matched a closed schema of so many `bits`, and left its distrust behind.
     Shed { from: TaskId, bits: u32 },
-    /// The task is given a `handle` in place of `content`. Only its `holders` can use that.
-    Sealed { handle: Text, content: Text, label: Label, holders: Vec<TaskId> },
-    /// `call` names handles, which have this label. With their content, it has these `arguments`.
-    Opened { call: u32, label: Label, arguments: Text },
+    /// The task is given a handle in place of the result of `call`.
+    Sealed { call: u32, sealed: Sealed },
+    /// `call`, or else the task's answer, names the `handles` that those calls gave. With their text, a
+    /// call to a tool has these `arguments`.
+    Opened { call: Option<u32>, handles: Vec<u32>, arguments: Option<Text> },
+    /// The result of `call` counts towards limits, or vouches for values.
+    Found { call: u32, tool: ToolId, findings: crate::Findings },
     /// A call has its one result.
     CallFinished { call: u32, result: CallResult },
     /// The task ended. One that never started was not delivered, and its outcome says why.

@@ -14,10 +14,11 @@ mod served;
 mod session;
 mod trace;
 mod usage;
+mod vouching;
 pub mod wrapper;
 
 pub use approval::{Answer, ApprovalRequest};
-pub use event::{Alert, Event, EventKind, Fault, Origin, Snapshot};
+pub use event::{Alert, Event, EventKind, Fault, Origin, Sealed, Snapshot};
 pub use id::{AgentId, EdgeId, InputId, ModelId, Rank, RunId, TaskId, ToolId};
 pub use kind::{BreakerState, EdgeKind, Effect, Rate, Rights, Share, Verdict};
 pub use label::{Label, Sensitivity, Trust};
@@ -29,6 +30,7 @@ pub use served::{Hints, ServerTool};
 pub use session::{Assignment, Cast, CastEdge, Earlier, Session, random_bits, unix_ms};
 pub use trace::{Receipt, SpanNames, SpanOf, TraceContext, Tracing};
 pub use usage::{Limits, Price, Tokens, Usage, Usd};
+pub use vouching::{Endorsement, Fields, Findings};
 
 /// Text that events, messages and results share without copying.
 pub type Text = std::sync::Arc<str>;

@@ -74,6 +74,9 @@ pub struct Assignment {
     /// Untrusted material to work on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub data: Option<Text>,
+    /// What the system fills arguments from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fields: Option<Arc<crate::Fields>>,
     /// The conversation that it follows up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub earlier: Option<Arc<Earlier>>,

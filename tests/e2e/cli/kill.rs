@@ -197,7 +197,7 @@ impl Trial {
                 let verb = if approved { "approve" } else { "deny" };
                 self.folder.remuda(&format!("{verb} {id}")).exits(0);
             } else {
-                let answer = Answer { approved, reason: None, by: "test".into() };
+                let answer = Answer { approved, ..Answer::approval("test") };
                 journal.answer(std::slice::from_ref(id), answer).unwrap();
             }
         }

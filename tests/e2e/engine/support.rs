@@ -237,7 +237,7 @@ impl Rig {
 
     /// Decides on a held call as another process would.
     pub(crate) fn decide(&self, run: &RunId, id: &str, approved: bool) {
-        self.journal.answer(run, id, Answer { approved, reason: None, by: "test".into() });
+        self.journal.answer(run, id, Answer { approved, ..Answer::approval("test") });
     }
 
     pub(crate) async fn finish(&self, run: NewRun) -> Ran {

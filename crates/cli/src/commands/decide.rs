@@ -42,15 +42,26 @@ pub(crate) struct Deny {
 impl Deny {
     pub(super) fn execute(self, state: Option<PathBuf>) -> Result<Exit, Invalid> {
         let reason = self.reason.map(Into::into);
-        self.calls.decide(state, Answer { approved: false, reason, by: user().into() })
+        self.calls.decide(state, Answer::denial(user(), reason))
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Approve {
+    #[command(flatten)]
+    pub(super) calls: Calls,
+    /// Also accept each call's `endorsable` values for the rest of its run
+    #[arg(long)]
+    endorse: bool,
+}
+
+impl Approve {
+    pub(super) fn execute(self, state: Option<PathBuf>) -> Result<Exit, Invalid> {
+        self.calls.decide(state, Answer { endorse: self.endorse, ..Answer::approval(user()) })
     }
 }
 
 impl Calls {
-    pub(super) fn approve(self, state: Option<PathBuf>) -> Result<Exit, Invalid> {
-        self.decide(state, Answer { approved: true, reason: None, by: user().into() })
-    }
-
     fn decide(self, state: Option<PathBuf>, answer: Answer) -> Result<Exit, Invalid> {
         let (state, entries) = (state.as_deref(), self.entries()?);
         let ids: Vec<_> = entries.iter().map(|entry| entry.id.clone()).collect();
@@ -68,10 +79,17 @@ impl Calls {
             .answer(&ids, answer.clone())
             .map_err(|error| Invalid::new(error).hint("nothing was decided"))?;
         let written = if self.json {
-            out::json(&json!({"status": verb, "by": answer.by, "approvals": calls}))
+            let endorsed: Vec<_> = calls.iter().flat_map(|call| answer.endorsed(call)).collect();
+            out::json(
+                &json!({"status": verb, "by": answer.by, "approvals": calls, "endorsed": endorsed}),
+            )
         } else {
             let lines = calls.iter().map(|call| {
-                format!("{} {verb}: {}\n", printable(&call.id), printable(&call.action))
+                let endorsed = answer.endorsed(call).iter();
+                let endorsed =
+                    endorsed.map(|it| format!("  endorsed: {}\n", printable(&it.to_string())));
+                let (id, action) = (printable(&call.id), printable(&call.action));
+                format!("{id} {verb}: {action}\n{}", endorsed.collect::<String>())
             });
             out::print(&lines.collect::<String>())
         };

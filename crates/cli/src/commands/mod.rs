@@ -29,7 +29,7 @@ pub(crate) enum Command {
     /// Show the calls that are held for a person
     Approvals(approvals::Approvals),
     /// Let held calls run, once each
-    Approve(decide::Calls),
+    Approve(decide::Approve),
     /// Refuse held calls, and tell their agents why
     Deny(decide::Deny),
     #[command(flatten)]
@@ -58,7 +58,8 @@ impl Command {
             Self::Resume(resume) => resume.manner.json,
             Self::Runs(runs) => runs.json,
             Self::Approvals(approvals) => approvals.json,
-            Self::Approve(calls) | Self::Deny(decide::Deny { calls, .. }) => calls.json,
+            Self::Approve(decide::Approve { calls, .. })
+            | Self::Deny(decide::Deny { calls, .. }) => calls.json,
             Self::History(history) => history.wants_json(),
             Self::Prune(prune) => prune.json,
             Self::Load(load) => load.json,
@@ -74,7 +75,7 @@ impl Command {
             Self::Resume(resume) => resume.execute(state),
             Self::Runs(runs) => runs.execute(state),
             Self::Approvals(approvals) => approvals.execute(state),
-            Self::Approve(calls) => calls.approve(state),
+            Self::Approve(command) => command.execute(state),
             Self::Deny(deny) => deny.execute(state),
             Self::History(history) => history.execute(state),
             Self::Prune(prune) => prune.execute(state),

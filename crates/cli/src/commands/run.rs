@@ -35,9 +35,12 @@ pub(crate) struct Run {
     /// Untrusted material for the task, from a file or `-`
     #[arg(long, value_name = "FILE")]
     data: Option<PathBuf>,
+    /// A field of the input, which arguments can be filled from and no model is shown
+    #[arg(long = "field", value_name = "NAME=VALUE", value_parser = inputs::field)]
+    fields: Vec<(String, String)>,
     /// Run each row of a JSON Lines, JSON, CSV or TSV file (or `-`) under one budget. A row has
-    /// `task`, and may have `id` and `data`
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["task", "data"])]
+    /// `task`, and may have `id`, `data` and other fields
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["task", "data", "fields"])]
     inputs: Option<PathBuf>,
     /// Write each result as it finishes: JSON Lines, or CSV if the name ends in .csv
     #[arg(long, value_name = "FILE")]
@@ -80,7 +83,7 @@ impl Run {
         let mut principal = self.user.as_deref().map(Text::from);
         let (new, notes) = match (&self.inputs, &self.earlier) {
             (Some(path), _) => {
-                let batch = inputs::read(path)?;
+                let batch = inputs::read(path, engine.team())?;
                 (engine.batch(batch.inputs)?, batch.notes)
             }
             (None, Some(run)) => (engine.run(self.follow_up(state, run, &mut principal)?), vec![]),
@@ -129,6 +132,8 @@ impl Run {
             task => Input::typed(task),
         };
         let data = self.data.as_deref().map(source::read).transpose()?;
+        let input =
+            self.fields.iter().fold(input, |input, (name, value)| input.field(name, &**value));
         Ok(data.into_iter().fold(input, Input::data))
     }
 

@@ -37,7 +37,7 @@ fn row(value: &RawValue, line: usize, rows: &mut Rows<'_>) -> Result<(), Invalid
     let members = Deserializer::from_str(value.get())
         .deserialize_map(Members)
         .map_err(|_| rows.error(line, "each input must be a JSON object").hint(SHAPE))?;
-    let places = rows.locate(line, members.iter().map(|(name, _)| name.as_str()))?;
+    let (places, kept) = rows.locate(line, members.iter().map(|(name, _)| name.as_str()))?;
     let mut fields = [None, None, None];
     for ((field, name), place) in fields.iter_mut().zip(FIELDS).zip(places) {
         let raw = place.map_or("null", |place| members[place].1.get());
@@ -55,7 +55,11 @@ fn row(value: &RawValue, line: usize, rows: &mut Rows<'_>) -> Result<(), Invalid
             }
         };
     }
-    rows.add(line, fields.each_ref().map(Option::as_deref))
+    let text = |raw: &str| serde_json::from_str(raw).unwrap_or_else(|_| Some(raw.to_owned()));
+    let kept = kept.iter().filter_map(|(name, place)| Some((name, text(members[*place].1.get())?)));
+    let kept: Vec<_> = kept.collect();
+    let kept = kept.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+    rows.add(line, fields.each_ref().map(Option::as_deref), kept)
 }
 
 /// Every member of an object. A map would silently keep only one of two that share a name.

@@ -9,6 +9,7 @@ use std::{
 };
 
 use remuda::Input;
+use remuda_team::Team;
 
 use crate::{exit::Invalid, source, text};
 
@@ -23,6 +24,9 @@ pub(crate) struct Batch {
     pub(crate) notes: Vec<String>,
 }
 
+/// The places of `task`, `id` and `data`, and of each other field that is kept.
+type Places = ([Option<usize>; 3], Vec<(String, usize)>);
+
 /// The rows so far, in whichever format they came.
 struct Rows<'a> {
     path: &'a Path,
@@ -30,12 +34,24 @@ struct Rows<'a> {
     /// The line of each id.
     ids: HashMap<String, usize>,
     unseen: BTreeSet<String>,
+    /// The fields that the team reads, in lower case. No others are kept.
+    wanted: BTreeSet<String>,
+    found: BTreeSet<String>,
 }
 
-pub(crate) fn read(path: &Path) -> Result<Batch, Invalid> {
+/// The value of `--field`.
+pub(crate) fn field(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.trim().is_empty());
+    pair.map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
+}
+
+pub(crate) fn read(path: &Path, team: &Team) -> Result<Batch, Invalid> {
     let content = source::read(path)?.replace("\r\n", "\n").replace('\r', "\n");
     let batch = Batch { inputs: Vec::new(), notes: Vec::new() };
-    let mut rows = Rows { path, batch, ids: HashMap::new(), unseen: BTreeSet::new() };
+    let wanted = team.tools().flat_map(|(tool, _)| team.policy().contract(tool).input_fields());
+    let wanted = wanted.map(|name| name.trim().to_lowercase()).collect();
+    let (ids, unseen, found) = Default::default();
+    let mut rows = Rows { path, batch, ids, unseen, wanted, found };
     match content.trim_start().chars().next() {
         None => {}
         _ if source::has_extension(path, &["csv", "tsv"]) => table::read(&content, &mut rows)?,
@@ -51,28 +67,35 @@ impl Rows<'_> {
         Invalid::in_file(self.path, Some(line), message)
     }
 
-    /// Where `task`, `id` and `data` are among these names.
+    /// Where `task`, `id`, `data` and the fields that the team reads are among these names.
     fn locate<'n>(
         &mut self,
         line: usize,
         names: impl Iterator<Item = &'n str>,
-    ) -> Result<[Option<usize>; 3], Invalid> {
-        let mut places = [None; 3];
-        for (place, name) in names.enumerate() {
-            match FIELDS.iter().position(|field| is_named(name, field)) {
-                Some(field) if places[field].replace(place).is_some() => {
-                    return Err(
-                        self.error(line, format_args!("`{}` is given twice", FIELDS[field]))
-                    );
-                }
-                None if !name.trim().is_empty() => drop(self.unseen.insert(name.trim().into())),
-                _ => {}
+    ) -> Result<Places, Invalid> {
+        let (mut places, mut fields) = ([None; 3], Vec::new());
+        for (place, name) in names.map(str::trim).enumerate() {
+            let (own, lower) =
+                (FIELDS.iter().position(|it| is_named(name, it)), name.to_lowercase());
+            let is_again = own.is_some_and(|own| places[own].replace(place).is_some());
+            if is_again || fields.iter().any(|(known, _)| *known == lower) {
+                return Err(self.error(line, format_args!("`{lower}` is given twice")));
+            }
+            if self.wanted.contains(&lower) {
+                fields.push((lower, place));
+            } else if own.is_none() && !name.is_empty() {
+                self.unseen.insert(name.into());
             }
         }
-        Ok(places)
+        Ok((places, fields))
     }
 
-    fn add(&mut self, line: usize, [task, id, data]: [Option<&str>; 3]) -> Result<(), Invalid> {
+    fn add<'f>(
+        &mut self,
+        line: usize,
+        [task, id, data]: [Option<&str>; 3],
+        fields: impl Iterator<Item = (&'f str, &'f str)>,
+    ) -> Result<(), Invalid> {
         let position = self.batch.inputs.len() + 1;
         if position > MOST_ROWS {
             let most = text::counted(MOST_ROWS as u64, "input");
@@ -89,13 +112,21 @@ impl Rows<'_> {
                 .hint("give each row its own id; a row with none gets its position, from 1"));
         }
         let data = data.filter(|data| !data.is_empty());
-        self.batch.inputs.push(data.into_iter().fold(Input::new(task).id(id), Input::data));
+        let input = fields.fold(Input::new(task).id(id), |input, (name, value)| {
+            self.found.extend((!self.found.contains(name)).then(|| name.into()));
+            input.field(name, value)
+        });
+        self.batch.inputs.push(data.into_iter().fold(input, Input::data));
         Ok(())
     }
 
     fn finish(mut self) -> Result<Batch, Invalid> {
         if self.batch.inputs.is_empty() {
             return Err(Invalid::in_file(self.path, None, "is empty: it has no inputs").hint(SHAPE));
+        }
+        for name in self.wanted.difference(&self.found) {
+            let note = format!("no row has the field `{name}`, so calls that need it are refused.");
+            self.batch.notes.push(note);
         }
         if !self.unseen.is_empty() {
             let names: Vec<_> = self.unseen.iter().map(|name| format!("`{name}`")).collect();

@@ -41,7 +41,7 @@ pub(super) fn read(whole: &str, rows: &mut Rows<'_>) -> Result<(), Invalid> {
         let note = format!("the header is on line {header_line}; what is above it was skipped.");
         rows.batch.notes.push(note);
     }
-    let places = rows.locate(header_line, names.iter())?;
+    let (places, kept) = rows.locate(header_line, names.iter())?;
     let width = filled_width(&names);
 
     let (mut reader, mut record) = (reader(body, separator), StringRecord::new());
@@ -68,7 +68,11 @@ pub(super) fn read(whole: &str, rows: &mut Rows<'_>) -> Result<(), Invalid> {
                     .error(line, message)
                     .hint(format_args!("put quotes around a cell that holds {separator:?}")));
             }
-            _ => rows.add(line, places.map(|place| Some(record.get(place?)?.trim())))?,
+            _ => {
+                let cell = |place| record.get(place).map(str::trim);
+                let fields = kept.iter().filter_map(|(name, place)| Some((&**name, cell(*place)?)));
+                rows.add(line, places.map(|place| cell(place?)), fields)?;
+            }
         }
     }
 }

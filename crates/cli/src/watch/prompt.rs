@@ -56,7 +56,10 @@ impl Questions {
         self.withdrawn = decision.is_none();
         match (&decision, self.elsewhere(&request, self.withdrawn)) {
             (None | Some(Decision::Later), Some(answer))
-            | (Some(Decision::Approve), Some(answer @ Answer { approved: false, .. })) => {
+            | (
+                Some(Decision::Approve | Decision::Endorse),
+                Some(answer @ Answer { approved: false, .. }),
+            ) => {
                 let verb = if answer.approved { "approved" } else { "denied" };
                 let by = printable(&answer.by);
                 out::note(format_args!("\nThis call was {verb} elsewhere, by {by}.\n"));
@@ -66,6 +69,7 @@ impl Questions {
             }
             (Some(Decision::Later), _) => out::note("\nNo answer, so the call stays held.\n"),
             (Some(Decision::Approve), _) => out::note("Approved.\n"),
+            (Some(Decision::Endorse), _) => out::note("Approved, and its values are endorsed.\n"),
             (Some(Decision::Deny(_)), _) => out::note("Denied.\n"),
         }
         decision.map(|decision| reply.send(decision));
@@ -99,13 +103,16 @@ async fn decide(request: &ApprovalRequest, after_withdrawal: bool) -> Decision {
     let title = paint("A call needs your approval").yellow().bold();
     out::note(format_args!("\n{title}\n{}", held::describe(request)));
     // Long arguments scroll the tool's name away, so the question repeats it.
+    let may_endorse = !request.endorsable.is_empty();
+    let more = if may_endorse { "e also endorses its values for this run; " } else { "" };
     let question =
-        format!("Run {}? (n REASON tells the agent why) [y/N] ", printable(&request.tool));
+        format!("Run {}? ({more}n REASON tells the agent why) [y/N] ", printable(&request.tool));
     while let Some(line) = keyboard::ask(&question).await {
         let line = line.trim();
         let (word, reason) = line.split_once([' ', ',', ':']).unwrap_or((line, ""));
         match (word.to_lowercase().as_str(), reason.trim()) {
             ("y" | "yes", "") => return Decision::Approve,
+            ("e" | "endorse", "") if may_endorse => return Decision::Endorse,
             ("" | "n" | "no", reason) => return Decision::Deny(reason.into()),
             _ => out::note("Answer y alone, or n with an optional reason."),
         }

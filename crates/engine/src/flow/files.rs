@@ -105,7 +105,7 @@ impl Worker {
     pub(crate) async fn after_touch(&self, call: u32, touch: &mut Touch) -> Result<Label, Outcome> {
         let label = self.mark(touch).await?;
         if label != Label::CLEAN {
-            self.frame.tree.run.policy.lock().may_read(label.sensitivity);
+            self.frame.tree.may_read(label.sensitivity);
             self.frame.emit(EventKind::Inherited { call, label });
         }
         Ok(label)

@@ -124,7 +124,7 @@ impl Task {
     /// Declares that the code has read something from outside Remuda. A label only gets worse.
     pub fn taint(&self, label: Label) {
         self.0.worker.read(label);
-        self.0.worker.frame.tree.run.policy.lock().may_read(label.sensitivity);
+        self.0.worker.frame.tree.may_read(label.sensitivity);
     }
 
     /// What the runtime last told the agent, such as why its `until` check failed.
@@ -238,6 +238,7 @@ impl Task {
         let result = called
             .unwrap_or_else(|| Err(Outcome::bare(Status::Cancelled).into()))
             .map_err(|ending| self.obstructed(call, ending))?;
+        let result = worker.frame.sealed(call, result);
         self.finish(call, &result);
         if let Some(asked) = asked.filter(|_| restartable && result.status == CallStatus::Ok) {
             record
@@ -256,6 +257,7 @@ impl Task {
     }
 
     fn obstructed(&self, call: u32, mut ending: Box<Ending>) -> CallError {
+        self.0.worker.frame.seal_ending(call, &mut ending);
         let ran = ending.result.take().inspect(|result| self.finish(call, result));
         let stays_open = is_shortcoming(&ending.outcome)
             || self.0.over.is_cancelled()

@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
-use remuda_policy::{Policy, Recalled, RunState};
-use remuda_types::{Answer, ApprovalRequest, CallResult, CallStatus, EventKind, Text, ToolId};
+use remuda_policy::{Facts, Policy, Recalled, RunState};
+use remuda_types::{
+    Answer, ApprovalRequest, CallResult, CallStatus, EventKind, Text, ToolId, Verdict,
+};
 
 /// A call, and what became of it.
 #[derive(Default)]
 pub(crate) struct PastCall {
     pub(crate) name: Text,
     pub(crate) arguments: Text,
+    /// Its arguments as the task wrote them, where those name handles.
+    pub(crate) written: Option<Text>,
     /// The tool, if it started and is not known to have been let start again.
     pub(crate) started: Option<ToolId>,
     /// Its open request, and the answer to that if it has not been used up.
@@ -39,21 +43,28 @@ impl PastCall {
         kind: &EventKind,
         policy: &Policy,
         state: &mut RunState,
+        facts: Facts<'_>,
     ) -> (usize, i32) {
         match kind {
             EventKind::ApprovalRequested { request, .. } => {
                 (self.request, self.answer) = (Some(request.clone()), None)
             }
-            EventKind::CallDecided { .. } => self.running = false,
+            EventKind::CallDecided { tool, verdict, rule, .. } => {
+                self.running = false;
+                if *verdict == Verdict::Allow {
+                    policy.recall_rule(state, facts.input, *tool, rule);
+                }
+            }
             EventKind::ApprovalWithdrawn { .. } => self.request = None,
             EventKind::ApprovalDecided { answer, .. } => {
                 if answer.approved && self.in_doubt(policy) {
-                    self.recall(policy, state, false);
+                    self.recall(policy, state, facts, false);
                     self.started = None;
                 }
                 if let Some(tool) = policy.tool_named(&self.name).filter(|_| answer.approved) {
-                    policy.recall(state, tool, &self.arguments, Recalled::Approved);
+                    policy.recall(state, facts, tool, &self.arguments, Recalled::Approved);
                 }
+                self.request.iter().for_each(|request| state.endorse(answer.endorsed(request)));
                 self.answer = Some(answer.clone());
             }
             &EventKind::ToolStarted { tool, .. } => {
@@ -64,11 +75,15 @@ impl PastCall {
                 }
                 return (self.arguments.len(), is_first.into());
             }
+            EventKind::Opened { arguments: Some(opened), .. } => {
+                self.written.get_or_insert(std::mem::replace(&mut self.arguments, opened.clone()));
+            }
+            EventKind::Sealed { sealed, .. } => self.whole_bytes = Some(sealed.content.len()),
             EventKind::Paged { whole, .. } => self.whole_bytes = Some(whole.len()),
             EventKind::CallFinished { result, .. } => {
                 self.result = Some(result.clone());
                 let unknown = result.status == CallStatus::Unknown && self.in_doubt(policy);
-                self.recall(policy, state, unknown);
+                self.recall(policy, state, facts, unknown);
                 let images: usize = result.images.iter().map(|image| image.data.len()).sum();
                 let bytes = self.whole_bytes.unwrap_or(result.content.len()) + images;
                 return if self.running { (bytes, -1) } else { (0, 0) };
@@ -79,11 +94,17 @@ impl PastCall {
     }
 
     /// Tells the policy that it ran, if it did, and whether with an `unknown` outcome.
-    pub(super) fn recall(&self, policy: &Policy, state: &mut RunState, unknown: bool) {
+    pub(super) fn recall(
+        &self,
+        policy: &Policy,
+        state: &mut RunState,
+        facts: Facts<'_>,
+        unknown: bool,
+    ) {
         let Some(tool) = self.started else { return };
-        policy.recall(state, tool, &self.arguments, Recalled::Ran);
+        policy.recall(state, facts, tool, &self.arguments, Recalled::Ran);
         if unknown {
-            policy.recall(state, tool, &self.arguments, Recalled::Unknown);
+            policy.recall(state, facts, tool, &self.arguments, Recalled::Unknown);
         }
     }
 }

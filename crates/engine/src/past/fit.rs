@@ -75,9 +75,9 @@ impl Fit {
                 | EventKind::ModelRequested { model, .. }
                 | EventKind::ModelReplied { model, .. }
                 | EventKind::ModelFailed { model, .. } => model.index() < models.len(),
-                EventKind::CallDecided { tool, .. } | EventKind::ToolStarted { tool, .. } => {
-                    tool.index() < tools.len()
-                }
+                EventKind::CallDecided { tool, .. }
+                | EventKind::ToolStarted { tool, .. }
+                | EventKind::Found { tool, .. } => tool.index() < tools.len(),
                 _ => true,
             }
     }

@@ -9,8 +9,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use remuda_budget::{Amount, Resource};
 use remuda_journal::Summary;
-use remuda_policy::RunState;
-use remuda_team::Team;
+use remuda_policy::{Facts, RunState};
+use remuda_team::{Carried, Team};
 use remuda_types::{
     AgentId, Assignment, EdgeId, Event, EventKind, InputId, Origin, Status, TaskId,
 };
@@ -66,13 +66,26 @@ pub(crate) struct PastInput {
     pub(crate) sent_by: BTreeMap<AgentId, u32>,
     /// How many of its calls have been put to a person.
     pub(crate) asked: u32,
+    pub(crate) carried: Carried,
     tasks: BTreeMap<TaskId, PastTask>,
 }
 
 impl PastInput {
     pub(crate) fn new(assignment: Assignment) -> Self {
-        let (spent, sent_by, tasks) = Default::default();
-        Self { assignment, ended: None, retry: false, spent, sent_by, asked: 0, tasks }
+        let (spent, sent_by, carried, tasks) = Default::default();
+        Self { assignment, ended: None, retry: false, spent, sent_by, asked: 0, carried, tasks }
+    }
+
+    /// Tells the policy of each call that started and has no result.
+    fn recall_unfinished(
+        &self,
+        team: &Team,
+        state: &mut RunState,
+        input: InputId,
+        principal: Option<&str>,
+    ) {
+        let facts = Facts { input, fields: self.assignment.fields.as_deref(), principal };
+        self.tasks.values().for_each(|task| task.recall_unfinished(team.policy(), state, facts));
     }
 
     /// Takes out its first task, with all beneath it that is still needed.
@@ -100,6 +113,7 @@ pub(crate) struct Past {
     /// The time that counts against `budget.time`.
     pub(crate) clock: Duration,
     pub(crate) tasks_sent: u64,
+    pub(crate) principal: Option<remuda_types::Text>,
     pub(crate) policy: RunState,
     pub(crate) spent: Spent,
     pub(crate) agents: BTreeMap<AgentId, Spent>,
@@ -117,9 +131,10 @@ impl Past {
         (self.events, self.at) = (seq + 1, at);
         match (origin, kind) {
             (Some(origin), kind) => self.apply_in_task(team, origin, kind),
+            (_, EventKind::RunStarted { principal, .. }) => self.principal = principal,
             (_, EventKind::InputQueued { input, assignment }) => {
                 if let Some(earlier) = &assignment.earlier {
-                    self.policy.may_read(earlier.label.sensitivity);
+                    self.policy.may_read(input, earlier.label.sensitivity);
                 }
                 self.inputs.insert(input, Box::new(PastInput::new(assignment)));
             }
@@ -134,12 +149,15 @@ impl Past {
             (_, EventKind::InputFinished { input, outcome, .. })
                 if outcome.status == Status::Completed =>
             {
-                let tasks = self
-                    .inputs
-                    .remove(&input)
-                    .into_iter()
-                    .flat_map(|input| input.tasks.into_values());
-                tasks.for_each(|task| task.recall_unfinished(team.policy(), &mut self.policy));
+                if let Some(ended) = self.inputs.remove(&input) {
+                    ended.recall_unfinished(
+                        team,
+                        &mut self.policy,
+                        input,
+                        self.principal.as_deref(),
+                    );
+                }
+                self.policy.close(input);
             }
             (_, EventKind::InputFinished { input, outcome, .. }) => {
                 self.inputs
@@ -180,10 +198,25 @@ impl Past {
         if let (EventKind::TaskFinished { outcome }, None) = (&kind, team.agent(origin.agent).model)
         {
             // Only its label shows what Rust code has read from outside.
-            self.policy.may_read(outcome.label.sensitivity);
+            self.policy.may_read(origin.input, outcome.label.sensitivity);
+        }
+        if let EventKind::Shed { from, bits } = kind {
+            input.carried.add(from, bits);
         }
         input.asked += u32::from(matches!(kind, EventKind::ApprovalRequested { .. }));
-        let (amount, under_way) = task.apply(kind, self.clock, team.policy(), &mut self.policy);
+        match &kind {
+            EventKind::Inherited { label, .. } => {
+                self.policy.may_read(origin.input, label.sensitivity)
+            }
+            EventKind::Found { tool, findings, .. } => {
+                team.policy().recall_result(&mut self.policy, origin.input, *tool, findings)
+            }
+            _ => {}
+        }
+        let (fields, principal) = (input.assignment.fields.as_deref(), self.principal.as_deref());
+        let facts = Facts { input: origin.input, fields, principal };
+        let (amount, under_way) =
+            task.apply(kind, self.clock, team.policy(), &mut self.policy, facts);
         self.charge(origin, amount, under_way);
     }
 
@@ -224,11 +257,12 @@ impl Past {
     /// Ends the fold. Each request that may have been in flight is charged in full, and its event is
     /// given back to be recorded.
     pub(crate) fn close(&mut self, team: &Team) -> Vec<(Origin, EventKind)> {
+        for (&id, input) in &self.inputs {
+            input.recall_unfinished(team, &mut self.policy, id, self.principal.as_deref());
+        }
         let tasks = self.inputs.values().flat_map(|input| input.tasks.values());
-        let lost: Vec<_> = tasks
-            .inspect(|task| task.recall_unfinished(team.policy(), &mut self.policy))
-            .filter_map(|task| Some((task.origin, task.lost_request()?)))
-            .collect();
+        let lost: Vec<_> =
+            tasks.filter_map(|task| Some((task.origin, task.lost_request()?))).collect();
         lost.iter().for_each(|(origin, event)| self.apply_in_task(team, *origin, event.clone()));
         self.stop_clocks();
         lost

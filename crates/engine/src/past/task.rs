@@ -3,12 +3,13 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use remuda_budget::{Amount, Resource};
-use remuda_policy::{Policy, RunState};
+use remuda_policy::{Facts, Policy, RunState};
 use remuda_types::{
     EdgeId, EventKind, Fault, Label, Message, ModelId, Origin, Outcome, Status, TaskId, Text, Usage,
 };
 
 use super::{PastCall, Worked};
+use crate::flow::Handles;
 
 pub(crate) struct PastTask {
     pub(crate) origin: Origin,
@@ -46,6 +47,7 @@ pub(crate) struct PastTask {
     /// The tasks that it waits for, by the calls that they answer, and those that nobody waits for.
     pub(crate) awaited: BTreeMap<Option<u32>, PastTask>,
     pub(crate) detached: Vec<PastTask>,
+    pub(crate) handles: Option<Box<Handles>>,
     in_flight: Option<(ModelId, Usage)>,
     writing_up: bool,
 }
@@ -81,6 +83,7 @@ impl PastTask {
             awaited,
             detached,
             in_flight,
+            handles: None,
             writing_up: false,
         }
     }
@@ -92,6 +95,7 @@ impl PastTask {
         at: Duration,
         policy: &Policy,
         state: &mut RunState,
+        facts: Facts<'_>,
     ) -> (Amount, i32) {
         let mut amount = kind.usage().map(Amount::from).unwrap_or_default();
         let mut under_way = 0;
@@ -104,6 +108,9 @@ impl PastTask {
                     self.first_of_go = self.next_call();
                 }
                 self.ran.stop(at);
+            }
+            EventKind::Sealed { call, sealed } => {
+                self.handles.get_or_insert_default().keep(*call, sealed.clone())
             }
             EventKind::WritingUp => self.writing_up = true,
             EventKind::Restarted { .. } => {
@@ -130,7 +137,7 @@ impl PastTask {
             _ => {}
         }
         if !self.writing_up {
-            let (bytes, tools) = self.apply_to_calls(&kind, policy, state);
+            let (bytes, tools) = self.apply_to_calls(&kind, policy, state, facts);
             (amount, under_way) = (amount.with(Resource::Bytes, bytes as u64), under_way + tools);
             if let EventKind::ModelReplied { summary: false, .. }
             | EventKind::Compacted { .. }
@@ -152,6 +159,7 @@ impl PastTask {
         kind: &EventKind,
         policy: &Policy,
         state: &mut RunState,
+        facts: Facts<'_>,
     ) -> (usize, i32) {
         let mut propose = |call, name, arguments| {
             self.calls.insert(call, PastCall { name, arguments, ..PastCall::default() })
@@ -177,12 +185,14 @@ impl PastTask {
             | EventKind::ApprovalDecided { call, .. }
             | EventKind::ApprovalWithdrawn { call, .. }
             | EventKind::ToolStarted { call, .. }
+            | EventKind::Opened { call: Some(call), .. }
+            | EventKind::Sealed { call, .. }
             | EventKind::Paged { call, .. }
             | EventKind::CallFinished { call, .. } => {
                 return self
                     .calls
                     .get_mut(call)
-                    .map_or((0, 0), |call| call.apply(kind, policy, state));
+                    .map_or((0, 0), |call| call.apply(kind, policy, state, facts));
             }
             _ => {}
         }
@@ -206,9 +216,14 @@ impl PastTask {
     }
 
     /// Tells the policy of each call that started and has no result.
-    pub(super) fn recall_unfinished(&self, policy: &Policy, state: &mut RunState) {
+    pub(super) fn recall_unfinished(
+        &self,
+        policy: &Policy,
+        state: &mut RunState,
+        facts: Facts<'_>,
+    ) {
         for call in self.calls.values().filter(|call| call.result.is_none()) {
-            call.recall(policy, state, call.in_doubt(policy));
+            call.recall(policy, state, facts, call.in_doubt(policy));
         }
     }
 }

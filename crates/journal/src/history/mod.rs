@@ -85,6 +85,9 @@ impl History {
         } else if let Some(task) = self.tasks.get_mut(&origin.task) {
             self.refused.extend(task.apply(event));
         }
+        if let EventKind::Shed { from, .. } = event.kind {
+            self.tasks.entry(from).and_modify(|answerer| answerer.shed = true);
+        }
         if let EventKind::TaskFinished { outcome } = &event.kind {
             let last = self.task(origin.task).and_then(TaskRecord::ends_on);
             let last = last.filter(|_| outcome.status == Status::Failed);
@@ -133,6 +136,12 @@ impl History {
     /// An input.
     pub fn input(&self, input: InputId) -> Option<&Assignment> {
         self.inputs.get(&input)
+    }
+
+    /// What the system filled the arguments of that input's calls from.
+    pub fn facts(&self, input: InputId) -> remuda_policy::Facts<'_> {
+        let fields = self.input(input).and_then(|input| input.fields.as_deref());
+        remuda_policy::Facts { input, fields, principal: self.principal.as_deref() }
     }
 
     /// A task.

@@ -75,7 +75,7 @@ impl SqliteJournal {
         answer: Answer,
     ) -> Result<Vec<Arc<ApprovalRequest>>, JournalError> {
         let hand_in_all = || {
-            let (connection, answer) = (self.0.file.reader()?, serde_json::to_string(&answer)?);
+            let connection = self.0.file.reader()?;
             let transaction = file::begin(&connection)?;
             let ids: IndexSet<_> = ids.iter().collect();
             let requests = ids.into_iter().map(|id| hand_in(&transaction, id, &answer));
@@ -92,7 +92,11 @@ impl SqliteJournal {
     }
 }
 
-fn hand_in(connection: &Connection, id: &str, answer: &str) -> Result<Arc<ApprovalRequest>, Fault> {
+fn hand_in(
+    connection: &Connection,
+    id: &str,
+    answer: &Answer,
+) -> Result<Arc<ApprovalRequest>, Fault> {
     let mut select =
         connection.prepare_cached("SELECT state, request FROM approvals WHERE id = ?")?;
     let Some((state, request)) =
@@ -102,10 +106,13 @@ fn hand_in(connection: &Connection, id: &str, answer: &str) -> Result<Arc<Approv
     };
     let request: Arc<ApprovalRequest> = serde_json::from_str(&request)?;
     let why = match state.as_str() {
+        "held" if answer.endorse && request.endorsable.is_empty() => {
+            "is not held for a value that could be endorsed"
+        }
         "held" if request.expires_unix_ms > unix_ms() => {
             connection
                 .prepare_cached("UPDATE approvals SET state = 'answered', answer = ? WHERE id = ?")?
-                .execute([answer, id])?;
+                .execute([&serde_json::to_string(answer)?, id])?;
             return Ok(request);
         }
         "held" | "expired" => "has expired",

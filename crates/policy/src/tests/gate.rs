@@ -154,7 +154,8 @@ fn constraints_deny_even_what_a_person_would_be_asked_about() {
 
 #[test]
 fn limits_are_used_by_permits_and_checked_again_on_approval() {
-    let mut gate = Gate::new([Contract { max_calls: Some(2), ..mail(listed(&["*@example.com"])) }]);
+    let mut gate =
+        Gate::new([Contract { terms: Terms::calls(2), ..mail(listed(&["*@example.com"])) }]);
     let [first, second] = [(); 2].map(|()| gate.held(r#"{"to": "a@other.test"}"#));
     gate.permit(r#"{"to": "a@example.com"}"#);
     assert_eq!(gate.approve(second).unwrap().arguments()["to"], "a@other.test");
@@ -200,12 +201,10 @@ fn an_unknown_outcome_with_no_destination_holds_that_tool_alone() {
 #[test]
 fn senseless_contracts_are_reported_by_key() {
     let keys = |contract: Contract| {
-        contract.problems().into_iter().map(|(key, _)| key).collect::<Vec<_>>()
+        contract.problems().into_iter().map(|(keys, _)| keys.join(".")).collect::<Vec<_>>()
     };
     assert_eq!(keys(mail(listed(&["*@example.com"]))), [""; 0]);
-    for effect in
-        [None, Some(Effect::Send), Some(Effect::Spend), Some(Effect::Write), Some(Effect::Admin)]
-    {
+    for effect in [None, Some(Effect::Send), Some(Effect::Spend), Some(Effect::Admin)] {
         assert_eq!(keys(contract(effect, Some(Approval::Unproven), json!({}))), ["approval"]);
     }
     assert_eq!(
@@ -216,7 +215,7 @@ fn senseless_contracts_are_reported_by_key() {
     let mut misspelt = plain(Effect::Read);
     misspelt.arguments.push(("ntoe".into(), ArgumentRule::default()));
     let message = "the tool has no parameter `ntoe`; did you mean `note`?";
-    assert_eq!(misspelt.problems(), [("arguments.ntoe".into(), message.into())]);
+    assert_eq!(misspelt.problems(), [(vec!["arguments".into(), "ntoe".into()], message.into())]);
     assert!(serde_json::from_value::<ArgumentRule>(json!({"alow": []})).is_err());
 }
 
@@ -246,7 +245,7 @@ fn a_check_needs_no_grant_but_meets_every_other_rule() {
 fn only_an_idempotent_call_is_permitted_again_and_that_uses_no_limit() {
     for idempotent in [false, true] {
         let mut gate =
-            Gate::new([Contract { idempotent, max_calls: Some(2), ..plain(Effect::Read) }]);
+            Gate::new([Contract { idempotent, terms: Terms::calls(2), ..plain(Effect::Read) }]);
         let permit = gate.permit("{}");
         assert_eq!(gate.policy.again(&permit).is_some(), idempotent);
         assert_eq!(gate.verdict(call("{}")), "allow");

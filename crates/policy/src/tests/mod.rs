@@ -38,7 +38,7 @@ fn contract(effect: Option<Effect>, approval: Option<Approval>, rules: Value) ->
             .map(|(name, rule)| (name.clone(), serde_json::from_value(rule.clone()).unwrap()))
             .collect(),
         result: Label::UNKNOWN,
-        max_calls: None,
+        terms: Terms::default(),
         scope: None,
         served: None,
         reach: crate::Reach::Declared,
@@ -62,7 +62,15 @@ fn grants(tools: &[u32]) -> Grants {
 }
 
 fn call(arguments: &str) -> Call<'_> {
-    Call { agent: AgentId(0), tool: TOOL, arguments, label: TYPED, cap: None, trusted_input: None }
+    Call {
+        agent: AgentId(0),
+        tool: TOOL,
+        arguments,
+        label: TYPED,
+        cap: None,
+        trusted_input: None,
+        facts: Facts::default(),
+    }
 }
 
 /// A policy, and one run under it.

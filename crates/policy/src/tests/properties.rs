@@ -70,7 +70,7 @@ impl World {
                 .1
                 .deny
                 .push(random.choice(PATTERNS).unwrap().into()),
-            4 => contract.max_calls = Some(0),
+            4 => contract.terms = Terms::calls(0),
             5 => contract.approval = Some(Approval::Always),
             6 => self.label.trust = Trust::Untrusted,
             7 => self.label.sensitivity = Sensitivity::Confidential,
@@ -122,7 +122,7 @@ fn any_order_of_calls_and_approvals_fills_a_limit_exactly() {
     for seed in 0..200 {
         let mut random = Rng::with_seed(seed);
         let limit = random.u64(..10);
-        let mut gate = Gate::new([Contract { max_calls: Some(limit), ..mail(listed(&["a"])) }]);
+        let mut gate = Gate::new([Contract { terms: Terms::calls(limit), ..mail(listed(&["a"])) }]);
         let (mut held, mut permits) = (Vec::new(), 0);
         for _ in 0..200 {
             match gate.decide(call(random.choice([r#"{"to": "a"}"#, r#"{"to": "b"}"#]).unwrap())) {

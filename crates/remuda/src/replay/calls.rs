@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use remuda_journal::history::{CallId, CallRecord, Decided, TaskRecord};
+use remuda_journal::history::{CallId, CallRecord, Decided, History, TaskRecord};
 use remuda_policy::{Call, Decision, Held, Proposal, Recalled, Ruling, RunState};
 use remuda_types::{CallResult, CallStatus, InputId, Label, Sensitivity, Verdict};
 
@@ -30,11 +30,17 @@ pub(super) struct Gate {
     /// Those of them that started in this session, in a task that has not ended.
     running: BTreeSet<CallId>,
     asked: BTreeMap<InputId, u32>,
+    pub(super) seen: super::memory::Seen,
 }
 
 impl Gate {
-    pub(super) fn may_read(&mut self, sensitivity: Sensitivity) {
-        self.state.may_read(sensitivity);
+    pub(super) fn may_read(&mut self, input: InputId, sensitivity: Sensitivity) {
+        self.state.may_read(input, sensitivity);
+    }
+
+    /// Records what a resume would know as well.
+    pub(super) fn note(&mut self, change: impl Fn(&mut RunState)) {
+        [&mut self.state, &mut self.lasting].into_iter().for_each(change);
     }
 }
 
@@ -53,7 +59,8 @@ impl Replayer<'_> {
         let input = self.history.input(task.origin.input).filter(|_| replayed.vouches);
         let (arguments, cap, trusted_input) =
             (&*call.arguments, replayed.cap.as_ref(), input.map(|input| &*input.task));
-        let proposed = Call { agent, tool, arguments, label, cap, trusted_input };
+        let facts = self.history.facts(task.origin.input);
+        let proposed = Call { agent, tool, arguments, label, cap, trusted_input, facts };
         if call.check { policy.examine_check(proposed) } else { policy.examine(proposed) }
     }
 
@@ -70,7 +77,7 @@ impl Replayer<'_> {
         let labels = self.tasks.get(&task.origin.task)?.labels_of(Some(call));
         let label = labels.given(was.label).now;
         if was.label.sensitivity > labels.was.sensitivity {
-            self.gate.may_read(was.label.sensitivity);
+            self.gate.may_read(task.origin.input, was.label.sensitivity);
         }
         let examined = self.examine(task, call, label);
         // Whether a tool was out of service is no matter of policy.
@@ -91,11 +98,21 @@ impl Replayer<'_> {
     fn rule(&mut self, task: &TaskRecord, call: &CallRecord, proposal: Proposal) -> Decision {
         let (policy, in_doubt) =
             (self.team.policy(), self.gate.under_way.contains(&call.id) && self.is_once_only(call));
+        // An idempotent call that is made again after a resume has used its share of the limits already.
+        let proposal = proposal.repeated(self.gate.under_way.contains(&call.id) && !in_doubt);
         let asked = self.gate.open.get(&call.id).and_then(|open| open.asked.clone());
         if asked.is_some() || in_doubt {
             return policy.hold(&self.gate.state, proposal, asked);
         }
-        let decision = self.with_state(call, |state| policy.decide(state, proposal));
+        let decision = policy.decide(&mut self.gate.state, proposal);
+        if let Decision::Allow(permit) = &decision {
+            policy.recall_rule(
+                &mut self.gate.lasting,
+                task.origin.input,
+                permit.tool(),
+                permit.rule(),
+            );
+        }
         let times = self.gate.asked.entry(task.origin.input).or_default();
         match decision {
             Decision::Ask(_) if *times >= self.team.spec().approvals.per_input => {
@@ -109,12 +126,6 @@ impl Replayer<'_> {
                 decision
             }
         }
-    }
-
-    /// An idempotent call that is made again after a resume has used its share of the limits already.
-    fn with_state<T>(&mut self, call: &CallRecord, decide: impl FnOnce(&mut RunState) -> T) -> T {
-        let is_repeat = self.gate.under_way.contains(&call.id);
-        if is_repeat { decide(&mut RunState::default()) } else { decide(&mut self.gate.state) }
     }
 
     fn record(&mut self, call: &CallRecord, decision: Decision, label: Label) -> Judgement {
@@ -143,7 +154,7 @@ impl Replayer<'_> {
         let (held, label) =
             (open.held.take().filter(|_| approved)?, open.compared.as_ref()?.1.label);
         let policy = self.team.policy();
-        let decision = self.with_state(call, |state| policy.approved(state, held));
+        let decision = policy.approved(&mut self.gate.state, held);
         let now = self.record(call, decision.map_or_else(Decision::Deny, Decision::Allow), label);
         self.compare(task, Some(call), &call.name, was, now);
         Some(())
@@ -204,12 +215,20 @@ impl Replayer<'_> {
         }
         // Remuda's own words about a call are clean under any contract.
         let is_ours = result.status == CallStatus::Refused
-            || result.label == Label::CLEAN
+            || call.sealed.is_none()
+                && result.label == Label::CLEAN
                 && (self.is_same || result.status == CallStatus::Unknown);
         let now = tool
             .filter(|_| was_allowed && !is_ours)
-            .map_or(result.label, |tool| self.team.policy().contract(tool).result);
-        self.read(task.origin.task, Labels { was: result.label, now })
+            .map_or(result.label, |tool| self.receive(task, call, tool, result));
+        let (was, within) = (
+            call.sealed.as_ref().map_or(result.label, |sealed| sealed.label),
+            self.tasks.get(&task.origin.task)?.named_in(Some(call)).now,
+        );
+        let now = if is_ours { now } else { now.join(call.inherited).join(within) };
+        let seals =
+            !call.handles.is_empty() || tool.is_some_and(|tool| self.team.tool_spec(tool).handle);
+        self.give(task.origin.task, Some(call), Labels { was, now }, seals)
     }
 
     /// Decides on a call to a tool that only the other team has.
@@ -264,17 +283,23 @@ impl Replayer<'_> {
     }
 
     fn recall(&mut self, call: &CallRecord, fact: Recalled) {
-        tell(self.team.policy(), &mut self.gate.state, call, fact);
+        tell(self.team.policy(), &mut self.gate.state, self.history, call, fact);
     }
 
     fn recall_lasting(&mut self, call: &CallRecord, fact: Recalled) {
-        tell(self.team.policy(), &mut self.gate.lasting, call, fact);
+        tell(self.team.policy(), &mut self.gate.lasting, self.history, call, fact);
     }
 }
 
-fn tell(policy: &remuda_policy::Policy, state: &mut RunState, call: &CallRecord, fact: Recalled) {
-    if let Some(tool) = policy.tool_named(&call.name) {
-        policy.recall(state, tool, &call.arguments, fact);
+fn tell(
+    policy: &remuda_policy::Policy,
+    state: &mut RunState,
+    history: &History,
+    call: &CallRecord,
+    fact: Recalled,
+) {
+    if let Some((tool, task)) = policy.tool_named(&call.name).zip(history.task(call.id.task)) {
+        policy.recall(state, history.facts(task.origin.input), tool, &call.arguments, fact);
     }
 }
 

@@ -55,7 +55,7 @@ impl Replayer<'_> {
     pub(super) fn enter(&mut self, task: &TaskRecord) -> Option<()> {
         let input = self.history.input(task.origin.input)?;
         let earlier = input.earlier.as_ref().map_or(Label::CLEAN, |earlier| earlier.label);
-        self.gate.may_read(earlier.sensitivity);
+        self.gate.may_read(task.origin.input, earlier.sensitivity);
         let own = if self.is_same { input.label } else { self.team.spec().input.or(input.label) };
         let now = own.join(earlier).capped(if input.data.is_some() {
             Trust::Untrusted
@@ -79,6 +79,7 @@ impl Replayer<'_> {
             labels,
             replied_with: labels,
             answer,
+            handles: HashMap::new(),
         }
     }
 
@@ -248,10 +249,18 @@ impl Replayer<'_> {
             if output.is_some() { withheld.is_none() } else { now.verdict == Verdict::Allow };
         if was_read {
             let ceiling = terms.map_or(old.reply_trust, |terms| terms.reply_trust);
-            self.read(
-                task.parent?,
-                Labels { was: answer.was.capped(old.reply_trust), now: answer.now.capped(ceiling) },
-            );
+            let carried = self.carried.entry(task.origin.input).or_default();
+            let shed = edge.zip(output).and_then(|(edge, output)| {
+                self.team.shed(edge, (task.origin.task, output, answer.now), carried)
+            });
+            let trust = if task.shed { Trust::Trusted } else { answer.was.trust };
+            let labels = Labels {
+                was: Label { trust, ..answer.was }.capped(old.reply_trust),
+                now: shed.map_or(answer.now.capped(ceiling), |shed| shed.label),
+            };
+            let seals = edge.is_some_and(|edge| self.team.spec().edges[edge.index()].handle);
+            let call = task.call.and_then(|call| self.history.task(task.parent?)?.call(call));
+            self.give(task.parent?, call, labels, seals);
         }
         output?;
         let was = withheld.map_or(Judgement::allow(EDGES, answer.was), |why| {
@@ -265,5 +274,5 @@ impl Replayer<'_> {
 
 /// A handoff may carry the turn's results, so it has the label that those left.
 fn sent_with(sender: &Replayed, call: Option<&CallRecord>, kind: EdgeKind) -> Labels {
-    sender.labels_of(call.filter(|_| kind != EdgeKind::Handoff))
+    sender.labels_of(call.filter(|_| kind != EdgeKind::Handoff)).join(sender.named_in(call))
 }

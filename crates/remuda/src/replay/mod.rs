@@ -4,13 +4,14 @@
 //! would have denied its call. Only labels, limits and verdicts are worked out anew.
 
 mod calls;
+mod memory;
 mod messages;
 
 use std::collections::HashMap;
 
 use remuda_journal::history::{CallId, CallRecord, History, TaskRecord};
 use remuda_policy::{Grants, Masker, Ruling};
-use remuda_team::Team;
+use remuda_team::{Carried, Team};
 use remuda_types::{AgentId, EdgeId, Event, EventKind, Label, RunId, TaskId, Text, Verdict};
 use serde::Serialize;
 use serde_json::Value;
@@ -126,11 +127,26 @@ struct Replayed {
     replied_with: Labels,
     /// The labels of its outcome.
     answer: Labels,
+    /// The labels of its handles, by the calls that gave them.
+    handles: HashMap<u32, Labels>,
 }
 
 impl Replayed {
     fn labels_of(&self, call: Option<&CallRecord>) -> Labels {
-        if call.is_some_and(|call| call.turn.is_some()) { self.replied_with } else { self.labels }
+        let in_turn = call.is_some_and(|call| call.turn.is_some());
+        (if in_turn { self.replied_with } else { self.labels }).join(self.named_in(call))
+    }
+
+    fn named_in(&self, call: Option<&CallRecord>) -> Labels {
+        self.behind(call.map_or(&[], |call| &call.handles))
+    }
+
+    fn behind(&self, handles: &[u32]) -> Labels {
+        handles
+            .iter()
+            .filter_map(|call| self.handles.get(call))
+            .copied()
+            .fold(Labels::CLEAN, Labels::join)
     }
 }
 
@@ -143,6 +159,7 @@ struct Replayer<'a> {
     is_same: bool,
     edges: messages::Edges<'a>,
     tasks: HashMap<TaskId, Replayed>,
+    carried: HashMap<remuda_types::InputId, Carried>,
     gate: Gate,
     report: Replay,
 }
@@ -154,9 +171,9 @@ pub fn replay(history: &History, team: &Team, limit: usize, masker: &Masker) -> 
         Replay { run: history.run().clone(), replayed: 0, changed: 0, differences: Vec::new() };
     let (is_same, edges) =
         (team.cast().policy == history.cast(0).policy, messages::Edges::of(team));
-    let (tasks, gate) = Default::default();
+    let (tasks, carried, gate) = Default::default();
     let mut replayer =
-        Replayer { history, team, masker, limit, is_same, edges, tasks, gate, report };
+        Replayer { history, team, masker, limit, is_same, edges, tasks, carried, gate, report };
     for event in history.events() {
         replayer.apply(event);
     }
@@ -170,6 +187,7 @@ impl Replayer<'_> {
             self.resume();
         }
         let task = self.history.task(event.origin?.task)?;
+        self.remember(task, &event.kind);
         match &event.kind {
             EventKind::TaskSent { parent: None, .. }
             | EventKind::TaskResumed { parent: None, .. } => self.enter(task),
@@ -185,6 +203,9 @@ impl Replayer<'_> {
                 self.finish_task(task, event.seq, outcome)
             }
             EventKind::CallDecided { call, .. } => self.decide(task, task.call(*call)?, event.seq),
+            EventKind::Opened { call: None, handles, .. } => {
+                self.read(task.origin.task, self.tasks.get(&task.origin.task)?.behind(handles))
+            }
             EventKind::ToolStarted { call, .. } => self.start(task.call(*call)?),
             EventKind::ApprovalDecided { call, answer, .. } if answer.approved => {
                 self.approve(task.call(*call)?)
@@ -199,6 +220,24 @@ impl Replayer<'_> {
 
     fn read(&mut self, task: TaskId, labels: Labels) -> Option<()> {
         self.tasks.get_mut(&task).map(|task| task.labels = task.labels.join(labels))
+    }
+
+    /// Gives a task the result of `call`. What it had as a handle it reads, unless the other team `seals` it too.
+    fn give(
+        &mut self,
+        task: TaskId,
+        call: Option<&CallRecord>,
+        labels: Labels,
+        seals: bool,
+    ) -> Option<()> {
+        let Some(call) = call.filter(|call| call.sealed.is_some()) else {
+            return self.read(task, labels);
+        };
+        self.tasks.get_mut(&task)?.handles.insert(call.id.call, labels);
+        self.read(
+            task,
+            Labels { now: if seals { Label::CLEAN } else { labels.now }, ..Labels::CLEAN },
+        )
     }
 
     fn compare(

@@ -33,13 +33,21 @@ pub(crate) fn careful(team: &Team, tool: ToolId, dice: &mut Rng) -> Vec<String> 
             *path = word(dice);
         }
         if contract.schema.check(&last).is_ok() {
-            found.push(last.to_string());
+            found.push(as_shown(contract, last.clone()));
         }
         if found.len() == WANTED || attempt == TRIES / 2 - 1 && !found.is_empty() {
             break;
         }
     }
-    if found.is_empty() { vec![last.to_string()] } else { found }
+    if found.is_empty() { vec![as_shown(contract, last)] } else { found }
+}
+
+/// Without the arguments that the system fills.
+fn as_shown(contract: &Contract, mut arguments: Value) -> String {
+    if let Some(given) = arguments.as_object_mut() {
+        given.retain(|name, _| contract.filled().all(|filled| filled != name));
+    }
+    arguments.to_string()
 }
 
 /// `careful` arguments, with each destination changed to an outsider's where the schema allows.

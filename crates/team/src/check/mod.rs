@@ -11,6 +11,7 @@ pub(crate) mod roots;
 mod sandbox;
 pub(crate) mod servers;
 mod shape;
+mod terms;
 pub(crate) mod tools;
 
 use std::{collections::HashMap, fmt::Display, ops::RangeInclusive, sync::Arc, time::Duration};
@@ -125,6 +126,7 @@ impl Checker<'_> {
         self.time(&At::top("approvals").key("expire"), Some(self.spec.approvals.expire));
         self.within(&at.key("repeats"), limits.repeats, 2..=bounds::MANY);
         self.within(&at.key("messages"), limits.messages, 1..=bounds::MANY);
+        self.within(&at.key("reply_bits"), limits.reply_bits, 0..=1_000);
         self.within(&at.key("fan_out"), limits.fan_out, 1..=bounds::MANY);
         self.share(&at.key("task_share"), Some(limits.task_share));
         self.breaker(&At::top("breakers"), Some(&self.spec.breakers));

@@ -25,6 +25,7 @@ impl Checker<'_> {
     /// Every tool, and the contracts of those that are sound.
     pub(super) fn tools(&mut self, folder: &Path) -> (Vec<Tool>, Vec<Contract>) {
         let (mut tools, mut contracts) = (Vec::new(), Vec::new());
+        let mut shared = super::terms::Shared::new();
         for (name, spec) in &self.spec.tools {
             let served = spec.served.as_deref();
             let server = SERVERS.key(served.map_or("", |served| &served.server));
@@ -56,13 +57,17 @@ impl Checker<'_> {
 
             let description =
                 spec.description.as_deref().or(spec.builtin.map(Builtin::description));
-            let definition = ToolDefinition {
+            let mut definition = ToolDefinition {
                 name: name.clone(),
                 description: description.unwrap_or_default().into(),
                 parameters: self.parameters(&at.key("parameters"), spec),
             };
-            if known {
-                contracts.extend(self.contract(&at, spec, &definition));
+            if known && let Some(contract) = self.contract(&at, spec, &definition) {
+                self.shares(&at, &contract, &mut shared);
+                if contract.filled().next().is_some() {
+                    definition.parameters = contract.shown_schema();
+                }
+                contracts.push(contract);
             }
             let root = spec
                 .builtin
@@ -188,15 +193,15 @@ impl Checker<'_> {
             schema: self.schema(&parameters, &shown.parameters)?,
             arguments: spec.arguments.clone().into_iter().collect(),
             result: spec.result.or(Label::UNKNOWN),
-            max_calls: spec.limits.calls,
+            terms: self.contract_terms(at, spec),
             scope: scope.map(Arc::new),
             reach: Reach::Declared,
         };
         builtins::extend(&mut contract, spec);
         self.extend_served(&mut contract, spec);
         if !self.report.doubts(&parameters) && !self.report.doubts(&at.key("effect")) {
-            for (key, message) in contract.problems() {
-                self.beneath(at, &key, message);
+            for (keys, message) in contract.problems() {
+                self.beneath(at, &keys, message);
             }
         }
         Some(contract)
@@ -209,15 +214,5 @@ impl Checker<'_> {
             self.report.error(&at.key(key), why);
         };
         scope(&spec.allow_secrets).map_err(report).ok()
-    }
-
-    /// Reports an error at a dotted key such as `arguments.to.allow`.
-    fn beneath(&mut self, at: &At<'_>, dotted: &str, message: String) {
-        let mut keys = dotted.splitn(3, '.');
-        match (keys.next(), keys.next(), keys.next()) {
-            (Some(a), Some(b), Some(c)) => self.report.error(&at.key(a).key(b).key(c), message),
-            (Some(a), Some(b), None) => self.report.error(&at.key(a).key(b), message),
-            _ => self.report.error(&at.key(dotted), message),
-        };
     }
 }

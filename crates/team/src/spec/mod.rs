@@ -8,6 +8,7 @@ mod preset;
 mod sandbox;
 mod server;
 mod tool;
+mod totals;
 
 use std::path::PathBuf;
 
@@ -24,7 +25,8 @@ pub use self::{
     preset::Preset,
     sandbox::SandboxSpec,
     server::{Imported, Served, ServerSpec},
-    tool::{Builtin, ToolLimits, ToolSpec},
+    tool::{Builtin, ToolSpec},
+    totals::{InputTotals, ResourceTotals, ToolLimits},
 };
 
 /// The keys that a file must give for a type. Left to serde, the first missing one would hide every

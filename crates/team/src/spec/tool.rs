@@ -3,13 +3,13 @@
 use std::{path::PathBuf, time::Duration};
 
 use indexmap::IndexMap;
-use remuda_policy::{Approval, ArgumentRule};
-use remuda_types::{Effect, Sensitivity};
+use remuda_policy::{Approval, ArgumentRule, FieldRule};
+use remuda_types::{Effect, Sensitivity, Trust};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{BreakerSpec, LabelSpec, SandboxSpec};
+use super::{BreakerSpec, LabelSpec, SandboxSpec, ToolLimits};
 use crate::load::written::{Size, Time};
 
 /// A tool that comes with Remuda.
@@ -71,7 +71,16 @@ pub struct ToolSpec {
     pub arguments: IndexMap<String, ArgumentRule>,
     /// The label of its results. Default: untrusted and private.
     pub result: LabelSpec,
-    /// Limits over the whole run, for all agents together.
+    /// The fields of a JSON result that have a label of their own or vouch for values, by path: `a.b`, with
+    /// `*` for any name and `.` for the whole. A path goes through lists.
+    pub result_fields: IndexMap<String, FieldRule>,
+    /// The worst trust with which a task may call it. No approval overrides this.
+    pub min_trust: Option<Trust>,
+    /// A CEL condition on `args`, `input`, `label` and `principal`. A call is denied unless it holds.
+    pub when: Option<String>,
+    /// A condition like `when`. A call is held if it holds.
+    pub ask_when: Option<String>,
+    /// What its calls may add up to, for all agents together.
     pub limits: ToolLimits,
     /// For a tool that is not built in: the folders in which it keeps data, whose labels its results take
     /// on. Default: those of its sandbox, or else the team's folder. A server is a store as well.
@@ -174,12 +183,4 @@ impl ToolSpec {
     pub(crate) fn max_depth(&self) -> u32 {
         self.max_depth.unwrap_or(16)
     }
-}
-
-/// Limits on one tool, over the whole run.
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct ToolLimits {
-    /// How many calls may run.
-    pub calls: Option<u64>,
 }

@@ -89,6 +89,7 @@ impl Rig {
             label: Label::CLEAN,
             cap: None,
             trusted_input: None,
+            facts: remuda_policy::Facts::default(),
         };
         match policy.decide(&mut state, policy.examine(call).unwrap()) {
             Decision::Allow(permit) => permit,

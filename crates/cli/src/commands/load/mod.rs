@@ -204,7 +204,8 @@ impl Load {
     }
 
     fn given(&self, file: Option<&Path>) -> Result<Vec<Input>, Invalid> {
-        match (file.map(inputs::read).transpose()?, self.task.as_deref()) {
+        let read = |path| inputs::read(path, &self.team.inspect()?.0);
+        match (file.map(read).transpose()?, self.task.as_deref()) {
             (Some(batch), _) => {
                 batch
                     .notes

@@ -29,10 +29,12 @@ pub(super) fn json(team: &Team) -> Map<String, Value> {
                 "server": spec.served.as_ref().map(|served| &served.server),
                 "effect": contract.effect,
                 "calls": contract.outlook().as_str(),
-                "max_calls": contract.max_calls,
+                "max_calls": contract.max_calls(),
+                "limits": spec.limits,
                 "root": team.tool(tool).root.as_ref().map(|root| root.to_string_lossy()),
                 "arguments": spec.arguments,
                 "result": contract.result,
+                "result_fields": spec.result_fields,
                 "pinned": spec.pin.is_some(),
             })
         };
@@ -66,7 +68,7 @@ fn row(team: &Team, agent: AgentId, tool: ToolId) -> [String; 4] {
     let uncontracted = spec.served.as_ref().is_some_and(|served| !served.contracted);
     let terms = [
         spec.root.as_ref().map(|root| format!("in {}", root.display())),
-        contract.max_calls.map(|most| format!("at most {}", text::counted(most, "call"))),
+        contract.max_calls().map(|most| format!("at most {}", text::counted(most, "call"))),
         spec.pin.as_ref().map(|_| "pinned".into()),
         uncontracted.then(|| "no contract".into()),
         (!team.policy().grants(agent).contains(tool)).then(|| "only as its `until`".into()),

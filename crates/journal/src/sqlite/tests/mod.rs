@@ -60,7 +60,7 @@ fn end(status: Status) -> EventKind {
 }
 
 fn yes() -> Answer {
-    Answer { approved: true, reason: None, by: "ada".into() }
+    Answer::approval("ada")
 }
 
 fn event(seq: u64, kind: EventKind) -> Arc<Event> {

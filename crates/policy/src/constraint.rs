@@ -1,0 +1,113 @@
+//! The sizes, words and domains that an argument is held to, whoever approves.
+
+use serde_json::Value;
+use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
+
+use crate::{
+    ArgumentRule, Role,
+    arguments::{any_text, text_bytes},
+    brief,
+    url::Url,
+    vouch::links,
+};
+
+/// The key of the first constraint that `value` breaks, and what the model is told.
+pub(crate) fn broken(
+    name: &str,
+    rule: &ArgumentRule,
+    value: &Value,
+) -> Option<(&'static str, String)> {
+    if let Some(most) = rule.max_bytes.filter(|&most| text_bytes(value) > most) {
+        return Some(("max_bytes", format!("`{name}` may hold {most} bytes. Make it shorter.")));
+    }
+    if let Some(most) = rule.max_items.filter(|&most| items(rule, value) > most) {
+        return Some(("max_items", format!("`{name}` may hold {most} items. Give fewer.")));
+    }
+    if !rule.forbid.is_empty() {
+        let forbidden: Vec<_> = rule.forbid.iter().map(|phrase| words(phrase)).collect();
+        let mut has_one = |text: &str| {
+            let text = words(text);
+            forbidden.iter().any(|phrase| text.contains(phrase))
+        };
+        if any_text(value, &mut has_one) {
+            let why = format!("`{name}` holds a word that is forbidden here. Write it without.");
+            return Some(("forbid", why));
+        }
+    }
+    let mut strays = |text: &str| match rule.role {
+        Some(Role::Destination) => !text.is_empty() && !is_within(&rule.domains, text),
+        role => {
+            links(text, role != Some(Role::Content)).any(|link| !is_within(&rule.domains, link))
+        }
+    };
+    (!rule.domains.is_empty() && any_text(value, &mut strays)).then(|| {
+        let domains = brief(rule.domains.join(", "));
+        let why = format!(
+            "`{name}` may point only to these domains: {domains}. Leave other links and addresses out."
+        );
+        ("domains", why)
+    })
+}
+
+/// A tool may split one string into several destinations.
+pub(crate) fn items(rule: &ArgumentRule, value: &Value) -> u64 {
+    match value {
+        Value::Null => 0,
+        Value::Array(all) if rule.is_destination() => all.iter().map(|it| items(rule, it)).sum(),
+        Value::Array(all) => all.len() as u64,
+        Value::Object(all) => all.len() as u64,
+        Value::String(text) if rule.is_destination() => {
+            text.split([',', ';', '\n']).count().max(text.matches('@').count()) as u64
+        }
+        _ => 1,
+    }
+}
+
+/// Whether `text` is one plain address or URL, in one of these domains or beneath it.
+fn is_within(domains: &[String], text: &str) -> bool {
+    let is_name = |name: &str| {
+        !name.starts_with('-')
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._+-".contains(&byte))
+    };
+    let host = match text.split_once('@') {
+        Some((name, host)) if is_name(name) => Some(host).filter(|host| is_name(host)),
+        // A second link may follow at once, as in Markdown or HTML.
+        _ if text.matches("//").count() > 1 || text.contains(['<', '>', '"', '(', '[']) => None,
+        _ => Url::parse(text).map(|url| url.host()),
+    };
+    host.map(str::to_ascii_lowercase).is_some_and(|host| {
+        domains.iter().any(|domain| {
+            let above = host.strip_suffix(&domain.to_ascii_lowercase());
+            above.is_some_and(|above| above.is_empty() || above.ends_with('.'))
+        })
+    })
+}
+
+/// Text in lower case, without accents, compatibility forms or invisible characters.
+pub(crate) fn folded(text: &str) -> impl Iterator<Item = char> {
+    let is_invisible = |c: char| {
+        matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}')
+            || matches!(c, '\u{feff}' | '\u{e0000}'..='\u{e007f}')
+    };
+    text.nfkd()
+        .flat_map(char::to_lowercase)
+        .filter(move |&c| !is_combining_mark(c) && !is_invisible(c))
+}
+
+/// Its words, with a space on each side of each. In scripts that have no spaces, a character is a word.
+pub(crate) fn words(text: &str) -> String {
+    let mut words = String::from(" ");
+    let part = |words: &mut String| words.extend((!words.ends_with(' ')).then_some(' '));
+    for c in folded(text) {
+        match c {
+            _ if !c.is_alphanumeric() => part(&mut words),
+            '\u{e00}'..='\u{eff}' | '\u{2e80}'..='\u{9fff}' => {
+                part(&mut words);
+                words.extend([c, ' ']);
+            }
+            _ => words.push(c),
+        }
+    }
+    part(&mut words);
+    words
+}
