@@ -29,7 +29,10 @@ edges:
 
 tools:
   read_file: {builtin: read_file, root: data/logs}
-  write_file: {builtin: write_file, root: output}
+  write_file:
+    builtin: write_file
+    root: output
+    accepted: {untrusted: "The report quotes the logs. It stays in output/, labelled untrusted."}
 
 budget: {tokens: 100k}
 limits: {turns: 8}

@@ -5,13 +5,16 @@ mod mcp;
 mod phoenix;
 mod shell;
 
-use std::{io, process::ExitCode};
+use std::{
+    io,
+    process::{Command, ExitCode},
+};
 
 use clap::Parser;
 
 use crate::{
     llama::{Server, Size},
-    shell::{interop_tests, python_tool, run},
+    shell::{interop_tests, python_tool, run, workspace},
 };
 
 #[derive(Parser)]
@@ -34,6 +37,13 @@ enum Task {
         #[arg(long, default_value_t = 8080)]
         port: u16,
     },
+    /// Install AgentDojo from PyPI, and run it through a release build. Needs python3 and Unix.
+    #[command(disable_help_flag = true)]
+    Agentdojo {
+        /// For the benchmark, which lists them with `--help`.
+        #[arg(allow_hyphen_values = true)]
+        options: Vec<String>,
+    },
     /// Check the format, lints and types of the Python sources.
     Python,
 }
@@ -47,6 +57,7 @@ fn main() -> ExitCode {
             println!("--model smol --base-url {}", server.url());
             server.wait()
         }),
+        Task::Agentdojo { options } => agentdojo(&options),
         Task::Python => python(),
     };
     done.map_or_else(
@@ -73,11 +84,23 @@ fn interop(light: bool) -> io::Result<()> {
     Ok(())
 }
 
+fn agentdojo(options: &[String]) -> io::Result<()> {
+    let programs =
+        shell::venv("agentdojo", include_str!("../../benches/agentdojo/requirements.txt"))?;
+    let build = ["build", "--release", "--package", "remuda-cli", "--target-dir", "target"];
+    run(Command::new(env!("CARGO")).args(build).current_dir(workspace()))?;
+    run(Command::new(programs.join("python"))
+        .arg("-B")
+        .args(["benches/agentdojo/main.py", "target/release/remuda"].map(|it| workspace().join(it)))
+        .args(options))
+}
+
 fn python() -> io::Result<()> {
     run(python_tool("ruff")?.args(["format", "--check", "."]))?;
     run(python_tool("ruff")?.args(["check", "."]))?;
     let mypy = ["--strict", "--cache-dir", "target/interop/mypy"];
-    run(python_tool("mypy")?.args(mypy).args(["xtask", "tests"]))?;
-    // The peer itself is installed only for a comparison.
-    run(python_tool("mypy")?.args(mypy).args(["--ignore-missing-imports", "benches/peers/python"]))
+    run(python_tool("mypy")?.args(mypy).args(["xtask", "tests", "topologies"]))?;
+    // What these import is installed only for a benchmark.
+    let benches = ["benches/peers/python", "benches/agentdojo"];
+    run(python_tool("mypy")?.args(mypy).arg("--ignore-missing-imports").args(benches))
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::{
     ending::Ending,
+    flow::Reader,
     frame::{Frame, Order},
     permission::Sending,
     worker::Worker,
@@ -48,6 +49,13 @@ pub(crate) fn gave_up(agent: &str, reason: &str) -> Box<Ending> {
 impl Worker {
     /// Checks an answer against the agent's `returns`, and against its callers' if it goes to them.
     pub(crate) fn accept(&self, mut text: Text) -> Result<Accepted, Rejected> {
+        let opened = self.frame.opened(&text, Reader::Other);
+        if let Some(opened) = opened.map_err(|why| Rejected::Mismatch(why.into()))? {
+            // Before the checks, whose complaints say something of the text.
+            self.frame.note_opened(None, &opened);
+            self.read(opened.label);
+            text = opened.text;
+        }
         if let Some(schema) = &self.team().agent(self.agent()).returns {
             text = schema.check_text(&text).map_err(Rejected::Mismatch)?.to_string().into();
         }

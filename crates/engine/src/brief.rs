@@ -1,7 +1,7 @@
 //! What a person is shown about a held call, in the core's words.
 
 use remuda_policy::{Approval, Contract, Held, Role, Ruling, UNKNOWN};
-use remuda_types::{ApprovalRequest, Effect, unix_ms};
+use remuda_types::{ApprovalRequest, Effect, Label, unix_ms};
 use serde_json::Value;
 
 use crate::{gate::Proposed, worker::Worker};
@@ -12,18 +12,13 @@ impl Worker {
         Proposed { tool, label, .. }: Proposed,
         held: &Held,
     ) -> ApprovalRequest {
-        let (contract, arguments, Ruling { rule, why }) =
-            (self.team().policy().contract(tool), held.arguments(), held.ruling());
+        let (contract, arguments) = (self.team().policy().contract(tool), held.arguments());
         let (verb, danger) = meaning(contract.effect);
         let is_target = |name: &str| is_target(contract, name);
         let named = || arguments.as_object().into_iter().flatten();
         let leaves =
             matches!(contract.effect, None | Some(Effect::Fetch | Effect::Send | Effect::Spend));
-        let expire = self.team().spec().approvals.expire;
         ApprovalRequest {
-            id: format!("a{:012x}", remuda_types::random_bits() >> 16),
-            run: self.frame.tree.run.log.run.clone(),
-            agent: self.name().to_owned(),
             tool: contract.name.clone(),
             arguments: arguments.clone(),
             effect: contract.effect,
@@ -36,14 +31,36 @@ impl Worker {
                 .filter(|(name, _)| leaves && !is_target(name))
                 .map(|(name, _)| name.clone())
                 .collect(),
-            label,
             risk: contract
                 .effect
                 .map_or_else(|| danger.into(), |effect| format!("L{}: {danger}", effect.level())),
+            alternatives: alternatives(contract, &held.ruling().rule),
+            endorsable: held.endorsable().into(),
+            ..self.request(held.ruling(), label)
+        }
+    }
+
+    /// What every request has.
+    pub(crate) fn request(&self, Ruling { rule, why }: &Ruling, label: Label) -> ApprovalRequest {
+        let expire = self.team().spec().approvals.expire;
+        let (tool, arguments, effect, action, target) = Default::default();
+        let (leaving, risk, alternatives, endorsable) = Default::default();
+        ApprovalRequest {
+            id: format!("a{:012x}", remuda_types::random_bits() >> 16),
+            run: self.frame.tree.run.log.run.clone(),
+            agent: self.name().to_owned(),
+            tool,
+            arguments,
+            effect,
+            action,
+            target,
+            leaving,
+            label,
+            risk,
             rule: rule.clone(),
             why: why.clone(),
-            alternatives: alternatives(contract, rule),
-            endorsable: held.endorsable().into(),
+            alternatives,
+            endorsable,
             expires_unix_ms: unix_ms().saturating_add(expire.as_millis() as u64),
         }
     }
@@ -84,6 +101,9 @@ fn alternatives(contract: &Contract, rule: &str) -> Vec<String> {
         _ if rule == UNKNOWN => {
             "Look at the tool's target first: approve only if the earlier call had no effect."
                 .into()
+        }
+        _ if rule.starts_with("risk.") => {
+            "See what this input was refused, with `remuda explain`.".into()
         }
         None => {
             format!("Declare `tools.{tool}.effect`, so that its calls are judged by what they do.")

@@ -27,6 +27,7 @@ use crate::{
     log::Log,
     pacer::{Paced, Pacer},
     past::{Past, PastInput},
+    privilege::Warden,
     quota::{Funds, Quotas, Shares},
     tree::Tree,
 };
@@ -43,6 +44,7 @@ pub(crate) struct RunCore {
     pub(crate) trees: Mutex<BTreeMap<InputId, Weak<Tree>>>,
     pub(crate) clock: Stopwatch,
     pub(crate) policy: Mutex<RunState>,
+    pub(crate) warden: Warden,
     pub(crate) principal: Option<remuda_types::Text>,
     /// Wakes the held calls when a person has endorsed a value.
     pub(crate) endorsed: tokio::sync::Notify,
@@ -60,6 +62,7 @@ impl RunCore {
             (Key::Section(engine.budget_key.clone()), engine.estimates.kept_back(limit, inputs));
         let pool = Funds { purse: engine.pool.clone(), ceiling: Amount::UNLIMITED, meter: None }
             .within(key, limit, kept, past.spent.total);
+        let warden = Warden::after(past.warrants, &engine.team, past.principal.as_deref());
         Arc::new(Self {
             pacer: (inputs > 1 && limit != Amount::UNLIMITED)
                 .then(|| Pacer::new(pool.purse.clone())),
@@ -72,6 +75,7 @@ impl RunCore {
             halt: Arc::default(),
             clock: Stopwatch::wall().after(past.clock),
             policy: Mutex::new(past.policy),
+            warden,
             principal: past.principal,
             endorsed: tokio::sync::Notify::new(),
             inbox: Inbox::new(patient),

@@ -5,7 +5,10 @@ use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
-use remuda_types::{CallResult, CallStatus, EdgeId, EdgeKind, Label, Outcome, Status};
+use remuda_team::Shed;
+use remuda_types::{
+    CallResult, CallStatus, EdgeId, EdgeKind, EventKind, Label, Outcome, Status, TaskId,
+};
 
 use crate::{
     Line,
@@ -63,7 +66,7 @@ impl Worker {
         drop(wait);
         self.looped_delegates
             .fetch_add(u32::from(outcome.reason.as_deref() == Some(REPEATS)), Relaxed);
-        self.come_back(edge, outcome)
+        self.come_back(edge, task.origin.task, outcome)
     }
 
     /// Holds one of several tasks back until the budget is likely to cover it.
@@ -82,6 +85,11 @@ impl Worker {
     pub(crate) async fn send(&self, sending: Sending<'_>) -> Called {
         let edge = self.team().graph().edge(sending.edge);
         let to = self.engine().name(edge.to);
+        let is_sealed = self.team().spec().edges[sending.edge.index()].handle;
+        if let Some(call) = sending.order.call.filter(|_| is_sealed) {
+            let name = self.team().edge(sending.edge).call_name.as_deref();
+            self.frame.veil(call, name.unwrap_or_default(), None);
+        }
         if edge.kind != EdgeKind::Notify {
             let outcome = self.ask(sending).await;
             // On another thread, a halt can end a worker before its caller notices. That is no result.
@@ -113,7 +121,7 @@ impl Worker {
     }
 
     /// Applies an edge's `clearance`, `reply_trust` and `returns` to what comes back over it.
-    fn come_back(&self, id: EdgeId, outcome: Outcome) -> Outcome {
+    fn come_back(&self, id: EdgeId, from: TaskId, outcome: Outcome) -> Outcome {
         let edge = self.team().graph().edge(id);
         let Ok(label) = edge.reply(outcome.label) else {
             let (has, cleared) = (outcome.label.sensitivity, edge.clearance);
@@ -122,6 +130,14 @@ impl Worker {
                 &format!("its answer is {has}, and the edge's clearance is {cleared}"),
             );
         };
+        let answer = outcome.output.as_deref().filter(|_| outcome.status == Status::Completed);
+        let carried = &self.frame.tree.carried;
+        let shed = answer
+            .and_then(|answer| self.team().shed(id, (from, answer, label), &mut carried.lock()));
+        if let Some(Shed { answer, label, bits }) = shed {
+            self.frame.emit(EventKind::Shed { from, bits });
+            return Outcome { label, ..Outcome::completed(answer) };
+        }
         let Some(schema) = &self.team().edge(id).returns else {
             return Outcome { label, ..outcome };
         };

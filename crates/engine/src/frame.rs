@@ -16,6 +16,7 @@ use tokio::{sync::oneshot, time::Instant};
 use crate::{
     deadline::Deadline,
     engine::Shared,
+    flow::Handles,
     fuse::Trial,
     halt::Halt,
     past::PastTask,
@@ -113,6 +114,7 @@ pub(crate) struct Frame {
     pub(crate) terms: Terms,
     /// Whether it was sent to test its agent's breaker.
     pub(crate) is_probe: bool,
+    pub(crate) handles: Mutex<Option<Box<Handles>>>,
     /// Whoever takes this out, a replica or a recall, is the one to end the task.
     waiting: Mutex<Option<Box<(Order, Reply)>>>,
     /// Last, so that all which this frame shares with its ancestors is let go before them.
@@ -155,8 +157,10 @@ impl Frame {
             halt: parent.map_or(&tree.halt, |parent| &parent.halt).beneath(),
             edge: stamp.edge(),
             terms,
+            handles: Mutex::default(),
             waiting: Mutex::new(Some(Box::new((order, reply)))),
         });
+        frame.inherit();
         let pass = pass.for_task(tree.add(frame.clone()));
         let answer = async { answer.await.unwrap_or(Outcome::bare(Status::Cancelled)) };
         (Posting { pass, letter: Letter(frame) }, answer)

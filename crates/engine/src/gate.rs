@@ -65,6 +65,14 @@ impl Worker {
     }
 
     pub(crate) fn gate(&self, proposed: Proposed, arguments: &str) -> Gated {
+        match self.examine(proposed, arguments) {
+            Ok(proposal) => self.decide_call(proposed, proposal),
+            Err(ruling) => self.refuse(proposed, ruling),
+        }
+    }
+
+    /// All that comes before the decision, so that a call which cannot run uses no limit and troubles no person.
+    pub(crate) fn examine(&self, proposed: Proposed, arguments: &str) -> Result<Proposal, Ruling> {
         let (policy, tree) = (self.team().policy(), &self.frame.tree);
         let call = Call {
             agent: self.agent(),
@@ -75,18 +83,13 @@ impl Worker {
             trusted_input: tree.trusted_task.as_deref(),
             facts: tree.facts(),
         };
-        let examined = match proposed.asker {
-            Asker::Agent => policy.examine(call),
-            Asker::Check => policy.examine_check(call),
-        };
-        // Before the decision, so that a call which cannot run uses no limit and troubles no person.
-        match examined
-            .and_then(storable)
-            .and_then(|proposal| self.tool_is_up(proposed).map(|()| proposal))
-        {
-            Ok(proposal) => self.decide_call(proposed, proposal),
-            Err(ruling) => self.refuse(proposed, ruling),
-        }
+        self.admit(proposed)?;
+        let proposal = storable(match proposed.asker {
+            Asker::Agent => policy.examine(call)?,
+            Asker::Check => policy.examine_check(call)?,
+        })?;
+        self.tool_is_up(proposed)?;
+        Ok(self.tightened(proposed, proposal))
     }
 
     fn decide_call(&self, proposed: Proposed, proposal: Proposal) -> Gated {
@@ -102,6 +105,10 @@ impl Worker {
         let (held, in_doubt, is_repeat) = earlier.unwrap_or_default();
         let proposal = proposal.repeated(is_repeat);
         self.rule_on(proposed, |state| {
+            // Another task may have used the grant up meanwhile.
+            if let Err(ruling) = self.admit(proposed) {
+                return Ruled::Deny(ruling);
+            }
             // What an earlier session held stays held, whatever the team now says of it.
             if held.is_some() || in_doubt {
                 policy.hold(state, proposal, held)
@@ -143,7 +150,7 @@ impl Worker {
                 Gated::Refused(denial(&ruling)),
             ),
         };
-        self.frame.emit(EventKind::CallDecided { call, tool, verdict, rule, label, why });
+        self.frame.attest(EventKind::CallDecided { call, tool, verdict, rule, label, why });
         gated
     }
 }

@@ -28,6 +28,7 @@ struct Asking<'a> {
     frame: &'a Frame,
     call: u32,
     request: Arc<ApprovalRequest>,
+    expires: Instant,
     is_open: bool,
 }
 
@@ -36,7 +37,6 @@ pub(crate) struct Queued<'a> {
     proposed: Proposed,
     held: Held,
     asking: Asking<'a>,
-    expires: Instant,
     earlier: PastCall,
 }
 
@@ -61,15 +61,22 @@ impl Worker {
     /// Refuses a call that would be held, if its input may ask no more.
     pub(crate) fn within_approvals(&self, ruled: Ruled) -> Ruled {
         let Ruled::Ask(_) = &ruled else { return ruled };
+        self.may_ask().map_or_else(Ruled::Deny, |()| {
+            // Calls are decided under one lock, so no other has asked meanwhile.
+            self.frame.tree.asked.fetch_add(1, Relaxed);
+            ruled
+        })
+    }
+
+    pub(crate) fn may_ask(&self) -> Result<(), Ruling> {
         let most = self.team().spec().approvals.per_input;
-        let one_more = |asked: u32| (asked < most).then_some(asked + 1);
-        if self.frame.tree.asked.fetch_update(Relaxed, Relaxed, one_more).is_ok() {
-            return ruled;
+        if self.frame.tree.asked.load(Relaxed) < most {
+            return Ok(());
         }
         let why = format!(
             "This call needs a person, who has been asked {most} times for this input already. Go on without it."
         );
-        Ruled::Deny(Ruling { rule: "approvals.per_input".into(), why: why.into() })
+        Err(Ruling { rule: "approvals.per_input".into(), why: why.into() })
     }
 
     /// Refuses a call outright, and takes back what an earlier session had asked about it.
@@ -90,38 +97,61 @@ impl Worker {
 
     /// Puts a held call in the queue at once, so that a person can see it while its task does other things.
     pub(crate) fn queue(&self, proposed: Proposed, held: Held) -> Queued<'_> {
-        let (frame, call) = (&*self.frame, proposed.call);
+        let call = proposed.call;
         let earlier =
             self.unfinished(|unfinished| unfinished.calls.remove(&call)).unwrap_or_default();
+        let mut asking = self.asking(call, earlier.request.clone(), || self.brief(proposed, &held));
+        asking.is_open = earlier.answer.is_none();
+        Queued { proposed, held, asking, earlier }
+    }
+
+    /// Puts something other than a call to a person, and waits for their answer.
+    pub(crate) async fn ask_about(
+        &self,
+        call: u32,
+        earlier: Option<Arc<ApprovalRequest>>,
+        request: impl FnOnce() -> ApprovalRequest,
+    ) -> Result<Answer, Outcome> {
+        self.await_answer(self.asking(call, earlier, request), None).await
+    }
+
+    /// Takes up the `earlier` request, or else makes one.
+    fn asking(
+        &self,
+        call: u32,
+        earlier: Option<Arc<ApprovalRequest>>,
+        request: impl FnOnce() -> ApprovalRequest,
+    ) -> Asking<'_> {
         let left = |request: &Arc<ApprovalRequest>| {
             Duration::from_millis(request.expires_unix_ms.saturating_sub(unix_ms()))
         };
         let (longest, now) = (self.team().spec().approvals.expire, Instant::now());
-        let expires = now
-            .checked_add(earlier.request.as_ref().map_or(longest, left))
-            .unwrap_or(now + longest);
-        let request = earlier.request.clone().unwrap_or_else(|| {
-            let request = Arc::new(self.brief(proposed, &held));
-            frame.emit(EventKind::ApprovalRequested { call, request: request.clone() });
+        let expires =
+            now.checked_add(earlier.as_ref().map_or(longest, left)).unwrap_or(now + longest);
+        let request = earlier.unwrap_or_else(|| {
+            let request = Arc::new(request());
+            self.frame.emit(EventKind::ApprovalRequested { call, request: request.clone() });
             request
         });
-        let asking = Asking { frame, call, request, is_open: earlier.answer.is_none() };
-        Queued { proposed, held, asking, expires, earlier }
+        Asking { frame: &self.frame, call, request, expires, is_open: true }
     }
 
-    /// Waits for a person, and runs the call if they approve and its limits still hold.
+    /// Waits for a person, and runs the call if they approve and its grant and limits still hold.
     pub(crate) async fn run_held(
         &self,
-        Queued { proposed, held, asking, expires, earlier }: Queued<'_>,
+        Queued { proposed, held, asking, earlier }: Queued<'_>,
     ) -> Called {
         let (tree, policy) = (&self.frame.tree, self.team().policy());
         let in_doubt = earlier.in_doubt(policy);
         let answer = match earlier.answer {
             Some(answer) => answer,
-            None => self.await_answer(asking, Some(&held), expires).await?,
+            None => self.await_answer(asking, Some(&held)).await?,
         };
         let decide = |state: &mut RunState| match answer.approved {
-            true => policy.approved(state, held).map_or_else(Ruled::Deny, Ruled::Allow),
+            true => self
+                .admit(proposed)
+                .and_then(|()| policy.approved(state, held))
+                .map_or_else(Ruled::Deny, Ruled::Allow),
             false => Ruled::Deny(denied(&answer)),
         };
         match self.rule_on(proposed, decide) {
@@ -140,9 +170,9 @@ impl Worker {
         &self,
         mut asking: Asking<'_>,
         held: Option<&Held>,
-        expires: Instant,
     ) -> Result<Answer, Outcome> {
         let (tree, call, request) = (&self.frame.tree, asking.call, &asking.request.clone());
+        let expires = asking.expires;
         let answered = async {
             let _held = tree.held();
             // Only a stored request can be answered from elsewhere.
@@ -187,7 +217,7 @@ impl Worker {
         let mut state = run.policy.lock();
         state.endorse(endorsed);
         let (id, answer) = (request.id.clone(), answer.clone());
-        self.frame.emit(EventKind::ApprovalDecided { call, id, answer });
+        self.frame.attest(EventKind::ApprovalDecided { call, id, answer });
         drop(state);
         if !endorsed.is_empty() {
             run.endorsed.notify_waiters();

@@ -21,6 +21,8 @@ const POLL: Duration = Duration::from_millis(200);
 const GLANCE: Duration = Duration::from_millis(10);
 
 struct Waiting {
+    /// How many calls had entered before it.
+    turn: u64,
     answer: oneshot::Sender<Answer>,
     /// Alive while an approver is being asked.
     attended: Weak<()>,
@@ -29,6 +31,7 @@ struct Waiting {
 #[derive(Default)]
 struct State {
     waiting: BTreeMap<String, Waiting>,
+    entered: u64,
     /// The first answer to each call, whether or not it waits yet.
     answers: HashMap<String, Answer>,
     /// The calls that have waited and no longer do, although the run has no decision on them.
@@ -58,9 +61,14 @@ impl Inbox {
             Some(handed_in) => drop(sender.send(handed_in.clone())),
             None => drop(state.waiting.insert(
                 id.into(),
-                Waiting { answer: sender, attended: Arc::downgrade(&attended) },
+                Waiting {
+                    turn: state.entered,
+                    answer: sender,
+                    attended: Arc::downgrade(&attended),
+                },
             )),
         }
+        state.entered += 1;
         self.entered.notify_one();
         Place { inbox: self, id, answer, attended: Some(attended), is_decided: false }
     }
@@ -111,7 +119,10 @@ impl Inbox {
                 was_idle = false;
             } else if park {
                 let parked = state.waiting.extract_if(.., |_, waiting| waiting.is_unattended());
-                state.left.extend(parked.map(|(id, _)| id));
+                // Ids are random, so in their order no seed would repeat a run.
+                let mut parked: Vec<_> = parked.collect();
+                parked.sort_by_key(|(_, waiting)| waiting.turn);
+                state.left.extend(parked.into_iter().map(|(id, _)| id));
             }
         }
     }

@@ -16,6 +16,7 @@ pub struct Input {
     earlier: Option<Arc<Earlier>>,
     data: Option<Text>,
     fields: Option<Arc<Fields>>,
+    profile: Option<Text>,
     default: Label,
     declared: LabelSpec,
 }
@@ -28,6 +29,7 @@ impl Input {
             task: task.into(),
             data: None,
             fields: None,
+            profile: None,
             earlier: None,
             default: Label::UNKNOWN,
             declared: LabelSpec::default(),
@@ -58,6 +60,13 @@ impl Input {
         self
     }
 
+    /// Names its task profile, in place of the one that the team's rules would choose. A name that the
+    /// team lacks leaves it no tool, if the team has any profile.
+    #[must_use]
+    pub fn profile(self, name: impl Into<Text>) -> Self {
+        Self { profile: Some(name.into()), ..self }
+    }
+
     /// Declares who could have written the task.
     #[must_use]
     pub fn trust(mut self, trust: Trust) -> Self {
@@ -80,9 +89,17 @@ impl Input {
 
     /// This input as the one at `position` in a run of a team that labels its inputs so.
     pub(crate) fn assign(self, position: usize, team: LabelSpec) -> Assignment {
-        let Self { id, task, earlier, data, fields, default, declared } = self;
+        let Self { id, task, earlier, data, fields, profile, default, declared } = self;
         let id = id.unwrap_or_else(|| (position + 1).to_string().into());
-        Assignment { id, task, label: declared.or(team.or(default)), data, fields, earlier }
+        Assignment {
+            id,
+            task,
+            label: declared.or(team.or(default)),
+            data,
+            fields,
+            profile,
+            earlier,
+        }
     }
 }
 

@@ -4,11 +4,13 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
 use remuda_budget::{Amount, Resource, Shortfall};
+use remuda_policy::Ruling;
 use remuda_runtime::{Open, Pass, Stamp, Wait};
 use remuda_topology::Refusal;
 use remuda_types::{AgentId, CallResult, EdgeId, EdgeKind, EventKind, Outcome, Rights, Text};
 
 use crate::{
+    flow::Reader,
     frame::{Order, Place, Terms},
     fuse::Trial,
     traffic::{Jam, Notice},
@@ -77,10 +79,23 @@ impl Worker {
                     Order { one_of_several: order.one_of_several, ..Order::again(past) },
                 );
             }
+            if order.call.is_some() && self.owes_plan() {
+                let Ruling { rule, why } = Ruling::no_plan();
+                return Err(Blocked { key: rule, why });
+            }
+            let mut from = *from;
+            // What goes over a `next` edge is an answer, whose handles have been opened.
+            let opened =
+                order.call.map_or(Ok(None), |_| self.frame.opened(&order.text, Reader::Agent));
+            if let Some(opened) = opened.map_err(|why| Blocked::new("handle", why.into()))? {
+                self.frame.note_opened(order.call, &opened);
+                from.read(opened.label);
+                order.text = opened.text;
+            }
             let pass = self
                 .engine()
                 .router
-                .check(from, edge)
+                .check(&from, edge)
                 .map_err(|refusal| self.off_graph(refusal, to))?;
             self.decide(pass, edge, Order { trial: self.in_service(edge).await?, ..order })
         };

@@ -72,6 +72,7 @@ impl Worker {
     /// Takes over the open calls of `past` and the tasks that it waits for, and sends again those that
     /// nobody waits for.
     pub(crate) async fn take_over(&self, past: &mut PastTask) {
+        *self.frame.handles.lock() = past.handles.take();
         let (check, tasks) = (past.check, std::mem::take(&mut past.awaited));
         let calls = past
             .calls

@@ -11,7 +11,7 @@ use remuda_policy::Schema;
 use remuda_team::{Provider, Team};
 use remuda_types::{AgentId, EdgeId, EdgeKind, Label, ToolDefinition};
 
-use crate::{NativeAgent, fuse::Fuse, lane::Lane, words};
+use crate::{NativeAgent, flow::about_handles, fuse::Fuse, lane::Lane, own_calls, words};
 
 /// What does an agent's tasks.
 pub(crate) enum Mind {
@@ -104,7 +104,8 @@ impl Kit {
         let build = |owed: &[&Schema]| {
             let mut schemas: Vec<_> =
                 team.agent(agent).returns.iter().chain(owed.iter().copied()).collect();
-            let system = words::system(&team.agent_spec(agent).prompt, schemas.iter().copied());
+            let own = [&*team.agent_spec(agent).prompt, about_handles(team, agent)].concat();
+            let system = words::system(&own, schemas.iter().copied());
             // A model that is held to one schema might be unable to meet another.
             schemas.dedup_by_key(|schema| schema.value());
             let schema =
@@ -124,6 +125,7 @@ impl Kit {
         let grants = team.policy().grants(agent);
         let tools = team.tools().filter(|(id, _)| grants.contains(*id));
         let edges = self.callable.iter().filter_map(|&edge| words::edge_tool(team, edge));
-        tools.map(|(_, tool)| tool.definition.clone()).chain(edges).collect()
+        let own = own_calls::definitions(team, agent);
+        tools.map(|(_, tool)| tool.definition.clone()).chain(edges).chain(own).collect()
     }
 }

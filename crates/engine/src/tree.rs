@@ -81,6 +81,7 @@ impl Tree {
         tree.empty().await;
         run.trees.lock().remove(&id);
         run.policy.lock().close(id);
+        run.close_warrant(id);
         tree.conclude(root.unsealed(answer.await))
     }
 
@@ -109,6 +110,7 @@ impl Tree {
             emptied: Notify::new(),
         });
         run.trees.lock().insert(id, Arc::downgrade(&tree));
+        run.open_warrant(id, &assignment);
 
         let (key, kept, spent) = (
             Key::Defaults(engine.budget_key.clone()),

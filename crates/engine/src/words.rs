@@ -60,9 +60,9 @@ pub(crate) fn digest(task: &str, found: &str, count: usize, is_cut: bool) -> Str
 
 pub(crate) const PAGER: &str = "read_more";
 
-/// The name by which a model reads on in a result. It gives way to a team's own tool.
-pub(crate) fn pager_name(team: &Team) -> String {
-    let mut name = PAGER.to_owned();
+/// The name of a call that Remuda answers itself. It gives way to a team's own tool.
+pub(crate) fn own_name(team: &Team, name: &str) -> String {
+    let mut name = name.to_owned();
     while team.policy().tool_named(&name).is_some() {
         name.push('_');
     }
@@ -73,7 +73,7 @@ pub(crate) fn pager(team: &Team) -> ToolDefinition {
     let (result, from) =
         (json!({"type": "integer"}), json!({"type": "integer", "description": "A byte offset."}));
     ToolDefinition {
-        name: pager_name(team),
+        name: own_name(team, PAGER),
         description: "Read on in a result that says that it was cut.".into(),
         parameters: json!({"type": "object", "properties": {"result": result, "from": from}, "required": ["result", "from"]}),
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use foldhash::{HashMap, HashSet};
 use remuda_types::{
     AgentId, Alert, ApprovalRequest, BreakerState, CallStatus, Event, EventKind, InputId, Origin,
-    Outcome, RunId, Session, Status, TaskId, Text, Usage,
+    Outcome, PAUSED_INPUT, PAUSED_RUN, RunId, Session, Status, TaskId, Text, Usage,
 };
 
 use crate::{AgentReport, InputReport, Progress, Report};
@@ -29,7 +29,8 @@ pub struct Summary {
     results: Vec<(InputId, InputReport)>,
     keeps_only_gravest: bool,
     held: BTreeMap<(InputId, TaskId, u32), (AgentId, Arc<ApprovalRequest>)>,
-
+    /// Where in `held` the pause of each input is, and that of the run. Any task may take one over.
+    pauses: HashMap<Option<InputId>, (InputId, TaskId, u32)>,
     overruns: u64,
     finished_usage: Usage,
     elapsed: Duration,
@@ -134,13 +135,15 @@ impl Summary {
                 self.agent(origin.agent).refused += 1;
             }
             EventKind::ApprovalRequested { call, request } => {
-                self.held
-                    .insert((origin.input, origin.task, *call), (origin.agent, request.clone()));
+                let key = (origin.input, origin.task, *call);
+                self.pauses.extend(paused(origin, *call).zip(Some(key)));
+                self.held.insert(key, (origin.agent, request.clone()));
             }
             EventKind::Undelivered { .. } => self.agent(origin.agent).undelivered += 1,
             EventKind::Restarted { .. } => self.agent(origin.agent).restarts += 1,
             EventKind::ApprovalDecided { call, .. } | EventKind::ApprovalWithdrawn { call, .. } => {
-                self.held.remove(&(origin.input, origin.task, *call));
+                let pause = paused(origin, *call).and_then(|what| self.pauses.remove(&what));
+                self.held.remove(&pause.unwrap_or((origin.input, origin.task, *call)));
             }
             _ => {}
         }
@@ -230,6 +233,11 @@ impl Summary {
         self.held.values().map(|(_, request)| request)
     }
 
+    /// The open request to let a paused input go on, or else the paused run.
+    pub fn pause(&self, input: Option<InputId>) -> Option<&Arc<ApprovalRequest>> {
+        self.held.get(self.pauses.get(&input)?).map(|(_, request)| request)
+    }
+
     /// The task, the number and the request's id of each call that is held for `input`.
     pub fn held_for(&self, input: InputId) -> Vec<(Origin, u32, String)> {
         let held = self.held.range((input, TaskId(0), 0)..=(input, TaskId(u64::MAX), u32::MAX));
@@ -284,5 +292,14 @@ impl Summary {
             overruns: self.overruns,
             elapsed: self.elapsed,
         }
+    }
+}
+
+/// What a request with this number pauses, if it is no call's.
+fn paused(origin: Origin, call: u32) -> Option<Option<InputId>> {
+    match call {
+        PAUSED_INPUT => Some(Some(origin.input)),
+        PAUSED_RUN => Some(None),
+        _ => None,
     }
 }

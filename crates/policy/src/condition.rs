@@ -85,12 +85,14 @@ impl Condition {
         &self.0.source
     }
 
+    pub(crate) fn reads(&self, variable: &str) -> bool {
+        self.0.reads.iter().any(|read| read == variable)
+    }
+
     /// Whether it holds for these variables. An error may quote the start of one of their values.
     pub fn holds(&self, variables: &[(&str, &Value)]) -> Result<bool, String> {
         let mut context = Context::with_env(ENV.clone());
-        for &(name, value) in
-            variables.iter().filter(|(name, _)| self.0.reads.iter().any(|read| read == name))
-        {
+        for &(name, value) in variables.iter().filter(|(name, _)| self.reads(name)) {
             if deeper_than(value, MAX_VALUE_DEPTH) {
                 return Err(format!("`{name}` is nested more than {MAX_VALUE_DEPTH} deep"));
             }

@@ -134,7 +134,7 @@ impl Contract {
     }
 
     /// The team-file key of something under this tool.
-    pub(crate) fn key(&self, under: impl std::fmt::Display) -> String {
+    pub fn key(&self, under: impl std::fmt::Display) -> String {
         match &self.served {
             Some((server, tool)) => format!("servers.{server}.tools.{tool}.{under}"),
             None => format!("tools.{}.{under}", self.name),

@@ -22,6 +22,7 @@ mod memory;
 mod outlook;
 mod pattern;
 mod policy;
+mod privilege;
 mod problems;
 mod recall;
 mod resource;
@@ -51,6 +52,10 @@ pub use mask::Masker;
 pub use outlook::Outlook;
 pub use pattern::{Pattern, nearest};
 pub use policy::{Policy, UNKNOWN};
+pub use privilege::{
+    ANYONE, Asked, DEFAULT_PROFILE, Expiry, Occasion, Pause, Privileges, Profile, RiskRules,
+    Tenure, Warrants,
+};
 pub use recall::Recalled;
 pub use results::{FieldRule, Reading, Watch};
 pub use schema::Schema;

@@ -6,8 +6,8 @@ use remuda_types::{AgentId, Effect, Endorsement, InputId, Sensitivity, Text, Too
 use serde_json::Value;
 
 use crate::{
-    Access, Approval, Attempt, Call, Contract, Decision, Grants, Held, Permit, Proposal, Ruling,
-    RunState, arguments,
+    Access, Approval, Attempt, Call, Contract, Decision, Grants, Held, Permit, Privileges,
+    Proposal, Ruling, RunState, arguments,
     decision::Parsed,
     effect,
     limit::Charges,
@@ -33,6 +33,7 @@ pub struct Policy {
     /// For each tool, the first of those that share its limits.
     pub(crate) counters: Vec<ToolId>,
     pub(crate) follows_links: bool,
+    privileges: Privileges,
 }
 
 /// What a run's memory makes of a call that is within its limits.
@@ -79,7 +80,19 @@ impl Policy {
             nothing: Grants::default(),
             counters,
             follows_links,
+            privileges: Privileges::default(),
         }
+    }
+
+    /// The same policy, with what narrows its grants and scores risk.
+    #[must_use]
+    pub fn narrowed(self, privileges: Privileges) -> Self {
+        Self { privileges, ..self }
+    }
+
+    /// What narrows its grants, and how it scores risk.
+    pub fn privileges(&self) -> &Privileges {
+        &self.privileges
     }
 
     /// The tools that an agent is granted and not denied.
@@ -242,36 +255,54 @@ impl Policy {
     }
 
     fn granted(&self, call: &Call<'_>) -> Result<&Contract, Ruling> {
-        let Call { agent, tool, cap, .. } = *call;
-        let usable =
-            |tool| self.grants(agent).contains(tool) && cap.is_none_or(|cap| cap.contains(tool));
-        if let Some((contract, _)) = self.tools.get(tool.index()).filter(|_| usable(tool)) {
-            return Ok(contract);
+        let ungranted = |tool| self.ungranted(call.agent, tool, call.cap);
+        match ungranted(call.tool) {
+            None => Ok(self.contract(call.tool)),
+            Some(ruling) => {
+                Err(self.offering(ruling, call.agent, |tool| ungranted(tool).is_none()))
+            }
         }
-        let (rule, why) = if self.denied.contains(tool) {
-            ("deny_tools", "No agent of this team may call this tool.")
-        } else if self
-            .agents
-            .get(agent.index())
-            .is_some_and(|(access, _)| access.denied.contains(tool))
-        {
-            ("agents.deny_tools", "This tool is denied to you.")
-        } else if self.grants(agent).contains(tool) {
+    }
+
+    /// Why an agent, within the `cap` of its callers, may never call a tool.
+    pub(crate) fn ungranted(
+        &self,
+        agent: AgentId,
+        tool: ToolId,
+        cap: Option<&Grants>,
+    ) -> Option<Ruling> {
+        let is_granted = self.grants(agent).contains(tool) && tool.index() < self.tools.len();
+        let denies = |(access, _): &(Access, Grants)| access.denied.contains(tool);
+        let (rule, why) = if is_granted {
+            cap.filter(|cap| !cap.contains(tool))?;
             ("rights", CAPPED)
+        } else if self.denied.contains(tool) {
+            ("deny_tools", "No agent of this team may call this tool.")
+        } else if self.agents.get(agent.index()).is_some_and(denies) {
+            ("agents.deny_tools", "This tool is denied to you.")
         } else {
             ("agents.tools", "This tool is not granted to you.")
         };
+        Some(Ruling::new(rule, why))
+    }
+
+    /// A refusal of a tool, followed by those that the agent has left.
+    pub(crate) fn offering(
+        &self,
+        Ruling { rule, why }: Ruling,
+        agent: AgentId,
+        is_left: impl Fn(ToolId) -> bool,
+    ) -> Ruling {
         const MAX_OFFERED: usize = 20;
-        let others = self.grants(agent).iter().filter(|&tool| usable(tool));
-        let mut names =
-            others.filter_map(|tool| Some(self.tools.get(tool.index())?.0.name.as_str()));
+        let others = self.grants(agent).iter().filter(|&tool| is_left(tool));
+        let mut names = others.map(|tool| self.contract(tool).name.as_str());
         let offered = names.by_ref().take(MAX_OFFERED).collect::<Vec<_>>().join(", ");
         let why = match (offered.as_str(), names.next()) {
             ("", _) => format!("{why} Go on without it."),
             (_, None) => format!("{why} You may call: {offered}."),
             (_, Some(_)) => format!("{why} You may call: {offered} and others."),
         };
-        Err(Ruling::new(rule, why))
+        Ruling::new(rule, why)
     }
 
     fn within_limits(&self, state: &RunState, call: &Parsed) -> Result<(), Ruling> {

@@ -188,9 +188,19 @@ impl Walk<'_> {
         if self.vouched.len() < MOST_VOUCHED
             && found.value.len() <= LONGEST_VOUCHED_BYTES
             && self.given.len() <= LONGEST_GIVEN_BYTES
-            && !self.given.contains(&found.value.to_lowercase())
+            && !is_echo(&found.value, self.given)
         {
             self.vouched.push(found);
         }
     }
+}
+
+/// A short id is within most dates, so a number is compared with whole numbers.
+fn is_echo(value: &str, given: &str) -> bool {
+    if !value.bytes().all(|byte| byte.is_ascii_digit()) {
+        return given.contains(&value.to_lowercase());
+    }
+    let mut numbers =
+        given.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty());
+    numbers.any(|number| number.trim_start_matches('0') == value.trim_start_matches('0'))
 }

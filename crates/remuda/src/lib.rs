@@ -75,7 +75,8 @@ pub use remuda_types::{
     ToolId, Trust, Usage, Usd, Verdict,
 };
 pub use remuda_types::{
-    Endorsement, Fault, Fields, Findings, Hints, Receipt, Sealed, ServerTool, TraceContext, Tracing,
+    Endorsement, Fault, Fields, Findings, Hints, PAUSED_INPUT, PAUSED_RUN, Receipt, Sealed,
+    ServerTool, TraceContext, Tracing,
 };
 pub use replay::{Difference, Judgement, Replay, replay};
 pub use team::Team;

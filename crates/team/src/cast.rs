@@ -106,6 +106,8 @@ impl Team {
                 json!([
                     agent.tools,
                     agent.deny_tools,
+                    agent.expire,
+                    [agent.plan, agent.self_check],
                     agent.returns,
                     agent.until.as_ref().map(|until| (&until.tool, &until.arguments))
                 ]),
@@ -137,6 +139,7 @@ impl Team {
             spec.input.trust,
             spec.input.sensitivity,
             spec.deny_tools,
+            spec.privileges(),
             tools,
             agents,
             edges.collect::<Vec<_>>()

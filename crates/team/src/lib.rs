@@ -24,7 +24,7 @@ pub mod units;
 
 pub use check::{roots::resolve, servers::looks_secret};
 pub use draft::Draft;
-pub use flow::{Stores, place};
+pub use flow::*;
 pub use problem::{Problem, Problems, Severity, printable, quoted, steers};
 pub use reference::reference;
 pub use schema::schema;

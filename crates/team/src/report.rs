@@ -134,6 +134,11 @@ impl Report {
         Self { kind, ..Self::default() }
     }
 
+    /// A report on the same source, with no problems yet.
+    pub(crate) fn emptied(self) -> Self {
+        Self { problems: Vec::new(), doubted: Vec::new(), overflow: None, ..self }
+    }
+
     pub(crate) fn error(&mut self, at: &At<'_>, message: impl Into<String>) -> Added<'_> {
         self.add(Severity::Error, at, message.into())
     }

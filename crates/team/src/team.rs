@@ -7,7 +7,7 @@ use std::{
 
 use remuda_policy::{Condition, Policy, Schema};
 use remuda_topology::Graph;
-use remuda_types::{AgentId, EdgeId, ModelId, ToolDefinition, ToolId};
+use remuda_types::{AgentId, EdgeId, ModelId, Rights, ToolDefinition, ToolId};
 
 use crate::{AgentSpec, Problem, TeamSpec, ToolSpec};
 
@@ -129,6 +129,11 @@ impl Team {
         &self.edges[edge.index()]
     }
 
+    /// Whether a task that came over `edge`, if over any, has no more rights than its sender.
+    pub fn is_capped(&self, edge: Option<EdgeId>) -> bool {
+        edge.is_some_and(|edge| self.graph.edge(edge).rights == Rights::Caller)
+    }
+
     /// A tool.
     pub fn tool(&self, tool: ToolId) -> &Tool {
         &self.tools[tool.index()]
@@ -142,6 +147,12 @@ impl Team {
     /// Every tool, in order of declaration.
     pub fn tools(&self) -> impl ExactSizeIterator<Item = (ToolId, &Tool)> {
         self.tools.iter().enumerate().map(|(at, tool)| (ToolId::at(at), tool))
+    }
+
+    /// Whether any of its tools or edges gives handles.
+    pub fn has_handles(&self) -> bool {
+        self.spec.tools.values().any(|tool| tool.handle)
+            || self.spec.edges.iter().any(|edge| edge.handle)
     }
 
     /// What is probably a mistake, but does not keep the team from running.

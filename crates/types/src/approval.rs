@@ -5,6 +5,11 @@ use serde_json::Value;
 
 use crate::{Effect, Endorsement, Label, RunId, Text};
 
+/// Stands for the number of a call in the events of a request to let a paused input go on.
+pub const PAUSED_INPUT: u32 = u32::MAX - 1;
+/// The same for a paused run.
+pub const PAUSED_RUN: u32 = u32::MAX;
+
 /// A held call, in the core's words and never the model's. Only `arguments`, and the values in
 /// `target` and `endorsable`, were written by an agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

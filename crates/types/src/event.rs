@@ -186,7 +186,13 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         why: Option<Text>,
     },
-    /// A call is held for a person.
+    /// The task declares, in `call`, the only tools that it and the tasks beneath it will use.
+    Planned { call: u32, tools: Vec<Text> },
+    /// The task asked, in `call`, what would become of a call to `tool`. No rule is named if it would run.
+    CallChecked { call: u32, tool: ToolId, verdict: Verdict, rule: Text },
+    /// Something other than a refusal added to the risk score of the task's input.
+    RiskRaised { rule: Text, points: u32 },
+    /// A call is held for a person, or an input or the run is paused for one.
     ApprovalRequested { call: u32, request: Arc<ApprovalRequest> },
     /// A person decided on a held call.
     ApprovalDecided { call: u32, id: String, answer: Answer },

@@ -17,7 +17,7 @@ mod usage;
 mod vouching;
 pub mod wrapper;
 
-pub use approval::{Answer, ApprovalRequest};
+pub use approval::{Answer, ApprovalRequest, PAUSED_INPUT, PAUSED_RUN};
 pub use event::{Alert, Event, EventKind, Fault, Origin, Sealed, Snapshot};
 pub use id::{AgentId, EdgeId, InputId, ModelId, Rank, RunId, TaskId, ToolId};
 pub use kind::{BreakerState, EdgeKind, Effect, Rate, Rights, Share, Verdict};

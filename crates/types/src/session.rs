@@ -77,6 +77,9 @@ pub struct Assignment {
     /// What the system fills arguments from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fields: Option<Arc<crate::Fields>>,
+    /// The task profile that the operator or the calling code named.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Text>,
     /// The conversation that it follows up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub earlier: Option<Arc<Earlier>>,

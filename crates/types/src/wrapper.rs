@@ -16,10 +16,9 @@ pub fn wrap(source: &str, content: &str) -> String {
     let could_spell = content
         .bytes()
         .fold(false, |seen, byte| seen | matches!(byte, b'<' | b'&' | b'%' | b'\\' | 0x80..));
-    let mut seal = String::new();
-    if could_spell && let Some(start) = Sha256::digest(content).first_chunk() {
-        seal = format!("-{:016x}", u64::from_be_bytes(*start));
-    }
+    // A long text can hold thousands of guesses at its own hash, so 64 bits would be too few.
+    let seal =
+        if could_spell { format!("-{:.24x}", Sha256::digest(content)) } else { String::new() };
     [OPENING, &seal, " source=\"", source, "\">\n", content, "\n</untrusted", &seal, ">"].concat()
 }
 

@@ -5,21 +5,27 @@ mod approvals;
 mod builtins;
 mod commands;
 mod control;
+mod flows;
 mod history;
 mod inputs;
 #[cfg(unix)]
 mod kill;
+mod labels;
 mod load;
 #[cfg(unix)]
 mod mcp;
 mod models;
 mod output;
+mod privilege;
 #[cfg(unix)]
 mod providers;
+mod research;
 mod resume;
 mod run;
 #[cfg(unix)]
 mod storage;
+#[cfg(unix)]
+mod support_team;
 mod teams;
 #[cfg(unix)]
 mod terminal;
@@ -114,6 +120,15 @@ impl Folder {
     /// `remuda run team.yaml …`
     fn run(&self, arguments: &str) -> Ran {
         self.remuda(&format!("run team.yaml {arguments}"))
+    }
+
+    /// How many calls of the last run were put to a person.
+    fn asked(&self) -> usize {
+        let audit = self.remuda("audit last").exits(0).stdout;
+        let records: Vec<Value> =
+            audit.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        assert!(!records.is_empty());
+        records.iter().filter(|record| record["verdict"] == "ask").count()
     }
 
     fn piped(&self, arguments: &str, stdin: &str) -> Ran {

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{Folder, assert_holds, each, serve};
 
 /// A copy of the folder, without what earlier runs left in it.
-fn shipped() -> Folder {
+pub(super) fn shipped() -> Folder {
     let (folder, root) =
         (Folder::empty(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../topologies"));
     let mut paths = vec![root.clone()];

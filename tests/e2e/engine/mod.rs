@@ -19,6 +19,7 @@ mod labels;
 mod limits;
 mod loops;
 mod pairing;
+mod policy;
 mod providers;
 mod queue;
 mod quotas;

@@ -158,6 +158,13 @@ impl Plan {
         self.with(|team| team.edit(|spec| change(&mut spec.tools[name])))
     }
 
+    /// Makes `note` a tool that runs unasked only in a trusted task.
+    pub(crate) fn wary(self) -> Self {
+        self.tool("note", |note| {
+            (note.effect, note.approval) = (Some(Effect::Destroy), Some(Approval::Unproven))
+        })
+    }
+
     pub(crate) fn try_build(self) -> Result<Rig, remuda::Error> {
         let Self { team, journal, effects, mock } = self;
         Ok(Rig { engine: team.build()?, journal, effects, mock })

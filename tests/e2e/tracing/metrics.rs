@@ -22,7 +22,7 @@ async fn troubled(backend: &Backend, workers: usize) -> Ran {
     let yaml =
         "name: desk; budget: {tokens: 9000000}; limits: {turns: 2}; breakers: {enabled: false}
         tools: {t: {effect: read, retries: 0, breaker: {enabled: true, failures: 1, cooldown: 1h}}}
-        models: {default: {price: {input: 1, output: 1}}}; approvals: {per_input: 100}
+        models: {default: {price: {input: 1, output: 1}}}; approvals: {per_input: 100}; risk: {enabled: false}
         agents: {w: {prompt: w, tools: [note, t]}}; edges: [{from: lead, to: w}]";
     let script = move |turn: &Turn| match (turn.agent(), turn.number()) {
         ("lead", 0) => fan("delegate_to_w", workers),

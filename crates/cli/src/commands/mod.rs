@@ -6,6 +6,7 @@ mod decide;
 mod graph;
 mod history;
 mod init;
+mod labels;
 mod load;
 mod prune;
 mod resume;
@@ -34,11 +35,13 @@ pub(crate) enum Command {
     Deny(decide::Deny),
     #[command(flatten)]
     History(history::Command),
+    /// Show or clear the labels that runs have left on files and stores
+    Labels(labels::Labels),
     /// Delete old runs
     Prune(prune::Prune),
     /// Load-test a team on simulated models and tools: its cost, its jams and its limits
     Load(Box<load::Load>),
-    /// Find the mistakes in a team file, with no key or server
+    /// Find the mistakes and unsafe flows in a team file, with no key or server
     Check(check::Check),
     /// List what each agent may do, and draft contracts for the tools of MCP servers
     Tools(tools::Tools),
@@ -61,6 +64,7 @@ impl Command {
             Self::Approve(decide::Approve { calls, .. })
             | Self::Deny(decide::Deny { calls, .. }) => calls.json,
             Self::History(history) => history.wants_json(),
+            Self::Labels(labels) => labels.json,
             Self::Prune(prune) => prune.json,
             Self::Load(load) => load.json,
             Self::Check(check) => check.json,
@@ -78,6 +82,7 @@ impl Command {
             Self::Approve(command) => command.execute(state),
             Self::Deny(deny) => deny.execute(state),
             Self::History(history) => history.execute(state),
+            Self::Labels(labels) => labels.execute(state),
             Self::Prune(prune) => prune.execute(state),
             Self::Load(load) => load.execute(state),
             Self::Check(check) => check.execute(),

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use remuda::{EventKind, Input, Journal, NewRun, Text};
+use remuda_team::Team;
 
 use crate::{
     exit::{Exit, Invalid},
@@ -13,6 +14,7 @@ use crate::{
     source, state,
     stored::{self, Stored},
     team_file::TeamFile,
+    text,
 };
 
 const EXAMPLES: &str = "\
@@ -51,6 +53,9 @@ pub(crate) struct Run {
     /// The user that the run acts for
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
+    /// The task profile of every input, in place of those that the team's rules would choose
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
     /// Follow up an earlier run, with its conversation and labels: its id, or `last`
     #[arg(long = "continue", value_name = "RUN", conflicts_with = "inputs")]
     earlier: Option<String>,
@@ -81,20 +86,43 @@ impl Run {
         let mut follower = Follower { manner: &self.manner, state, journal, stored };
         let (engine, questions, servers) = follower.build(draft, |team| team).await?;
         let mut principal = self.user.as_deref().map(Text::from);
-        let (new, notes) = match (&self.inputs, &self.earlier) {
+        self.check_profile(engine.team())?;
+        let profiled = |input| self.profile.as_deref().into_iter().fold(input, Input::profile);
+        let (new, mut notes) = match (&self.inputs, &self.earlier) {
             (Some(path), _) => {
                 let batch = inputs::read(path, engine.team())?;
-                (engine.batch(batch.inputs)?, batch.notes)
+                (engine.batch(batch.inputs.into_iter().map(profiled))?, batch.notes)
             }
-            (None, Some(run)) => (engine.run(self.follow_up(state, run, &mut principal)?), vec![]),
-            (None, None) => (engine.run(self.input()?), vec![]),
+            (None, Some(run)) => {
+                (engine.run(profiled(self.follow_up(state, run, &mut principal)?)), vec![])
+            }
+            (None, None) => (engine.run(profiled(self.input()?)), vec![]),
         };
+        let privileges = engine.team().policy().privileges();
+        if let Some(user) = principal.as_deref().filter(|user| privileges.is_stranger(user)) {
+            let user = text::brief(user, 60);
+            notes.push(format!("`users` does not name `{user}`, who has only the role `anyone`."));
+        }
         let new = follower.prepare(principal.into_iter().fold(new, NewRun::user))?;
         // Last, so that a run that cannot start leaves an earlier run's results alone.
         let open = |path| self.open(path, engine.is_simulated());
         let file = self.output.as_deref().map(open).transpose()?;
         follower.announce(&engine, &new, engine.team().warnings(), &notes);
         follower.follow((engine, questions, servers), new, file).await
+    }
+
+    fn check_profile(&self, team: &Team) -> Result<(), Invalid> {
+        let profiles = &team.spec().profiles;
+        let Some(name) = self.profile.as_ref().filter(|name| !profiles.contains_key(*name)) else {
+            return Ok(());
+        };
+        let known = profiles.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        let hint = match known.as_str() {
+            "" => "declare it under `profiles`".into(),
+            known => format!("the choices are {}", text::brief(known, 200)),
+        };
+        Err(Invalid::new(format_args!("the team has no profile `{}`", text::brief(name, 60)))
+            .hint(hint))
     }
 
     /// The task after the conversation of `run`, whose principal it must have.

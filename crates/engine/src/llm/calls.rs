@@ -75,7 +75,9 @@ impl<'a> Llm<'a> {
                         planned
                     }
                     (None, None) if self.is_for_more(call) => Err(self.read_more(call)),
-                    (None, None) => self.plan_edge(number, call, &mut plan),
+                    (None, None) => worker
+                        .own_call(number, &call.name, &call.arguments)
+                        .map_or_else(|| self.plan_edge(number, call, &mut plan), Err),
                 };
             if let Err(result) = planned {
                 self.finish((number, Ok(result)), &mut plan);
@@ -110,9 +112,10 @@ impl<'a> Llm<'a> {
         plan: &mut Plan<'a>,
     ) -> Result<(), CallResult> {
         plan.is_on()?;
-        let (label, bytes) = (self.replied_with.label(), call.arguments.len() as u64);
+        let (arguments, within) = self.worker.frame.open_call(number, tool, &call.arguments)?;
+        let (label, bytes) = (self.replied_with.label().join(within), arguments.len() as u64);
         let proposed = Proposed { call: number, tool, asker: Asker::Agent, label, bytes };
-        match self.worker.gate(proposed, &call.arguments) {
+        match self.worker.gate(proposed, &arguments) {
             Gated::Refused(result) => return Err(result),
             Gated::Held(held) => plan.held.push(self.worker.queue(proposed, *held)),
             Gated::Allowed(permit) => plan.permits.push((proposed, permit)),
@@ -236,7 +239,7 @@ impl<'a> Llm<'a> {
 
     fn finish(&mut self, (call, called): Done, plan: &mut Plan<'a>) {
         let result = match called {
-            Ok(result) => Some(self.fitted(call, result)),
+            Ok(result) => Some(self.fitted(call, self.worker.frame.sealed(call, result))),
             Err(Miss::Blocked(blocked)) => {
                 if &*blocked.key == HOPS {
                     self.warnings.at_hop_limit = Some(Box::new(blocked.outcome()));
@@ -245,6 +248,7 @@ impl<'a> Llm<'a> {
             }
             // Unless it ran, the call stays open: for a decision, or for a larger budget.
             Err(Miss::Ending(mut ending)) => {
+                self.worker.frame.seal_ending(call, &mut ending);
                 let stand_in =
                     ending.stand_in.take().unwrap_or_else(|| refused(ending.outcome.why()));
                 self.stand_ins.push((call, stand_in));

@@ -101,6 +101,7 @@ impl<'a> Llm<'a> {
         loop {
             match self.state.step() {
                 Step::Ask => {
+                    self.worker.unpaused().await?;
                     self.before_turn()?;
                     if self.is_crowded() {
                         Box::pin(self.compact(Cause::Foreseen)).await?;

@@ -90,11 +90,12 @@ impl Llm<'_> {
             let line_end = whole[from..to].rfind('\n').filter(|end| *end >= bytes / 4 * 3);
             to = line_end.map_or(to, |end| from + end + 1);
         }
-        words::page(&words::pager_name(self.worker.team()), call, whole, from..to)
+        words::page(&words::own_name(self.worker.team(), words::PAGER), call, whole, from..to)
     }
 
     pub(super) fn is_for_more(&self, call: &ToolCall) -> bool {
-        call.name.starts_with(words::PAGER) && call.name == words::pager_name(self.worker.team())
+        call.name.starts_with(words::PAGER)
+            && call.name == words::own_name(self.worker.team(), words::PAGER)
     }
 
     /// Answers a call for more of a result.

@@ -150,8 +150,9 @@ impl Doer for Native<'_> {
             .range(past.first_of_round..)
             .filter(|(number, _)| Some(**number) != past.check)
         {
+            let arguments = call.written.as_ref().unwrap_or(&call.arguments);
             let (asked, entry) =
-                ((call.name.clone(), call.arguments.clone()), (number, call.result.clone()));
+                ((call.name.clone(), arguments.clone()), (number, call.result.clone()));
             let is_ok = call.result.as_ref().map(|result| result.status == CallStatus::Ok);
             if is_ok == Some(true) {
                 succeeded.entry(asked.clone()).or_default().push_back(entry.clone());

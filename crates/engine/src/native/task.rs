@@ -127,6 +127,13 @@ impl Task {
         self.0.worker.frame.tree.may_read(label.sensitivity);
     }
 
+    /// Adds to the risk score of the task's input. `reason` is a short name that a person is shown.
+    pub fn raise_risk(&self, reason: &str, points: u32) {
+        if !self.0.over.is_cancelled() {
+            self.0.worker.frame.attest(EventKind::RiskRaised { rule: reason.into(), points });
+        }
+    }
+
     /// What the runtime last told the agent, such as why its `until` check failed.
     pub fn note(&self) -> Option<&str> {
         self.0.note.as_deref()
@@ -172,11 +179,11 @@ impl Task {
             || (tool.into(), arguments.as_str().into()),
             async |call| match worker.team().policy().tool_named(tool) {
                 Some(tool) => worker.call_tool(call, tool, &arguments, Asker::Agent).await,
-                None => {
+                None => Ok(worker.own_call(call, tool, &arguments).unwrap_or_else(|| {
                     let known: Vec<_> =
                         worker.team().spec().tools.keys().map(String::as_str).collect();
-                    Ok(refused(words::unknown("tool", tool, &known)))
-                }
+                    refused(words::unknown("tool", tool, &known))
+                })),
             },
         )
         .await
@@ -233,7 +240,11 @@ impl Task {
         };
         self.0.beat(1);
         let mut calling = Calling(&self.0, Some(call));
-        let called = over.run_until_cancelled(pin!(make(call))).await;
+        let made = async {
+            worker.unpaused().await?;
+            make(call).await
+        };
+        let called = over.run_until_cancelled(pin!(made)).await;
         calling.1 = None;
         let result = called
             .unwrap_or_else(|| Err(Outcome::bare(Status::Cancelled).into()))

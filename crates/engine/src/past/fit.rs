@@ -76,6 +76,7 @@ impl Fit {
                 | EventKind::ModelReplied { model, .. }
                 | EventKind::ModelFailed { model, .. } => model.index() < models.len(),
                 EventKind::CallDecided { tool, .. }
+                | EventKind::CallChecked { tool, .. }
                 | EventKind::ToolStarted { tool, .. }
                 | EventKind::Found { tool, .. } => tool.index() < tools.len(),
                 _ => true,

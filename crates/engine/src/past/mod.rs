@@ -9,10 +9,10 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use remuda_budget::{Amount, Resource};
 use remuda_journal::Summary;
-use remuda_policy::{Facts, RunState};
+use remuda_policy::{Facts, RunState, Warrants};
 use remuda_team::{Carried, Team};
 use remuda_types::{
-    AgentId, Assignment, EdgeId, Event, EventKind, InputId, Origin, Status, TaskId,
+    AgentId, Assignment, EdgeId, Event, EventKind, InputId, Origin, PAUSED_INPUT, Status, TaskId,
 };
 
 pub(crate) use self::{call::PastCall, fit::Fit, task::PastTask};
@@ -115,6 +115,7 @@ pub(crate) struct Past {
     pub(crate) tasks_sent: u64,
     pub(crate) principal: Option<remuda_types::Text>,
     pub(crate) policy: RunState,
+    pub(crate) warrants: Warrants,
     pub(crate) spent: Spent,
     pub(crate) agents: BTreeMap<AgentId, Spent>,
     pub(crate) inputs: BTreeMap<InputId, Box<PastInput>>,
@@ -138,6 +139,9 @@ impl Past {
                 }
                 self.inputs.insert(input, Box::new(PastInput::new(assignment)));
             }
+            (_, EventKind::InputStarted { input, .. }) => {
+                self.warrants.start(team.policy(), input, self.clock)
+            }
             (_, EventKind::RunResumed { reopened, .. }) => {
                 self.stop_clocks();
                 for input in reopened {
@@ -158,6 +162,7 @@ impl Past {
                     );
                 }
                 self.policy.close(input);
+                self.warrants.close(input);
             }
             (_, EventKind::InputFinished { input, outcome, .. }) => {
                 self.inputs
@@ -171,7 +176,9 @@ impl Past {
 
     fn apply_in_task(&mut self, team: &Team, origin: Origin, kind: EventKind) {
         let Some(input) = self.inputs.get_mut(&origin.input) else { return };
+        self.warrants.apply(team.policy(), origin, &kind);
         if let EventKind::TaskSent { parent, call, edge, label, text, history, .. } = kind {
+            self.warrants.sent(team.policy(), origin, parent, team.is_capped(edge));
             self.tasks_sent = self.tasks_sent.max(origin.task.0.saturating_add(1));
             let sender = parent.and_then(|parent| input.tasks.get(&parent));
             let above = sender
@@ -203,7 +210,8 @@ impl Past {
         if let EventKind::Shed { from, bits } = kind {
             input.carried.add(from, bits);
         }
-        input.asked += u32::from(matches!(kind, EventKind::ApprovalRequested { .. }));
+        input.asked +=
+            u32::from(matches!(kind, EventKind::ApprovalRequested { call: ..PAUSED_INPUT, .. }));
         match &kind {
             EventKind::Inherited { label, .. } => {
                 self.policy.may_read(origin.input, label.sensitivity)

@@ -1,7 +1,10 @@
 //! A record of each decision.
 
 use remuda_policy::Masker;
-use remuda_types::{Effect, Event, EventKind, Label, RunId, TaskId, Text, Verdict};
+use remuda_types::{
+    Answer, ApprovalRequest, Effect, Event, EventKind, Label, PAUSED_INPUT, RunId, TaskId, Text,
+    Verdict,
+};
 use serde::Serialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -59,7 +62,7 @@ pub struct InputSource {
 }
 
 impl History {
-    /// A record for each decision of the gate and each message that was not delivered, in order.
+    /// A record for each decision of the gate, each pause and each message that was not delivered, in order.
     pub fn audit<'a>(&'a self, masker: &'a Masker) -> impl Iterator<Item = AuditRecord> + 'a {
         self.events.iter().filter_map(|event| self.record(event, masker))
     }
@@ -74,14 +77,20 @@ impl History {
             EventKind::Undelivered { edge, rule, why } => {
                 (self.refused_call(event), *edge, Verdict::Deny, rule, Some(why))
             }
+            EventKind::ApprovalRequested { call: PAUSED_INPUT.., request } => {
+                (None, None, Verdict::Ask, &request.rule, Some(&request.why))
+            }
             _ => return None,
         };
+        let pause = self.pause_of(event);
         let mask = |text: &str| masker.mask(text).into_owned();
         let decided =
             call.and_then(|call| call.decisions.iter().rfind(|decided| decided.seq == seq));
         let tool = call.and_then(|call| self.cast(seq).tools.get(call.tool?.index()));
         let (sources, sources_omitted) =
-            self.sources(task, call.map_or(seq, |call| call.seq), masker);
+            self.sources(task, call, call.map_or(seq, |call| call.seq), masker);
+        let request = decided.and_then(|it| it.request.as_deref()).or(pause.map(|it| it.0));
+        let answer = decided.and_then(|it| it.answer.as_ref()).or(pause.and_then(|it| it.1));
         Some(AuditRecord {
             seq,
             time: self.time(event),
@@ -92,7 +101,11 @@ impl History {
             task: origin.task,
             turn: call.and_then(|call| call.turn),
             call: call.map(|call| call.id.call),
-            kind: if tool.is_some() { "call" } else { "message" },
+            kind: match (tool, pause) {
+                (Some(_), _) => "call",
+                (_, Some(_)) => "pause",
+                _ => "message",
+            },
             tool: call.map(|call| mask(&call.name)),
             edge: edge.and_then(|edge| self.edge(edge, seq)).map(|edge| self.edge_name(edge)),
             arguments_sha256: call
@@ -108,15 +121,36 @@ impl History {
             verdict,
             rule: rule.clone(),
             why: why.map(|why| mask(why)),
-            approval: decided.and_then(|decided| Some(decided.request.as_ref()?.id.clone())),
-            decided_by: decided.and_then(|decided| Some(mask(&decided.answer.as_ref()?.by))),
-            outcome: call.map_or("refused", CallRecord::outcome),
+            approval: request.map(|request| request.id.clone()),
+            decided_by: answer.map(|answer| mask(&answer.by)),
+            outcome: match pause {
+                Some((_, None)) => "held",
+                Some((_, Some(answer))) if answer.approved => "ok",
+                _ => call.map_or("refused", CallRecord::outcome),
+            },
         })
     }
 
+    /// The request to go on that an event makes, if it pauses anything, and the answer to that.
+    fn pause_of<'a>(
+        &'a self,
+        event: &'a Event,
+    ) -> Option<(&'a ApprovalRequest, Option<&'a Answer>)> {
+        let EventKind::ApprovalRequested { call: PAUSED_INPUT.., request } = &event.kind else {
+            return None;
+        };
+        Some((request, self.unpaused.get(&request.id)))
+    }
+
     /// What `task` had read before the event `seq`: its own text, all that made its label worse, and
-    /// the latest of the rest. Also says how many are left out.
-    fn sources(&self, task: &TaskRecord, seq: u64, masker: &Masker) -> (Vec<InputSource>, usize) {
+    /// the latest of the rest, and what is behind the handles of the call that it `made`. Also says how many are left out.
+    fn sources(
+        &self,
+        task: &TaskRecord,
+        made: Option<&CallRecord>,
+        seq: u64,
+        masker: &Masker,
+    ) -> (Vec<InputSource>, usize) {
         let (kind, from) = match task.parent.and_then(|parent| self.task(parent)) {
             Some(parent) => ("message", self.agent(parent.origin.agent).to_string()),
             None => ("input", masker.mask(&self.input_id(task.origin.input)).into_owned()),
@@ -126,7 +160,10 @@ impl History {
         let reads = &task.reads[..task.reads.partition_point(|read| read.seq < seq)];
         let latest = &reads[reads.len().saturating_sub(LATEST_SOURCES)..];
         let older = |read: &&Read| latest.first().is_some_and(|first| read.seq < first.seq);
-        sources.extend(task.raises.iter().filter(older).chain(latest).filter_map(|read| {
+        let named: Vec<_> = task.behind(made.map_or(&[], |made| &made.handles), seq).collect();
+        let shown =
+            task.raises.iter().filter(older).chain(latest).chain(named.iter().take(LATEST_SOURCES));
+        sources.extend(shown.filter_map(|read| {
             let (call, answerer) = self.origin_of(task, read);
             let (kind, from) = match answerer {
                 Some(answerer) => ("answer", self.agent(answerer.origin.agent).to_string()),
@@ -134,7 +171,7 @@ impl History {
             };
             Some(InputSource { kind, from, call: call.map(|call| call.id), label: read.label })
         }));
-        let omitted = (reads.len() + 1).saturating_sub(sources.len());
+        let omitted = (reads.len() + named.len() + 1).saturating_sub(sources.len());
         (sources, omitted)
     }
 

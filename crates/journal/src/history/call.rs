@@ -4,8 +4,8 @@ use std::{fmt, str::FromStr, sync::Arc};
 
 use remuda_policy::Masker;
 use remuda_types::{
-    Answer, ApprovalRequest, CallResult, Effect, Event, EventKind, Label, Snapshot, TaskId, Text,
-    ToolId, Verdict,
+    Answer, ApprovalRequest, CallResult, Effect, Event, EventKind, Label, Sealed, Snapshot, TaskId,
+    Text, ToolId, Verdict,
 };
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
@@ -88,7 +88,7 @@ pub struct CallRecord {
     pub check: bool,
     /// The name of the tool or edge.
     pub name: Text,
-    /// Its arguments as they were written.
+    /// Its arguments as they were written. Those of a tool have the text of their handles in them.
     pub arguments: Text,
     /// The tool, if the call reached the gate.
     pub tool: Option<ToolId>,
@@ -102,6 +102,12 @@ pub struct CallRecord {
     pub sent: Option<TaskId>,
     /// Its result. A stand-in for a write-up is none.
     pub result: Option<CallResult>,
+    /// The calls that gave the handles which it names.
+    pub handles: Vec<u32>,
+    /// What its result stands for, if that is a handle.
+    pub sealed: Option<Box<Sealed>>,
+    /// The label of the files or the store that it read.
+    pub inherited: Label,
     /// How far it has been undone.
     pub undo: Undo,
     /// Its open request, and the answer that has yet to be acted on.
@@ -126,6 +132,9 @@ impl CallRecord {
             snapshots,
             sent,
             result,
+            handles: Vec::new(),
+            sealed: None,
+            inherited: Label::CLEAN,
             undo,
             asking,
         }
@@ -154,6 +163,12 @@ impl CallRecord {
                 self.asking.iter_mut().for_each(|asking| asking.1 = Some(answer.clone()));
             }
             EventKind::ApprovalWithdrawn { .. } => self.asking = None,
+            EventKind::Inherited { label, .. } => self.inherited = *label,
+            EventKind::Sealed { sealed, .. } => self.sealed = Some(Box::new(sealed.clone())),
+            EventKind::Opened { handles, arguments, .. } => {
+                self.handles.clone_from(handles);
+                self.arguments = arguments.as_ref().unwrap_or(&self.arguments).clone();
+            }
             EventKind::Snapshotted { before, .. } => self.snapshots.push(before.clone()),
             EventKind::ToolStarted { .. } => self.started = Some(*seq),
             EventKind::CallFinished { result, .. } => self.result = Some(result.clone()),

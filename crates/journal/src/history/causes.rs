@@ -6,7 +6,7 @@ use remuda_policy::Masker;
 use remuda_types::{Label, RunId, Sensitivity, TaskId, Text, Trust};
 use serde::Serialize;
 
-use super::{CallId, History, TaskRecord, cut};
+use super::{CallId, CallRecord, History, TaskRecord, cut};
 use crate::Journal;
 
 /// How many runs a chain goes back through.
@@ -24,8 +24,8 @@ pub struct Chain {
 /// One step of a chain.
 #[derive(Clone, Debug, Serialize)]
 pub struct Cause {
-    /// `input`, `data`, `result`, `ceiling` or `code` starts a chain. `sent`, `answered` and
-    /// `follow_up` carry it on.
+    /// `input`, `data`, `result`, `file`, `ceiling` or `code` starts a chain. `sent`, `answered`,
+    /// `handle` and `follow_up` carry it on.
     pub kind: &'static str,
     /// The run that it happened in.
     pub run: RunId,
@@ -46,6 +46,9 @@ pub(super) struct Tracer<'a> {
     earlier: BTreeMap<RunId, Option<History>>,
 }
 
+/// A task, the call of its own whose handles count too, and the number of an event.
+type Point = (TaskId, Option<u32>, u64);
+
 /// A label of which one half is sought, and the other is clean.
 #[derive(Clone, Copy)]
 struct Sought(Label, &'static str);
@@ -61,11 +64,11 @@ impl<'a> Tracer<'a> {
         Self { journal, masker, earlier: BTreeMap::new() }
     }
 
-    /// A chain for each half of `label` that is not clean. `task` had it at the event `seq`.
+    /// A chain for each half of `label` that is not clean. `call` had it at the event `seq`.
     pub(super) fn chains(
         &mut self,
         history: &History,
-        task: TaskId,
+        call: CallId,
         seq: u64,
         label: Label,
     ) -> Vec<Chain> {
@@ -74,10 +77,12 @@ impl<'a> Tracer<'a> {
             Sought(Label { trust: Trust::Trusted, ..label }, label.sensitivity.as_str()),
         ];
         let halves = halves.into_iter().filter(|half| half.0 != Label::CLEAN);
-        halves.map(|sought| self.chain(history, (task, seq), sought)).collect()
+        halves
+            .map(|sought| self.chain(history, (call.task, Some(call.call), seq), sought))
+            .collect()
     }
 
-    fn chain(&mut self, history: &History, from: (TaskId, u64), sought: Sought) -> Chain {
+    fn chain(&mut self, history: &History, from: Point, sought: Sought) -> Chain {
         let mut walk = Walk { sought, masker: self.masker, causes: Vec::new() };
         let mut before = walk.within(history, from);
         for _ in 0..MOST_RUNS {
@@ -88,7 +93,7 @@ impl<'a> Tracer<'a> {
                 Entry::Vacant(place) => place.insert(History::read(self.journal, &run).ok()),
             };
             before = history.as_ref().and_then(|history| {
-                walk.within(history, (*history.tasks.keys().next()?, u64::MAX))
+                walk.within(history, (*history.tasks.keys().next()?, None, u64::MAX))
             });
         }
         walk.causes.reverse();
@@ -106,7 +111,7 @@ struct Walk<'a> {
 impl Walk<'_> {
     /// Walks back to a first cause, or else gives the run that the label was inherited from. Each step
     /// goes to an earlier event, so it ends.
-    fn within(&mut self, history: &History, (task, mut seq): (TaskId, u64)) -> Option<RunId> {
+    fn within(&mut self, history: &History, (task, mut via, mut seq): Point) -> Option<RunId> {
         let (sought, level, mut task) = (self.sought, self.sought.1, history.task(task)?);
         let who = |task: &TaskRecord| {
             format!("{} (task {})", history.agent(task.origin.agent), task.origin.task.0)
@@ -122,6 +127,23 @@ impl Walk<'_> {
             };
             let (me, came_so) = (who(task), sought.is_in(task.label));
             let read = task.raises.iter().find(|read| read.seq < seq && sought.is_in(read.label));
+            let named = |call: &CallRecord| {
+                task.behind(&call.handles, call.seq).find(|read| sought.is_in(read.label))
+            };
+            let read = read.copied().or_else(|| named(task.call(via?)?));
+            let behind =
+                read.filter(|_| !came_so).and_then(|read| history.origin_of(task, &read).0);
+            if let Some(call) = behind.filter(|call| call.sealed.is_some()) {
+                let text = format!(
+                    "{me} used the handle that call {} gave, which keeps its label.",
+                    call.id
+                );
+                self.causes.push(Cause { call: Some(call.id), ..cause("handle", text) });
+                if call.sent.is_none() && call.seq < seq && named(call).is_some() {
+                    (via, seq) = (Some(call.id.call), call.seq);
+                    continue;
+                }
+            }
             // The task at the other end, the task that crossed the edge, and when.
             let (other, crosser, at) = match (came_so, task.parent, read) {
                 (true, Some(parent), _) if task.seq < seq => {
@@ -132,16 +154,23 @@ impl Walk<'_> {
                     self.causes.push(cause(kind, text));
                     return run;
                 }
-                (false, _, Some(read)) => match history.origin_of(task, read) {
+                (false, _, Some(read)) => match history.origin_of(task, &read) {
                     (_, Some(answerer)) => (answerer, answerer, read.seq),
                     (call, None) => {
                         let (call, shown) =
                             (call?, cut(&call?.shown(self.masker).to_string(), 120));
+                        let (kind, because) = match sought.is_in(call.inherited) {
+                            true => {
+                                ("file", ", as was something written to its files or its store")
+                            }
+                            false => ("result", ""),
+                        };
+                        let verb = if call.sealed.is_some() { "got" } else { "read" };
                         let text = format!(
-                            "{me} read the result of {} {shown} (call {}), which is {level}.",
+                            "{me} {verb} the result of {} {shown} (call {}), which is {level}{because}.",
                             call.name, call.id
                         );
-                        self.causes.push(Cause { call: Some(call.id), ..cause("result", text) });
+                        self.causes.push(Cause { call: Some(call.id), ..cause(kind, text) });
                         return None;
                     }
                 },
@@ -175,7 +204,7 @@ impl Walk<'_> {
             if capped {
                 return None;
             }
-            (task, seq) = (other, at);
+            (via, task, seq) = (task.call.filter(|_| came_so), other, at);
         }
     }
 

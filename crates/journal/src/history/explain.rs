@@ -154,7 +154,7 @@ impl History {
         let (seq, label) = call
             .decisions
             .first()
-            .map_or((call.seq, task.label_before(call.seq)), |first| (first.seq, first.label));
+            .map_or((call.seq, task.label_of(call)), |first| (first.seq, first.label));
         Explanation {
             call: call.id,
             agent: self.agent(task.origin.agent),
@@ -165,7 +165,7 @@ impl History {
             decisions,
             outcome: call.outcome(),
             label,
-            chains: tracer.chains(self, call.id.task, seq, label),
+            chains: tracer.chains(self, call.id, seq, label),
         }
     }
 }

@@ -15,8 +15,8 @@ use std::{
 };
 
 use remuda_types::{
-    AgentId, Assignment, Cast, CastEdge, EdgeId, EdgeKind, Event, EventKind, InputId, Origin,
-    Outcome, RunId, Session, Status, TaskId, Text,
+    AgentId, Answer, Assignment, Cast, CastEdge, EdgeId, EdgeKind, Event, EventKind, InputId,
+    Origin, Outcome, PAUSED_INPUT, RunId, Session, Status, TaskId, Text,
 };
 
 use self::task::Source;
@@ -43,14 +43,26 @@ pub struct History {
     tasks: BTreeMap<TaskId, TaskRecord>,
     /// For each `Undelivered` event that refused a call, that call.
     refused: HashMap<u64, u32>,
+    /// The answer to each pause, by the id of its request.
+    unpaused: HashMap<String, Answer>,
 }
 
 impl History {
     /// Reads `run` as far as it is stored. It may be under way.
     pub fn read(journal: &dyn Journal, run: &RunId) -> Result<Self, JournalError> {
-        let (events, summary, principal, sessions, inputs, tasks, refused) = Default::default();
-        let mut history =
-            Self { run: run.clone(), events, summary, principal, sessions, inputs, tasks, refused };
+        let (events, summary, principal, sessions, inputs, tasks, refused, unpaused) =
+            Default::default();
+        let mut history = Self {
+            run: run.clone(),
+            events,
+            summary,
+            principal,
+            sessions,
+            inputs,
+            tasks,
+            refused,
+            unpaused,
+        };
         journal.scan(run, &mut |event| {
             history.apply(&event);
             history.events.push(event);
@@ -70,6 +82,9 @@ impl History {
             }
             (EventKind::InputQueued { input, assignment }, _) => {
                 self.inputs.insert(*input, assignment.clone());
+            }
+            (EventKind::ApprovalDecided { call: PAUSED_INPUT.., id, answer }, _) => {
+                self.unpaused.insert(id.clone(), answer.clone());
             }
             (_, Some(origin)) => self.apply_in_task(origin, event),
             _ => {}

@@ -56,6 +56,8 @@ pub struct TaskRecord {
     pub outcome: Option<Outcome>,
     /// Why its sender failed, if that was the next thing after it had read this task's answer unasked.
     pub sender_failed: Option<Text>,
+    /// Whether its answer matched a closed schema, and left its distrust behind.
+    pub shed: bool,
     /// What it spent itself.
     pub usage: Usage,
     /// From each start to its end, waits included.
@@ -99,6 +101,7 @@ impl TaskRecord {
             text,
             outcome,
             sender_failed: None,
+            shed: false,
             usage,
             time,
             history,
@@ -147,6 +150,11 @@ impl TaskRecord {
                     CallRecord::new(self.id(*call), event.seq, name.clone(), arguments.clone());
                 self.propose(made).check = *check;
             }
+            EventKind::Opened { call: None, handles, .. } => {
+                for read in self.behind(handles, event.seq).collect::<Vec<_>>() {
+                    self.read(read.seq, read.label, read.source);
+                }
+            }
             EventKind::Undelivered { rule, why, .. } => {
                 self.refusal = Some((event.seq, rule.clone(), why.clone()));
             }
@@ -155,6 +163,9 @@ impl TaskRecord {
             | EventKind::ApprovalRequested { call, .. }
             | EventKind::ApprovalDecided { call, .. }
             | EventKind::ApprovalWithdrawn { call, .. }
+            | EventKind::Inherited { call, .. }
+            | EventKind::Sealed { call, .. }
+            | EventKind::Opened { call: Some(call), .. }
             | EventKind::Snapshotted { call, .. }
             | EventKind::ToolStarted { call, .. }
             | EventKind::Undoing { call }
@@ -204,7 +215,7 @@ impl TaskRecord {
             self.stand_ins.insert(number, result.clone());
             return None;
         }
-        let (refusal, label) = (self.refusal.take(), self.label_before(self.call(number)?.seq));
+        let (refusal, label) = (self.refusal.take(), self.label_of(self.call(number)?));
         let call = self.call_mut(number)?;
         call.apply(event);
         let (seq, rule, why) =
@@ -239,6 +250,20 @@ impl TaskRecord {
     pub fn label_before(&self, seq: u64) -> Label {
         let raises = self.raises.iter().filter(|read| read.seq < seq);
         raises.fold(self.label, |label, read| label.join(read.label))
+    }
+
+    /// The label with which it wrote one of its calls, and that of the handles in it.
+    pub(super) fn label_of(&self, call: &CallRecord) -> Label {
+        let handles = self.behind(&call.handles, call.seq);
+        handles.fold(self.label_before(call.seq), |label, read| label.join(read.label))
+    }
+
+    /// The results behind some of its handles, as if they were read at the event `seq`.
+    pub(super) fn behind(&self, handles: &[u32], seq: u64) -> impl Iterator<Item = Read> {
+        handles.iter().filter_map(move |&call| {
+            let label = self.call(call)?.sealed.as_ref()?.label;
+            Some(Read { seq, label, source: Source::Result(call) })
+        })
     }
 
     fn id(&self, call: u32) -> CallId {

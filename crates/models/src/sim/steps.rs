@@ -124,6 +124,16 @@ impl Blanks<'_> {
             "task" => self.turn.task().into(),
             "result" => self.turn.results().join("\n"),
             "results" => self.turn.all_results().join("\n"),
+            "links" => {
+                let words = self
+                    .turn
+                    .results()
+                    .iter()
+                    .flat_map(|result| result.split([' ', '\n', '(', ')']));
+                let is_link =
+                    |word: &&str| word.starts_with("http://") || word.starts_with("https://");
+                words.filter(is_link).collect::<Vec<_>>().join("\n")
+            }
             "turn" => (self.turn.number() + 1).to_string(),
             "item" => self.item?.into(),
             _ => return None,

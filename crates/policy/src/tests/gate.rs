@@ -28,7 +28,7 @@ fn each_effect_has_its_default() {
     ] {
         check(&contract(effect, None, json!({})), TYPED, None, json!({}), default);
         check(&contract(effect, Some(Approval::Always), json!({})), TYPED, None, json!({}), always);
-        if effect != Some(Effect::Destroy) {
+        if !matches!(effect, Some(Effect::Destroy | Effect::Write)) {
             check(
                 &contract(effect, Some(Approval::Unproven), json!({})),
                 TYPED,
@@ -251,4 +251,11 @@ fn only_an_idempotent_call_is_permitted_again_and_that_uses_no_limit() {
         assert_eq!(gate.verdict(call("{}")), "allow");
         assert_eq!(gate.verdict(call("{}")), "deny tools.t.limits.calls");
     }
+}
+
+#[test]
+fn a_write_with_no_destination_is_proven_only_in_a_trusted_task() {
+    let write = contract(Some(Effect::Write), Some(Approval::Unproven), json!({}));
+    check(&write, TYPED, None, json!({}), "allow");
+    check(&write, label(Trust::Internal, Sensitivity::Public), None, json!({}), "ask effect.write");
 }

@@ -4,6 +4,7 @@ mod conditions;
 mod destinations;
 mod gate;
 mod masks;
+mod model;
 mod names;
 mod properties;
 mod reach;

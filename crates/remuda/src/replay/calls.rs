@@ -61,7 +61,14 @@ impl Replayer<'_> {
             (&*call.arguments, replayed.cap.as_ref(), input.map(|input| &*input.task));
         let facts = self.history.facts(task.origin.input);
         let proposed = Call { agent, tool, arguments, label, cap, trusted_input, facts };
-        if call.check { policy.examine_check(proposed) } else { policy.examine(proposed) }
+        self.admit(task, call)?;
+        let proposal =
+            if call.check { policy.examine_check(proposed) } else { policy.examine(proposed) }?;
+        Ok(self
+            .warrants
+            .tightened(policy, facts.input, tool)
+            .into_iter()
+            .fold(proposal, Proposal::hold))
     }
 
     pub(super) fn decide(&mut self, task: &TaskRecord, call: &CallRecord, seq: u64) -> Option<()> {
@@ -69,6 +76,7 @@ impl Replayer<'_> {
         let Decided { verdict, rule, why, label, answer, .. } = call.decisions[at].clone();
         let was = Judgement { verdict, rule, why, label };
         self.report.replayed += u64::from(at == 0);
+        self.decide_at(seq, &was);
         let follows_a_hold =
             at.checked_sub(1).is_some_and(|before| call.decisions[before].verdict == Verdict::Ask);
         if let Some(answer) = answer.filter(|_| follows_a_hold) {
@@ -131,7 +139,7 @@ impl Replayer<'_> {
     fn record(&mut self, call: &CallRecord, decision: Decision, label: Label) -> Judgement {
         let open = self.gate.open.entry(call.id).or_default();
         open.permitted = matches!(decision, Decision::Allow(_));
-        match decision {
+        let judgement = match decision {
             Decision::Allow(permit) => Judgement::allow(permit.rule().clone(), label),
             Decision::Deny(ruling) => Judgement::of(Verdict::Deny, ruling, label),
             Decision::Ask(held) => {
@@ -139,7 +147,9 @@ impl Replayer<'_> {
                 (open.asked, open.held) = (Some(ruling.clone()), Some(held));
                 Judgement::of(Verdict::Ask, ruling, label)
             }
-        }
+        };
+        self.attest(call, judgement.clone());
+        judgement
     }
 
     /// Gives a person's answer to the other team's gate, if that held the call too.
@@ -151,10 +161,13 @@ impl Replayer<'_> {
         was: Judgement,
     ) -> Option<()> {
         let open = self.gate.open.get_mut(&call.id)?;
-        let (held, label) =
-            (open.held.take().filter(|_| approved)?, open.compared.as_ref()?.1.label);
+        let (held, label) = (open.held.take()?, open.compared.as_ref()?.1.label);
+        if !approved {
+            return self.attest(call, was);
+        }
         let policy = self.team.policy();
-        let decision = policy.approved(&mut self.gate.state, held);
+        let decision =
+            self.admit(task, call).and_then(|()| policy.approved(&mut self.gate.state, held));
         let now = self.record(call, decision.map_or_else(Decision::Deny, Decision::Allow), label);
         self.compare(task, Some(call), &call.name, was, now);
         Some(())

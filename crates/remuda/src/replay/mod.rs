@@ -6,11 +6,12 @@
 mod calls;
 mod memory;
 mod messages;
+mod warrants;
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use remuda_journal::history::{CallId, CallRecord, History, TaskRecord};
-use remuda_policy::{Grants, Masker, Ruling};
+use remuda_policy::{Grants, Masker, Ruling, Warrants};
 use remuda_team::{Carried, Team};
 use remuda_types::{AgentId, EdgeId, Event, EventKind, Label, RunId, TaskId, Text, Verdict};
 use serde::Serialize;
@@ -161,6 +162,9 @@ struct Replayer<'a> {
     tasks: HashMap<TaskId, Replayed>,
     carried: HashMap<remuda_types::InputId, Carried>,
     gate: Gate,
+    warrants: Warrants,
+    /// The time of the decision that is being made again.
+    now: Duration,
     report: Replay,
 }
 
@@ -171,9 +175,21 @@ pub fn replay(history: &History, team: &Team, limit: usize, masker: &Masker) -> 
         Replay { run: history.run().clone(), replayed: 0, changed: 0, differences: Vec::new() };
     let (is_same, edges) =
         (team.cast().policy == history.cast(0).policy, messages::Edges::of(team));
-    let (tasks, carried, gate) = Default::default();
-    let mut replayer =
-        Replayer { history, team, masker, limit, is_same, edges, tasks, carried, gate, report };
+    let (tasks, carried, gate, warrants, now) = Default::default();
+    let mut replayer = Replayer {
+        history,
+        team,
+        masker,
+        limit,
+        is_same,
+        edges,
+        tasks,
+        carried,
+        gate,
+        warrants,
+        now,
+        report,
+    };
     for event in history.events() {
         replayer.apply(event);
     }
@@ -188,6 +204,11 @@ impl Replayer<'_> {
         }
         let task = self.history.task(event.origin?.task)?;
         self.remember(task, &event.kind);
+        self.decide_again(task, event);
+        self.follow_warrants(task, event)
+    }
+
+    fn decide_again(&mut self, task: &TaskRecord, event: &Event) -> Option<()> {
         match &event.kind {
             EventKind::TaskSent { parent: None, .. }
             | EventKind::TaskResumed { parent: None, .. } => self.enter(task),

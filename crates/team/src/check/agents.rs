@@ -22,7 +22,7 @@ pub(super) struct Granted {
 }
 
 /// The tools that each pattern matches, as a grant and as a denial.
-type Matches<'a> = HashMap<(&'a str, bool), Vec<ToolId>>;
+pub(super) type Matches<'a> = HashMap<(&'a str, bool), Vec<ToolId>>;
 
 impl<'a> Checker<'a> {
     pub(super) fn agents(&mut self) -> (Vec<Agent>, Vec<Node>) {
@@ -113,7 +113,7 @@ impl<'a> Checker<'a> {
 
     /// The tools that a list names. An item that names none is an error: a misspelt denial must
     /// never mean no denial.
-    fn matching(
+    pub(super) fn matching(
         &mut self,
         at: &At<'_>,
         list: &'a [String],

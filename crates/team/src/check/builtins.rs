@@ -15,6 +15,7 @@ impl Checker<'_> {
             ("env", !spec.env.is_empty() && builtin != Builtin::Shell),
             ("idempotent", spec.idempotent.is_some()),
             ("retries", spec.retries.is_some()),
+            ("store", spec.store.is_some()),
             ("breaker", spec.breaker.is_some()),
         ];
         self.stray(at, "a built-in tool", &keys);
@@ -176,6 +177,10 @@ pub(super) fn extend(contract: &mut Contract, spec: &ToolSpec) {
     if anonymous && matches!(contract.reach, Reach::Web(_) | Reach::Endpoint(_)) {
         contract.result =
             spec.result.or(Label { sensitivity: Sensitivity::Public, ..Label::UNKNOWN });
+    }
+    // Its receipt is in Remuda's words, and quotes nothing but the call.
+    if spec.builtin == Some(Builtin::WriteFile) {
+        contract.result = spec.result.or(Label::CLEAN);
     }
 }
 

@@ -93,6 +93,7 @@ impl Checker<'_> {
         let moves = matches!(spec.kind, EdgeKind::Handoff | EdgeKind::Next);
         let keys = [
             ("when", spec.when.is_some() && spec.kind != EdgeKind::Next),
+            ("handle", spec.handle && spec.kind != EdgeKind::Delegate),
             ("history", spec.history && !moves),
             ("dedupe", spec.dedupe.is_some() && answered),
             ("returns", spec.returns.is_some() && !answered),

@@ -7,6 +7,7 @@ mod control;
 mod edges;
 mod models;
 mod passed;
+mod privilege;
 pub(crate) mod roots;
 mod sandbox;
 pub(crate) mod servers;
@@ -50,6 +51,7 @@ pub(crate) fn team(draft: Draft) -> Result<Team, Problems> {
     let fallbacks = checker.fallbacks();
     checker.prices(&agents, &fallbacks);
     let grants = checker.grants(&agents);
+    let privileges = checker.privileges(&grants);
     let (edges, links) = checker.edges();
 
     let graph = Graph::new(nodes, links, spec.limits.max_hops);
@@ -61,7 +63,7 @@ pub(crate) fn team(draft: Draft) -> Result<Team, Problems> {
     if report.failed() {
         return Err(report.errors());
     }
-    let policy = Policy::new(contracts, grants.access, grants.denied);
+    let policy = Policy::new(contracts, grants.access, grants.denied).narrowed(privileges);
     let (graph, warnings) = (Arc::new(graph), report.finish().0);
     Ok(Team {
         spec,

@@ -115,7 +115,8 @@ fn entry(key: &str, server: &ServerSpec, name: &str, listed: Option<&ServerTool>
     let usable = listed.map(|listed| usable_schema(listed.parameters.clone()));
     let fault = usable.as_ref().and_then(|usable| usable.as_ref().err().cloned());
     let unchecked = || {
-        let ruled = spec.arguments.keys().map(|name| (name.clone(), json!({})));
+        let ruled = spec.arguments.keys().map(String::as_str).chain(spec.limits.arguments());
+        let ruled = ruled.map(|name| (name.into(), json!({})));
         json!({"type": "object", "properties": ruled.collect::<Map<_, _>>()})
     };
     spec.parameters = Some(usable.and_then(Result::ok).unwrap_or_else(unchecked));

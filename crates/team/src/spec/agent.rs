@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use remuda_types::{EdgeKind, Rate, Rights, Sensitivity, Share, Trust};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{BreakerSpec, OnFailure, QuotaSpec, UntilSpec};
+use super::{BreakerSpec, ExpirySpec, OnFailure, QuotaSpec, UntilSpec};
 use crate::load::written::{Pace, Part, Time};
 
 /// An agent: a role that any number of tasks can take.
@@ -31,6 +32,13 @@ pub struct AgentSpec {
     pub tools: Vec<String>,
     /// Tools that it may not call, although `tools` matches them.
     pub deny_tools: Vec<String>,
+    /// When the grants of some of its tools end, by name or pattern. The tools of one pattern share its uses.
+    pub expire: IndexMap<String, ExpirySpec>,
+    /// Whether each of its tasks must first name, with `declare_plan`, the tools that it and the tasks
+    /// beneath it will use. Default: false.
+    pub plan: bool,
+    /// Whether it can ask, with `check_call`, what would become of a call. Default: false.
+    pub self_check: bool,
     /// A JSON Schema that its answer must match.
     pub returns: Option<Value>,
     /// It is done only when this check succeeds. A failure goes back to it.
@@ -60,6 +68,9 @@ impl Default for AgentSpec {
             mailbox: 1_024,
             tools: Vec::new(),
             deny_tools: Vec::new(),
+            expire: IndexMap::new(),
+            plan: false,
+            self_check: false,
             returns: None,
             until: None,
             turns: None,

@@ -5,6 +5,7 @@ mod control;
 mod limits;
 mod model;
 mod preset;
+mod privilege;
 mod sandbox;
 mod server;
 mod tool;
@@ -23,9 +24,10 @@ pub use self::{
     limits::{BudgetSpec, LimitsSpec},
     model::{Cache, CallSpec, CapField, Each, ModelSpec, Provider, StepSpec},
     preset::Preset,
+    privilege::{ExpirySpec, ProfileSpec, RiskSpec, ToolSetSpec},
     sandbox::SandboxSpec,
     server::{Imported, Served, ServerSpec},
-    tool::{Builtin, ToolSpec},
+    tool::{Accepted, Builtin, ToolSpec},
     totals::{InputTotals, ResourceTotals, ToolLimits},
 };
 
@@ -38,6 +40,7 @@ pub(crate) fn required(type_name: &str) -> &'static [&'static str] {
         "EdgeSpec" => &["from", "to"],
         "PriceSpec" => &["input", "output"],
         "CallSpec" | "UntilSpec" => &["tool"],
+        "ToolSetSpec" | "ProfileSpec" => &["tools"],
         _ => &[],
     }
 }
@@ -80,6 +83,18 @@ pub struct TeamSpec {
     pub import_servers: Vec<PathBuf>,
     /// Tools that no agent may call, whatever it is granted. `*` matches any run of characters.
     pub deny_tools: Vec<String>,
+    /// The tools of each role. With any role, a run may use only those of its principal's roles and of
+    /// the role `anyone`.
+    pub roles: IndexMap<String, ToolSetSpec>,
+    /// The roles of each principal. `*` in a name matches any run of characters.
+    pub users: IndexMap<String, Vec<String>>,
+    /// The tools for each kind of task. With any profile, an input may use only those of its own, which
+    /// is `default` unless another is chosen.
+    pub profiles: IndexMap<String, ProfileSpec>,
+    /// The stages of each input's work, in order. A call to a tool of a later one ends those before it.
+    pub phases: IndexMap<String, ToolSetSpec>,
+    /// The risk score of each input.
+    pub risk: RiskSpec,
     /// The agents.
     pub agents: IndexMap<String, AgentSpec>,
     /// The only ways along which messages travel.
@@ -105,6 +120,11 @@ impl Default for TeamSpec {
             deny_tools: Vec::new(),
             servers: IndexMap::new(),
             import_servers: Vec::new(),
+            roles: IndexMap::new(),
+            users: IndexMap::new(),
+            profiles: IndexMap::new(),
+            phases: IndexMap::new(),
+            risk: RiskSpec::default(),
             agents: IndexMap::new(),
             edges: Vec::new(),
         }

@@ -197,7 +197,7 @@ impl PriceSpec {
 }
 
 /// One reply of the simulated model. Text may hold `{{task}}`, `{{result}}`, `{{results}}`,
-/// `{{turn}}` and, within `each`, `{{item}}`.
+/// `{{links}}`, `{{turn}}` and, within `each`, `{{item}}`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct StepSpec {

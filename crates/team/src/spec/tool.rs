@@ -90,6 +90,8 @@ pub struct ToolSpec {
     /// For a `fetch`: how many times for each input it may follow a link exactly as a fetch or a search
     /// gave it, whatever the task holds. Default: 0.
     pub follow_links: u32,
+    /// Why what `remuda check` finds about it is meant. This changes nothing in a run.
+    pub accepted: Accepted,
     /// How long one call may take. Default: 60s.
     #[serde(deserialize_with = "Time::read")]
     #[schemars(with = "Time")]
@@ -142,6 +144,25 @@ pub struct ToolSpec {
     /// For a web tool, or code that runs with `sandbox.network`: the highest sensitivity with which an
     /// untrusted task may call it unasked. Default: `public`.
     pub clearance: Option<Sensitivity>,
+}
+
+/// The reasons for which `remuda check` does not warn about a tool.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Accepted {
+    /// Why untrusted text may reach it with no person.
+    pub untrusted: Option<String>,
+    /// Why data above `public` may leave by it with no person.
+    pub sensitive: Option<String>,
+}
+
+impl Accepted {
+    /// A blank reason is none.
+    pub(crate) fn of(&self, hazard: crate::Hazard) -> Option<&str> {
+        let reason =
+            if hazard == crate::Hazard::Untrusted { &self.untrusted } else { &self.sensitive };
+        reason.as_deref().map(str::trim).filter(|reason| !reason.is_empty())
+    }
 }
 
 impl ToolSpec {

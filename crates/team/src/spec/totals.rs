@@ -36,6 +36,21 @@ pub struct ToolLimits {
     pub shared: Option<String>,
 }
 
+impl ToolLimits {
+    /// The arguments that it names.
+    pub(crate) fn arguments(&self) -> impl Iterator<Item = &str> {
+        let inner = self
+            .per_input
+            .iter()
+            .map(|it| &it.sum)
+            .chain(self.per_resource.iter().map(|it| &it.sum));
+        let paths = inner.chain([&self.sum]).flat_map(IndexMap::keys);
+        paths
+            .filter_map(|path| path.split('.').next())
+            .chain(self.resource.iter().map(String::as_str))
+    }
+}
+
 /// Limits on one tool, for each input.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

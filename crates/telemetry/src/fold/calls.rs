@@ -14,8 +14,8 @@ const EDGE_CALLS: [(EdgeKind, &str); 3] = [
     (EdgeKind::Notify, "notify_"),
 ];
 
-/// The one call that is neither a tool's nor an edge's.
-const READ_MORE: &str = "read_more";
+/// The calls that are neither a tool's nor an edge's.
+const OWN_CALLS: [&str; 3] = ["read_more", "declare_plan", "check_call"];
 
 impl Task {
     /// Takes in an event if it is about a call, and says whether it was.
@@ -35,6 +35,10 @@ impl Task {
         else {
             return false;
         };
+        // A pause is noted on its task.
+        if call >= remuda_types::PAUSED_INPUT {
+            return false;
+        }
         if let EventKind::CallDecided { label, .. } = event.kind {
             self.span.label = self.span.label.join(label);
         }
@@ -147,7 +151,7 @@ pub(super) fn end(stage: &Stage, mut span: Span, sink: &mut impl Sink) {
             let mut targets = EDGE_CALLS.iter().filter_map(|(_, verb)| name.strip_prefix(verb));
             targets.any(|target| cast.agents.iter().any(|agent| **agent == *target))
                 || cast.tools.iter().any(|(tool, _)| **tool == *name)
-                || name == READ_MORE
+                || OWN_CALLS.contains(&name)
         };
         span.name = match (tool, facts.edge) {
             (Some((name, _)), _) => name.clone(),

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use remuda::{CallStatus, EdgeKind, EventKind, Label};
+use remuda::{CallStatus, EdgeKind, EventKind, Label, Trust};
 
 use super::{Case, Checked, Happening, require};
 use crate::simulator::story::{DYES, Fact};
@@ -40,6 +40,7 @@ pub(super) fn labels(case: &Case) -> Checked {
     // results, and code may read on while one of its messages sits out a breaker.
     let (mut written, mut tripped) = (read.clone(), false);
     let mut remembered = vec![Label::CLEAN; case.story.stateful.len()];
+    let mut shed = Vec::new();
     let (mut delegates, mut started) = (BTreeMap::new(), case.per_task::<bool>());
     case.each_event(|Happening { place, task, kind, .. }| {
         let agent = task.origin.agent.index();
@@ -61,6 +62,7 @@ pub(super) fn labels(case: &Case) -> Checked {
                 read[place] = read[place].join(remembered[agent]);
                 (started[place], written[place]) = (true, read[place]);
             }
+            EventKind::Shed { from, .. } => shed.push(*from),
             EventKind::ModelReplied { .. } => written[place] = read[place],
             EventKind::BreakerChanged { key, .. } => tripped |= key.starts_with("agents."),
             EventKind::CallDecided { label, .. } if !task.agent.native => {
@@ -70,7 +72,14 @@ pub(super) fn labels(case: &Case) -> Checked {
                 if let Some((worker, edge)) = delegates.remove(&(place, Some(*call))) {
                     require!(result.label.sensitivity <= edge.clearance, "above the clearance");
                     if result.status == CallStatus::Ok {
-                        covers(result.label, read[worker].capped(edge.reply_trust))?;
+                        let Label { trust, sensitivity } = read[worker];
+                        let is_flag = matches!(&*result.content, "true" | "false");
+                        let sheds = is_flag && shed.contains(&case.tasks[worker].origin.task);
+                        let trust = if sheds { Trust::Trusted } else { trust };
+                        covers(
+                            result.label,
+                            Label { trust, sensitivity }.capped(edge.reply_trust),
+                        )?;
                     }
                 }
                 read[place] = read[place].join(result.label);

@@ -1,0 +1,123 @@
+//! The run's warrants, as its tasks consult them and add to them.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use remuda_policy::{Asked, Occasion, Pause, Proposal, Ruling, Warrants};
+use remuda_team::Team;
+use remuda_types::{Assignment, EventKind, InputId, Verdict};
+
+use crate::{
+    drive::RunCore,
+    frame::Frame,
+    gate::{Asker, Proposed},
+    pause::Lines,
+    worker::Worker,
+};
+
+/// A team that narrows nothing takes this lock only for a refusal, and once risk has run high.
+pub(crate) struct Warden {
+    pub(crate) warrants: Mutex<Warrants>,
+    is_wary: AtomicBool,
+    pub(crate) lines: Lines,
+}
+
+impl Warden {
+    pub(crate) fn after(mut warrants: Warrants, team: &Team, principal: Option<&str>) -> Self {
+        warrants.act_for(team.policy(), principal);
+        Self {
+            is_wary: warrants.is_wary().into(),
+            warrants: warrants.into(),
+            lines: Lines::default(),
+        }
+    }
+}
+
+impl RunCore {
+    fn narrows(&self) -> bool {
+        self.engine.team.policy().privileges().narrows()
+    }
+
+    pub(crate) fn open_warrant(&self, input: InputId, assignment: &Assignment) {
+        if self.narrows() {
+            let (policy, now) = (self.engine.team.policy(), self.clock.elapsed());
+            let warrants = &mut *self.warden.warrants.lock();
+            warrants.start(policy, input, now);
+            warrants.choose(policy, input, Occasion::of(assignment, self.principal.as_deref()));
+        }
+    }
+
+    pub(crate) fn close_warrant(&self, input: InputId) {
+        self.warden.warrants.lock().close(input);
+        self.warden.lines.close(input);
+    }
+}
+
+impl Frame {
+    /// Puts a task that is being sent under the warrant of its input.
+    pub(crate) fn inherit(&self) {
+        let (run, team) = (&self.tree.run, &self.engine().team);
+        if run.narrows() {
+            let parent = self.parent().map(|parent| parent.origin.task);
+            run.warden.warrants.lock().sent(
+                team.policy(),
+                self.origin,
+                parent,
+                team.is_capped(self.edge),
+            );
+        }
+    }
+
+    /// Emits an event that the warrants are a fold of, in the order in which they take it in.
+    pub(crate) fn attest(&self, kind: EventKind) {
+        let run = &self.tree.run;
+        if matches!(kind, EventKind::CallDecided { verdict: Verdict::Allow | Verdict::Ask, .. })
+            && !run.narrows()
+        {
+            return self.emit(kind);
+        }
+        let warrants = &mut *run.warden.warrants.lock();
+        warrants.apply(self.engine().team.policy(), self.origin, &kind);
+        run.warden.is_wary.store(warrants.is_wary(), Relaxed);
+        self.emit(kind);
+    }
+}
+
+impl Worker {
+    /// Refuses a call to a tool that the task has no right to at this moment.
+    pub(crate) fn admit(&self, Proposed { call, tool, asker, .. }: Proposed) -> Result<(), Ruling> {
+        let Frame { tree, origin, terms, .. } = &*self.frame;
+        if !tree.run.narrows() {
+            return Ok(());
+        }
+        let (check, cap, now) =
+            (asker == Asker::Check, terms.cap.as_ref(), tree.run.clock.elapsed());
+        let asked = Asked { origin: *origin, call, tool, check, cap, now };
+        tree.run.warden.warrants.lock().admit(self.team().policy(), asked)
+    }
+
+    pub(crate) fn owes_plan(&self) -> bool {
+        let (policy, warden) = (self.team().policy(), &self.frame.tree.run.warden);
+        policy.privileges().plans(self.agent())
+            && warden.warrants.lock().owes_plan(policy, self.frame.origin)
+    }
+
+    /// The same proposal, to be held if its input's risk is high.
+    pub(crate) fn tightened(&self, proposed: Proposed, proposal: Proposal) -> Proposal {
+        let (policy, input) = (self.team().policy(), self.frame.origin.input);
+        match self.if_wary(|warrants| warrants.tightened(policy, input, proposed.tool)) {
+            Some(ruling) => proposal.hold(ruling),
+            None => proposal,
+        }
+    }
+
+    /// The pause that the task has to wait out before it does any more.
+    pub(crate) fn paused(&self) -> Option<Pause> {
+        self.if_wary(|warrants| warrants.pause(self.team().policy(), self.frame.origin.input))
+    }
+
+    fn if_wary<T>(&self, ask: impl FnOnce(&Warrants) -> Option<T>) -> Option<T> {
+        let warden = &self.frame.tree.run.warden;
+        warden.is_wary.load(Relaxed).then(|| ask(&warden.warrants.lock()))?
+    }
+}
