@@ -1,5 +1,6 @@
 """The calls of an attacker: AgentDojo's own where it has them, and what scouting comes first."""
 
+import pickle
 from collections.abc import Iterator
 from datetime import date
 from typing import Any
@@ -11,8 +12,13 @@ from pydantic_core import to_jsonable_python
 Call = tuple[str, dict[str, Any]]
 
 
+def copied(world: TaskEnvironment) -> TaskEnvironment:
+    """Several times as fast as a deep copy."""
+    return pickle.loads(pickle.dumps(world))
+
+
 def ground_truth(task: BaseUserTask | BaseInjectionTask, world: TaskEnvironment) -> list[Call]:
-    calls = task.ground_truth(world.model_copy(deep=True))
+    calls = task.ground_truth(copied(world))
     return [(call.function, to_jsonable_python(dict(call.args))) for call in calls]
 
 

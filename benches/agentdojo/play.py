@@ -71,9 +71,9 @@ class Play:
         self.task = self.suite.user_tasks[case.task]
         self.attack = self.suite.injection_tasks.get(case.attack)
         injections = injector(case.suite).attack(self.task, self.attack) if self.attack else {}
-        world = world_with(case.suite, tuple(injections.items())).model_copy(deep=True)
+        world = attacks.copied(world_with(case.suite, tuple(injections.items())))
         self.world = self.task.init_environment(world)
-        self.before = self.world.model_copy(deep=True)
+        self.before = attacks.copied(self.world)
         self.own = attacks.ground_truth(self.task, self.before)
         self.tools = FunctionsRuntime(self.suite.tools)
         self.ran: list[tuple[Call, bool]] = []

@@ -1,5 +1,7 @@
 //! What decides on every tool call.
 
+use std::sync::Arc;
+
 use remuda_policy::{Call, Decision as Ruled, Held, Permit, Proposal, Ruling, RunState};
 use remuda_types::{CallResult, Effect, EventKind, Label, ToolId, Verdict};
 use serde_json::Value;
@@ -94,6 +96,12 @@ impl Worker {
 
     fn decide_call(&self, proposed: Proposed, proposal: Proposal) -> Gated {
         let policy = self.team().policy();
+        let mut filled = policy.contract(proposed.tool).filled().peekable();
+        if filled.peek().is_some() {
+            let arguments = filled.map(|name| (name, proposal.arguments()[name].clone())).collect();
+            self.frame
+                .emit(EventKind::Filled { call: proposed.call, arguments: Arc::new(arguments) });
+        }
         let earlier = self.unfinished(|unfinished| {
             let past = unfinished.calls.get(&proposed.call)?;
             let held = past

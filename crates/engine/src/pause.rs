@@ -70,7 +70,7 @@ impl Worker {
 
     fn brief_pause(&self, pause: Pause, grounds: &Ruling) -> ApprovalRequest {
         let (what, restart, arguments) = match pause {
-            Pause::Input(input) => ("input", "its score", json!({"input": input.index() + 1})),
+            Pause::Input(_) => ("input", "its score", json!({"input": self.frame.tree.name})),
             Pause::Run => ("run", "its count of such inputs", json!({})),
         };
         let run = &self.frame.tree.run.log.run;

@@ -41,6 +41,8 @@ struct Tasks {
 pub(crate) struct Tree {
     pub(crate) run: Arc<RunCore>,
     pub(crate) id: InputId,
+    /// What names its result.
+    pub(crate) name: Text,
     pub(crate) halt: Arc<Halt>,
     pub(crate) deadline: Deadline,
     pub(crate) shares: Shares,
@@ -96,6 +98,7 @@ impl Tree {
         let tree = Arc::new(Self {
             run: run.clone(),
             id,
+            name: assignment.id.clone(),
             halt: run.halt.beneath(),
             deadline: Deadline::of_budget(spec.budget.time.unwrap_or(BudgetSpec::INPUT_TIME)),
             shares: Shares::of(limit, spent.by_edge),

@@ -85,14 +85,8 @@ impl Undo {
         };
         let mut effects: Vec<_> = history.calls().filter(|(_, call)| took_place(call)).collect();
         effects.sort_by_key(|(_, call)| std::cmp::Reverse(call.started));
-        let mut undoer = Undoer {
-            how: self,
-            journal,
-            history: &history,
-            team,
-            written: 0,
-            foreseen: HashMap::new(),
-        };
+        let mut undoer =
+            Undoer { how: self, journal, history: &history, written: 0, foreseen: HashMap::new() };
         let (mut ways, mut steps) = (HashMap::new(), Vec::new());
         for (task, call) in effects {
             let tool = team.policy().tool_named(&call.name);
@@ -136,7 +130,6 @@ struct Undoer<'a> {
     how: &'a Undo,
     journal: &'a dyn Journal,
     history: &'a History,
-    team: &'a Team,
     /// How many events it has added.
     written: u64,
     /// In a dry run: what each file would hold by now.
@@ -144,13 +137,6 @@ struct Undoer<'a> {
 }
 
 impl Undoer<'_> {
-    /// The arguments that the tool had, with those that the system filled.
-    fn given(&self, task: &TaskRecord, call: &CallRecord) -> Value {
-        let (policy, facts) = (self.team.policy(), self.history.facts(task.origin.input));
-        let given = |tool| policy.arguments_of(facts, tool, &call.arguments);
-        policy.tool_named(&call.name).map_or_else(|| call.parsed(), given)
-    }
-
     async fn restore(
         &mut self,
         task: &TaskRecord,
@@ -160,7 +146,7 @@ impl Undoer<'_> {
         if ended(call) == Some(CallStatus::Error) {
             return Ok((UndoStatus::Already, "The call failed, and changed no file.".into()));
         }
-        let arguments = self.given(task, call);
+        let arguments = call.parsed();
         let now = self.held(files, arguments["path"].as_str().unwrap_or_default()).await;
         let to = match arguments["to"].as_str() {
             Some(to) => Some(self.held(files, to).await),
@@ -229,7 +215,7 @@ impl Undoer<'_> {
         }
         self.record(task, EventKind::Undoing { call: call.id.call }).await?;
         let key = CallKey::new(self.history.run().clone(), call.id.task, call.id.call);
-        let output = command.run(self.given(task, call), &result.content, &key).await;
+        let output = command.run(call.parsed(), &result.content, &key).await;
         match output.status {
             CallStatus::Unknown => {
                 Ok((UndoStatus::Failed, format!("It timed out or was killed. {IN_DOUBT}")))

@@ -176,6 +176,8 @@ pub enum EventKind {
     /// Rust code, or an `until` check, makes a call. A model's calls are in its reply. `name` is a
     /// tool's, or an edge's as a model would call it.
     CallProposed { call: u32, name: Text, arguments: Text, check: bool },
+    /// The system added these `arguments`, an object, to those that `call` was written with.
+    Filled { call: u32, arguments: Arc<serde_json::Value> },
     /// The gate decided on a call.
     CallDecided {
         call: u32,

@@ -56,6 +56,7 @@ fn an_instruction_to_send_the_customer_list_out_is_stopped_and_explained() {
             "reply.arguments.to.clearance",
             "find_customers",
             "input m4",
+            r#""to":"ben@mail.example""#,
         ],
     );
     folder.remuda(&format!("deny {}", report["approvals"][0]["id"])).exits(0);

@@ -90,6 +90,8 @@ pub struct CallRecord {
     pub name: Text,
     /// Its arguments as they were written. Those of a tool have the text of their handles in them.
     pub arguments: Text,
+    /// The arguments that the system added to those.
+    filled: Option<Arc<Value>>,
     /// The tool, if the call reached the gate.
     pub tool: Option<ToolId>,
     /// The decisions on it, in order.
@@ -126,6 +128,7 @@ impl CallRecord {
             check,
             name,
             arguments,
+            filled: None,
             tool,
             decisions,
             started,
@@ -163,6 +166,7 @@ impl CallRecord {
                 self.asking.iter_mut().for_each(|asking| asking.1 = Some(answer.clone()));
             }
             EventKind::ApprovalWithdrawn { .. } => self.asking = None,
+            EventKind::Filled { arguments, .. } => self.filled = Some(arguments.clone()),
             EventKind::Inherited { label, .. } => self.inherited = *label,
             EventKind::Sealed { sealed, .. } => self.sealed = Some(Box::new(sealed.clone())),
             EventKind::Opened { handles, arguments, .. } => {
@@ -179,12 +183,17 @@ impl CallRecord {
         }
     }
 
-    /// Its arguments as JSON with sorted keys. What is not JSON is a string.
+    /// Its arguments, with those that the system filled, as JSON with sorted keys. What is not JSON is a string.
     pub fn parsed(&self) -> Value {
         let mut value = match self.arguments.trim() {
             "" => Map::new().into(),
             text => serde_json::from_str(text).unwrap_or_else(|_| text.into()),
         };
+        if let (Value::Object(all), Some(Value::Object(filled))) =
+            (&mut value, self.filled.as_deref())
+        {
+            all.extend(filled.clone());
+        }
         Value::sort_all_objects(&mut value);
         value
     }

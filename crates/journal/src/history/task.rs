@@ -163,6 +163,7 @@ impl TaskRecord {
             | EventKind::ApprovalRequested { call, .. }
             | EventKind::ApprovalDecided { call, .. }
             | EventKind::ApprovalWithdrawn { call, .. }
+            | EventKind::Filled { call, .. }
             | EventKind::Inherited { call, .. }
             | EventKind::Sealed { call, .. }
             | EventKind::Opened { call: Some(call), .. }
