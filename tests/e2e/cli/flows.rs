@@ -209,3 +209,24 @@ fn the_worst_case_is_the_budget_at_the_dearest_rate() {
     assert_eq!(spend(&fallback)["unpriced"], json!(["spare"]));
     assert_holds(&printed(&fallback), &["no price"]);
 }
+
+#[test]
+fn a_servers_contracts_are_followed_without_the_server() {
+    let team = "
+version: 1
+entry: lead
+models: {default: {model: m}}
+servers:
+  bank:
+    command: [no-such-program]
+    tools:
+      read: {effect: read}
+      pay:
+        effect: spend
+        approval: unproven
+        arguments: {to: {role: destination, kind: payee}}
+        limits: {sum: {amount: 9}, resource: [bill], per_resource: {calls: 1}}
+agents: {lead: {prompt: p, tools: [bank.*]}}
+";
+    assert_eq!(paths(team, "")[0], "untrusted: bank__read > lead > bank__pay");
+}
