@@ -5,6 +5,7 @@ mod mock;
 mod plan;
 mod programs;
 mod replies;
+mod serve;
 mod side;
 mod table;
 #[cfg(test)]
@@ -39,6 +40,8 @@ enum Command {
         #[arg(long, hide = true)]
         port: Option<u16>,
     },
+    /// Has `remuda serve` hold many runs with subscribers, kills it, and verifies every run.
+    Serve(serve::Serve),
     /// Serves a swarm until standard input closes.
     #[command(hide = true)]
     Mock(Job),
@@ -58,6 +61,7 @@ fn main() -> Result<()> {
             let sample = if port.is_some() { measure(port) } else { mock::beside(job, measure) };
             println!("{}", serde_json::to_string(&sample?)?);
         }
+        Command::Serve(serve) => meter::one_thread()?.block_on(serve.run())?,
         Command::Mock(job) => mock::main(job)?,
     }
     Ok(())

@@ -8,6 +8,7 @@
 mod formats;
 mod mcp;
 mod phoenix;
+mod serve;
 
 use std::{
     env, fs,

@@ -2,7 +2,9 @@
 
 mod llama;
 mod mcp;
+mod node;
 mod phoenix;
+mod serve;
 mod shell;
 
 use std::{
@@ -31,6 +33,12 @@ enum Task {
     Mcp,
     /// Run only the test of traces on Arize Phoenix. Needs Linux, `unshare` and `ip`.
     Phoenix,
+    /// Run only the tests of the server in Chromium and with the Python SDKs of A2A and MCP.
+    ///
+    /// Without `chromium` on the PATH, this installs it by apt-get.
+    Serve,
+    /// Check the format, lints and types of the console's script.
+    Script,
     /// Serve SmolLM2-1.7B through llama.cpp on loopback, until interrupted.
     Llama {
         /// The port to listen on.
@@ -52,6 +60,8 @@ fn main() -> ExitCode {
     let done = match Task::parse() {
         Task::Interop { light } => interop(light),
         Task::Mcp => mcp::test(),
+        Task::Serve => serve::test(),
+        Task::Script => serve::check_script(),
         Task::Phoenix => phoenix::test(),
         Task::Llama { port } => Server::start(Size::Capable, port).and_then(|mut server| {
             println!("--model smol --base-url {}", server.url());
@@ -71,6 +81,7 @@ fn main() -> ExitCode {
 
 fn interop(light: bool) -> io::Result<()> {
     mcp::test()?;
+    serve::test()?;
     if !light {
         phoenix::test()?;
     }
@@ -99,7 +110,13 @@ fn python() -> io::Result<()> {
     run(python_tool("ruff")?.args(["format", "--check", "."]))?;
     run(python_tool("ruff")?.args(["check", "."]))?;
     let mypy = ["--strict", "--cache-dir", "target/interop/mypy"];
-    run(python_tool("mypy")?.args(mypy).args(["xtask", "tests", "topologies"]))?;
+    run(python_tool("mypy")?.args(mypy).args([
+        "--exclude",
+        "tests/interop/serve",
+        "xtask",
+        "tests",
+        "topologies",
+    ]))?;
     // What these import is installed only for a benchmark.
     let benches = ["benches/peers/python", "benches/agentdojo"];
     run(python_tool("mypy")?.args(mypy).arg("--ignore-missing-imports").args(benches))

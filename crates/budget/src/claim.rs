@@ -65,9 +65,17 @@ pub struct Claim {
     pub price: Price,
     /// Whether it may use what its scopes keep back for a write-up.
     pub last_word: bool,
+    /// For a call that is not to a model: all that it costs.
+    pub fee: Option<Usd>,
 }
 
 impl Claim {
+    /// A claim on money alone.
+    pub fn fee(rank: Rank, usd: Usd) -> Self {
+        let (tokens, price) = Default::default();
+        Self { rank, tokens, price, last_word: false, fee: Some(usd) }
+    }
+
     /// What it would take from each scope, with the cap that it would like.
     pub fn amount(&self) -> Amount {
         self.most().into()
@@ -80,7 +88,10 @@ impl Claim {
     }
 
     fn most(&self) -> Usage {
-        usage(self.tokens, Price::new(self.dearest_input(), self.price.output))
+        match self.fee {
+            Some(usd) => Usage { usd, ..Usage::default() },
+            None => usage(self.tokens, Price::new(self.dearest_input(), self.price.output)),
+        }
     }
 
     /// This claim with its cap lowered to fit `room`, but not below a useful size.

@@ -88,6 +88,12 @@ impl<W> Ledger<W> {
         scope.spent = scope.spent + spent;
     }
 
+    /// Forgets what a scope has been charged, as at the start of a new period.
+    pub fn renew(&mut self, scope: ScopeId) {
+        self.scopes[scope.0].spent = Amount::default();
+        self.serve(scope);
+    }
+
     /// What a scope has been charged.
     pub fn spent(&self, scope: ScopeId) -> Amount {
         self.scopes[scope.0].spent

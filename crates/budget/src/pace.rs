@@ -52,6 +52,11 @@ impl Pace {
         starts
     }
 
+    /// Notes that the pool has been refilled, and now has this `room`.
+    pub fn renew(&mut self, room: Amount) {
+        self.limit = room + self.finished_cost + self.cut_short_cost;
+    }
+
     /// Notes that an input began or ended a wait for a person, during which nothing is kept for it.
     pub fn set_aside(&mut self, aside: bool) {
         self.active = self.active.saturating_add_signed(if aside { -1 } else { 1 });

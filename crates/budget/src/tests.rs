@@ -18,7 +18,7 @@ fn pool(limit: Amount, kept: u64) -> (Ledger<u64>, Account, ScopeId) {
 
 fn claim(nth_input: u64, input: u64, output: u64) -> Claim {
     let (rank, tokens) = (Rank::of_input(nth_input), Tokens::new(input, output));
-    Claim { rank, tokens, price: Price::default(), last_word: false }
+    Claim { rank, tokens, price: Price::default(), last_word: false, fee: None }
 }
 
 fn now(ledger: &mut Ledger<u64>, account: &Account, claim: Claim) -> Decided {

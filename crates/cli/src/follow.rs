@@ -87,13 +87,7 @@ impl Follower<'_> {
             finish(approver.into_iter().fold(team, Team::approver))
         });
         let (engine, servers) = built.await?;
-        let stored = &mut self.stored;
-        stored.simulated |= engine.is_simulated();
-        stored.secrets.extend(engine.team().spec().secret_variables().map(String::from));
-        stored.secrets.sort();
-        stored.secrets.dedup();
-        secrets::of(stored).fingerprint(&mut stored.fingerprints);
-        secrets::learn(stored);
+        secrets::note(&mut self.stored, &engine);
         Ok((engine, questions, servers))
     }
 
@@ -154,7 +148,7 @@ impl Follower<'_> {
             match (!stuck).then(|| self.answered(&engine, &ended)).flatten() {
                 Some(next) => (new, file) = next,
                 None => {
-                    servers.stop().await;
+                    tokio::join!(servers.stop(), engine.tidy_up());
                     return Ok(self.conclude(
                         ended,
                         Some(engine.team()),
@@ -222,7 +216,7 @@ impl Follower<'_> {
             (report.status, report.reason, report.detail) =
                 (Status::Failed, Some(why.into()), None);
         }
-        secrets::mask_report(&mut report);
+        report.mask(secrets::mask);
         let printed = match &report.output {
             _ if json => out::json(&report),
             Some(answer) if !batch => out::print(answer),

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, env, sync::OnceLock};
 
-use remuda::{InputReport, Report, Text};
+use remuda::{Engine, InputReport, Text};
 use remuda_policy::Masker;
 
 use crate::stored::Stored;
@@ -20,12 +20,14 @@ pub(crate) fn learn(run: &Stored) {
     MASKER.get_or_init(|| of(run));
 }
 
-/// Masks the errors and alerts of `report`. Answers and held calls stay exact.
-pub(crate) fn mask_report(report: &mut Report) {
-    let errors = report.agents.values_mut().flat_map(|agent| &mut agent.last_error);
-    let alerts = report.alerts.iter_mut().map(|alert| &mut alert.message);
-    report.reason.iter_mut().chain(&mut report.detail).chain(errors).chain(alerts).for_each(hide);
-    report.results.iter_mut().for_each(mask_result);
+/// Notes in `run` what `engine` was built with, and [learns](learn) its secrets.
+pub(crate) fn note(run: &mut Stored, engine: &Engine) {
+    run.simulated |= engine.is_simulated();
+    run.secrets.extend(engine.team().spec().secret_variables().map(String::from));
+    run.secrets.sort();
+    run.secrets.dedup();
+    of(run).fingerprint(&mut run.fingerprints);
+    learn(run);
 }
 
 pub(crate) fn mask_result(result: &mut InputReport) {

@@ -21,13 +21,16 @@ pub(crate) fn directory(given: Option<OsString>) -> Option<PathBuf> {
 
 /// The journal, made if there is none.
 pub(crate) fn open(state: Option<&Path>) -> Result<SqliteJournal, Invalid> {
+    open_or(state, "name another directory with --state, or add --no-journal to keep no record")
+}
+
+/// The same, with this `hint` if it cannot be.
+pub(crate) fn open_or(state: Option<&Path>, hint: &str) -> Result<SqliteJournal, Invalid> {
     let opened = match state {
         Some(state) => SqliteJournal::open(state).map_err(Invalid::new),
         None => Err(Invalid::new("there is no home directory to keep the journal in")),
     };
-    opened.map_err(|invalid| {
-        invalid.hint("name another directory with --state, or add --no-journal to keep no record")
-    })
+    opened.map_err(|invalid| invalid.hint(hint))
 }
 
 /// The journal, if any run has been stored.

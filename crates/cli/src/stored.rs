@@ -37,6 +37,8 @@ pub(crate) struct Stored {
     pub(crate) output: Option<PathBuf>,
     /// The `--inputs` file, as an absolute path. One row must not be able to read the others.
     pub(crate) inputs: Option<PathBuf>,
+    /// The server's access file, as an absolute path.
+    pub(crate) access: Option<PathBuf>,
     pub(crate) batch: bool,
     /// Whether any session so far had a simulated model.
     pub(crate) simulated: bool,
@@ -125,7 +127,7 @@ impl Stored {
 
     /// The files that no file tool may reach, besides the state directory.
     pub(crate) fn protected(&self) -> impl Iterator<Item = &PathBuf> {
-        std::iter::once(&self.path).chain(&self.output).chain(&self.inputs)
+        std::iter::once(&self.path).chain(&self.output).chain(&self.inputs).chain(&self.access)
     }
 }
 

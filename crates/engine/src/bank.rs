@@ -62,7 +62,7 @@ impl Purse {
         self.open(Key::Whole(Text::default()), Amount::UNLIMITED, Amount::default())
     }
 
-    fn open(self: &Arc<Self>, key: Key, limit: Amount, kept: Amount) -> Arc<Self> {
+    pub(crate) fn open(self: &Arc<Self>, key: Key, limit: Amount, kept: Amount) -> Arc<Self> {
         let scope = self.bank.change(|books| books.open(key, limit, kept));
         let account = self.account.with(scope);
         Arc::new(Self {
@@ -98,6 +98,10 @@ impl Purse {
         if let Some(scope) = self.own.filter(|_| spent != Amount::default()) {
             self.bank.change(|books| books.carry_over(scope, spent));
         }
+    }
+
+    pub(crate) fn renew(&self) {
+        self.own.into_iter().for_each(|scope| self.bank.change(|books| books.renew(scope)));
     }
 
     pub(crate) fn room(&self) -> Amount {

@@ -3,7 +3,10 @@
 use std::{
     collections::BTreeMap,
     pin::pin,
-    sync::{Arc, Weak, atomic::AtomicU64},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, AtomicU64},
+    },
 };
 
 use futures_util::{Stream, StreamExt, stream::BoxStream};
@@ -19,7 +22,7 @@ use serde_json::Value;
 use tokio::task::coop::unconstrained;
 
 use crate::{
-    Input,
+    Allowance, Input,
     deadline::{Deadline, watched},
     engine::Shared,
     halt::Halt,
@@ -50,18 +53,32 @@ pub(crate) struct RunCore {
     pub(crate) endorsed: tokio::sync::Notify,
     pub(crate) inbox: Inbox,
     pub(crate) tasks_sent: AtomicU64,
+    allowance: Option<Allowance>,
+    /// Whether no more requests and tools may start.
+    pub(crate) winds_down: AtomicBool,
 }
 
 impl RunCore {
-    pub(crate) fn open(engine: Arc<Shared>, log: Arc<Log>, past: Past, patient: bool) -> Arc<Self> {
+    pub(crate) fn open(
+        engine: Arc<Shared>,
+        log: Arc<Log>,
+        past: Past,
+        patient: bool,
+        allowance: Option<Allowance>,
+    ) -> Arc<Self> {
         let (limit, inputs) = (
             engine.team.spec().budget.run_limits().into(),
             log.summary(|summary| summary.totals().inputs),
         );
         let (key, kept) =
             (Key::Section(engine.budget_key.clone()), engine.estimates.kept_back(limit, inputs));
-        let pool = Funds { purse: engine.pool.clone(), ceiling: Amount::UNLIMITED, meter: None }
-            .within(key, limit, kept, past.spent.total);
+        let purse = allowance.as_ref().map_or(&engine.pool, Allowance::purse).clone();
+        let pool = Funds { purse, ceiling: Amount::UNLIMITED, meter: None }.within(
+            key,
+            limit,
+            kept,
+            past.spent.total,
+        );
         let warden = Warden::after(past.warrants, &engine.team, past.principal.as_deref());
         Arc::new(Self {
             pacer: (inputs > 1 && limit != Amount::UNLIMITED)
@@ -80,6 +97,8 @@ impl RunCore {
             endorsed: tokio::sync::Notify::new(),
             inbox: Inbox::new(patient),
             tasks_sent: AtomicU64::new(past.tasks_sent),
+            allowance,
+            winds_down: AtomicBool::new(false),
         })
     }
 
@@ -141,7 +160,8 @@ impl RunCore {
     }
 
     pub(crate) fn pacers(&self) -> impl Iterator<Item = &Pacer> {
-        self.pacer.iter().chain(&self.engine.pool_pacer)
+        let shared = self.allowance.iter().flat_map(Allowance::pacers);
+        self.pacer.iter().chain(shared).chain(&self.engine.pool_pacer)
     }
 
     /// Waits until the run's pool and the engine's are both likely to cover one more input.

@@ -13,7 +13,7 @@ use remuda_models::{Http, Script};
 use remuda_runtime::{Router, Waits};
 use remuda_team::{Team, ToolSpec};
 use remuda_tools::{Handler, Toolbox};
-use remuda_types::{AgentId, Cast, Limits, ModelId, RunId, Text};
+use remuda_types::{AgentId, BreakerState, Cast, Limits, ModelId, RunId, Text};
 
 use crate::{
     Approver, Feed, Input, NativeAgent, NewRun, Tracer,
@@ -23,6 +23,7 @@ use crate::{
     flow::Files,
     fuse::Fuse,
     lane::Lane,
+    native::Relay,
     pacer::Pacer,
     role::{Kit, Role},
 };
@@ -176,7 +177,9 @@ impl Engine {
         let mut roles = Vec::with_capacity(team.spec().agents.len());
         for (agent, node) in team.graph().nodes() {
             let Some(model) = team.agent(agent).model else {
-                let code = setup.agents.remove(&*node.name);
+                let relay = |tool| Arc::new(Relay(team.policy().contract(tool).name.clone())) as _;
+                let relay = team.spec().remote_tool(&node.name).map(relay);
+                let code = relay.or_else(|| setup.agents.remove(&*node.name));
                 roles.push(Role::native(code.ok_or_else(|| Error::NoCode(node.name.to_string()))?));
                 continue;
             };
@@ -240,6 +243,22 @@ impl Engine {
     /// The tokens that calls in flight have reserved from the engine's pool, if it has a limit.
     pub fn reserved_tokens(&self) -> u64 {
         self.0.pool.reserved()[Resource::Tokens]
+    }
+
+    /// Waits a moment for remote agents to hear of the tasks that were cancelled. Call it before exiting.
+    pub async fn tidy_up(&self) {
+        self.0.tools.tidy_up().await;
+    }
+
+    /// The circuit breakers that are not closed, by their keys. All runs share them.
+    pub fn tripped_breakers(&self) -> Vec<(Text, BreakerState)> {
+        let (agents, tools) = (self.0.roles.iter().filter_map(Role::fuse), &self.0.tool_fuses);
+        let models = self.0.lanes().filter_map(|lane| lane.fuse.as_ref());
+        agents
+            .chain(models)
+            .chain(tools.iter().flatten())
+            .filter_map(|fuse| fuse.tripped())
+            .collect()
     }
 
     /// A run of one input. Await it, or [`NewRun::start`] it.

@@ -2,7 +2,7 @@
 
 use remuda_budget::{Amount, Claim, Guess};
 use remuda_team::{ModelSpec, Team};
-use remuda_types::{AgentId, EdgeKind, Rank, Tokens};
+use remuda_types::{AgentId, EdgeKind, Price, Rank, Tokens};
 
 use crate::engine::Shared;
 
@@ -47,6 +47,13 @@ impl Estimates {
 }
 
 impl Shared {
+    /// About the least that a run needs in order to begin.
+    pub(crate) fn least_call(&self) -> Amount {
+        let model = self.team.agent(self.team.entry()).model;
+        let price = model.and_then(|model| self.team.spec().models[model.index()].rates());
+        claim(Tokens::new(USUAL_HEAD_TOKENS, 1), price.unwrap_or_default())
+    }
+
     /// What a task of so many bytes costs when `agent` does it, with all that it sends on.
     pub(crate) fn guess(&self, agent: AgentId, bytes: u64) -> Guess {
         let (kit, model) = (self.kit(agent), self.team.agent(agent).model);
@@ -61,12 +68,9 @@ impl Shared {
 }
 
 fn call(model: &ModelSpec, input: u64) -> Amount {
-    let tokens = Tokens::new(input, model.max_output_tokens.into());
-    Claim {
-        rank: Rank::default(),
-        tokens,
-        price: model.rates().unwrap_or_default(),
-        last_word: false,
-    }
-    .amount()
+    claim(Tokens::new(input, model.max_output_tokens.into()), model.rates().unwrap_or_default())
+}
+
+fn claim(tokens: Tokens, price: Price) -> Amount {
+    Claim { rank: Rank::default(), tokens, price, last_word: false, fee: None }.amount()
 }

@@ -72,6 +72,12 @@ impl Fuse {
         })
     }
 
+    /// Its key and its state, unless it is closed.
+    pub(crate) fn tripped(&self) -> Option<(Text, BreakerState)> {
+        let is_probed = self.breaker.lock().open()?.probe_at.is_none();
+        Some((self.key.clone(), if is_probed { BreakerState::Probing } else { BreakerState::Open }))
+    }
+
     /// Why it would let no call through now, if it would not.
     pub(crate) fn open(&self) -> Option<Open> {
         self.breaker

@@ -6,6 +6,7 @@
 //! (`gate`) and the same edges (`edges`). All that happens goes through one `log`.
 
 mod alerts;
+mod allowance;
 mod answer;
 mod approval;
 mod bank;
@@ -49,6 +50,7 @@ mod tree;
 mod words;
 mod worker;
 
+pub use allowance::Allowance;
 pub use approval::{Approver, Decision};
 pub use engine::{Engine, Error, Setup};
 pub use feed::{Feed, Line, Probe};

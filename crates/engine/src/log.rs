@@ -62,9 +62,13 @@ impl Log {
         Self { state: Mutex::new(State { summary, count, before: at, ..State::default() }), ..self }
     }
 
-    /// Gives every event to `probe`, which is then the only one to hear of most results.
+    /// Gives every event to `probe`.
     pub(crate) fn probe_with(&self, probe: Arc<dyn Probe>) {
         self.probe.get_or_init(|| probe);
+    }
+
+    /// Leaves its probe the only one to hear of most results.
+    pub(crate) fn forget_results(&self) {
         self.state.lock().summary.forget_results();
     }
 

@@ -27,6 +27,11 @@ impl Pacer {
         }
     }
 
+    pub(crate) fn renew(&self) {
+        self.pace.lock().renew(self.pool.room());
+        self.ended.notify_one();
+    }
+
     pub(crate) fn set_aside(&self, aside: bool) {
         self.pace.lock().set_aside(aside);
         self.ended.notify_one();

@@ -46,6 +46,11 @@ impl Role {
         }
     }
 
+    /// Its breaker, if it has ever worked.
+    pub(crate) fn fuse(&self) -> Option<&Arc<Fuse>> {
+        self.kit.get()?.fuse.as_ref()
+    }
+
     pub(crate) fn kit(&self, team: &Team, agent: AgentId) -> &Kit {
         self.kit.get_or_init(|| Box::new(Kit::new(team, agent)))
     }

@@ -1,17 +1,18 @@
 //! A run, as the calling code holds it.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::SeqCst};
 
 use futures_util::{StreamExt, future::BoxFuture, stream};
 use remuda_journal::{Lease, Progress, Report};
 use remuda_models::Draft;
 use remuda_types::{
-    Answer, ApprovalRequest, EventKind, InputId, Origin, RunId, Text, TraceContext, unix_ms,
+    Answer, ApprovalRequest, Caller, EventKind, InputId, Origin, Outcome, RunId, Session, Text,
+    TraceContext, unix_ms,
 };
 use serde_json::Value;
 
 use crate::{
-    Engine, Events, Feed, Input, Results,
+    Allowance, Engine, Events, Feed, Input, Probe, Results,
     drive::{RunCore, journal_failed, session},
     log::{Log, Writer},
     past::{Past, PastInput},
@@ -33,6 +34,15 @@ pub struct NewRun {
     source: Option<Arc<Value>>,
     parent: Option<TraceContext>,
     patient: bool,
+    hosted: Hosted,
+}
+
+/// What a server adds to a run.
+#[derive(Default)]
+struct Hosted {
+    caller: Option<Arc<Caller>>,
+    allowance: Option<Allowance>,
+    ending: Option<Box<Outcome>>,
 }
 
 impl NewRun {
@@ -56,12 +66,14 @@ impl NewRun {
             source: None,
             parent: None,
             patient: false,
+            hosted: Hosted::default(),
         }
     }
 
     pub(crate) fn fed(engine: Engine, feed: Feed) -> Self {
         let mut new = Self::new(engine, Vec::new());
         new.log.0.probe_with(feed.probe.clone());
+        new.log.0.forget_results();
         new.past.tasks_sent = feed.first_task.0;
         new.feed = Some(Box::new(feed));
         new
@@ -90,6 +102,7 @@ impl NewRun {
             source,
             parent: None,
             patient: false,
+            hosted: Hosted::default(),
         }
     }
 
@@ -120,6 +133,30 @@ impl NewRun {
         Self { patient: true, ..self }
     }
 
+    /// Names the tenant that the run belongs to. A resumed run keeps the one that it had.
+    pub fn caller(mut self, caller: Caller) -> Self {
+        self.hosted.caller = Some(Arc::new(caller));
+        self
+    }
+
+    /// Has the run spend from `allowance` as well as from its own budget.
+    pub fn drawing_on(mut self, allowance: &Allowance) -> Self {
+        self.hosted.allowance = Some(allowance.clone());
+        self
+    }
+
+    /// Has this session end at once, with `cause`, and do nothing.
+    pub fn stopped(mut self, cause: Outcome) -> Self {
+        self.hosted.ending = Some(Box::new(cause));
+        self
+    }
+
+    /// Shows `probe` each event of this session. Unlike a subscription, that keeps no event in memory.
+    pub fn probe(self, probe: Arc<dyn Probe>) -> Self {
+        self.log.0.probe_with(probe);
+        self
+    }
+
     /// Subscribes to the run's events, from the first of this session.
     pub fn events(&self) -> Events {
         Events::new(&self.log.0)
@@ -142,6 +179,7 @@ impl NewRun {
             source,
             parent,
             patient,
+            hosted: Hosted { caller, allowance, ending },
         } = self;
         let inputs = std::mem::take(&mut past.inputs);
         let mut leased = Ok(());
@@ -153,20 +191,29 @@ impl NewRun {
         if let Some(tracing) = &tracing {
             log.0.trace(tracing, count, lost.as_ref().map_or(0, Vec::len));
         }
-        let session = session(&engine, count, source, tracing);
+        let session = match ending.as_ref().and(lost.as_ref()) {
+            // A session that does nothing must not pass for one that has accepted a changed team.
+            Some(_) => log.0.summary(|summary| {
+                Arc::new(Session { unix_ms: unix_ms(), ..(**summary.session()).clone() })
+            }),
+            None => session(&engine, count, source, tracing),
+        };
         if let Some(lost) = lost {
             let reopened = inputs
                 .iter()
                 .filter(|(_, input)| input.ended.is_some())
                 .map(|(&id, _)| id)
                 .collect();
+            for usage in lost.iter().filter_map(|(_, event)| event.usage()) {
+                allowance.iter().for_each(|allowance| allowance.carry_over(usage));
+            }
             lost.into_iter().for_each(|(origin, event)| log.0.emit(Some(origin), event));
             log.0.emit(None, EventKind::RunResumed { session, reopened });
         } else {
             let lease = engine.journal.as_ref().map(|journal| journal.lease(&log.0.run));
             leased = lease.transpose().map(|lease| log.1 = lease);
             past.principal.clone_from(&principal);
-            log.0.emit(None, EventKind::RunStarted { session, inputs: count, principal });
+            log.0.emit(None, EventKind::RunStarted { session, inputs: count, principal, caller });
             for (&input, queued) in inputs.iter().filter(|_| log.0.is_read()) {
                 log.0.emit(
                     None,
@@ -174,7 +221,8 @@ impl NewRun {
                 );
             }
         }
-        let core = RunCore::open(engine, log.0.clone(), *past, patient);
+        let core = RunCore::open(engine, log.0.clone(), *past, patient, allowance);
+        ending.into_iter().for_each(|cause| core.halt.throw(*cause));
         leased.unwrap_or_else(|error| core.halt.throw(journal_failed(&error)));
         let run = Run(core.clone());
         tokio::spawn(async move {
@@ -244,6 +292,17 @@ impl Run {
     /// Ends every task, closes their streams and settles their spend. Finished results are kept.
     pub fn cancel(&self) {
         self.0.halt.cancel();
+    }
+
+    /// The same, with `cause` as the outcome of whatever had not ended.
+    pub fn stop(&self, cause: Outcome) {
+        self.0.halt.throw(cause);
+    }
+
+    /// Lets the requests and tools that are under way finish, and starts no more. Once they have, a
+    /// [`stop`](Self::stop) loses no reply and leaves no call's outcome unknown.
+    pub fn wind_down(&self) {
+        self.0.winds_down.store(true, SeqCst);
     }
 
     /// Cancels one task, named as in its events, and all that it has sent. Its caller gets that as a

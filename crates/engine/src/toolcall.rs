@@ -5,13 +5,14 @@ use std::{
     time::Duration,
 };
 
-use remuda_budget::{Amount, Resource};
+use remuda_budget::{Amount, Bill, Claim, Resource, Shortfall};
 use remuda_policy::{Attempt, Permit, Reading, Ruling};
 use remuda_runtime::Open;
 use remuda_tools::{CallKey, Output, Trouble};
-use remuda_types::{CallResult, CallStatus, EventKind, Label, Outcome, SpanOf};
+use remuda_types::{CallResult, CallStatus, EventKind, Label, Outcome, SpanOf, Usd};
 
 use crate::{
+    bank::Hold,
     drive::RunCore,
     ending::{Called, Ending},
     fuse::{Fuse, Trial},
@@ -150,6 +151,18 @@ impl Worker {
         }
     }
 
+    /// Money cannot simply be charged, since requests in flight have reserved some of what is left.
+    async fn reserve_fee(&self, usd: Usd) -> Result<Box<Hold<'_>>, Shortfall> {
+        let decided = match self.purse.reserve(Claim::fee(self.stamp().rank(), usd)) {
+            Ok(decided) => decided,
+            Err(queued) => {
+                let _idle = self.idle();
+                queued.decided().await
+            }
+        };
+        decided.map(Box::new)
+    }
+
     async fn attempt(
         &self,
         Proposed { call, tool, bytes, .. }: Proposed,
@@ -165,10 +178,14 @@ impl Worker {
             let before = Arc::new(snapshot.await);
             self.frame.emit(EventKind::Snapshotted { call, before });
         }
+        let usd = self.team().tool_spec(tool).cost();
+        let fee = if usd.is_zero() { None } else { Some(Box::pin(self.reserve_fee(usd)).await?) };
         self.frame.halt.cause().cloned().map_or(Ok(()), Err)?;
         self.within_share()?;
         self.purse.charge(Amount::only(Resource::ToolCalls, 1).with(Resource::Bytes, bytes))?;
-        self.frame.emit(EventKind::ToolStarted { call, tool });
+        // Settled as unknown, a reservation is charged in full.
+        fee.into_iter().for_each(|mut fee| _ = fee.settle(Bill::Unknown));
+        self.frame.emit(EventKind::ToolStarted { call, tool, usd });
         if !self.only_reads(tool) {
             self.journalled().await?;
         }

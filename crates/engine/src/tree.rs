@@ -270,7 +270,8 @@ impl Drop for Ticking<'_> {
 
 /// Whether an outcome leaves its whole input unfinished, rather than being one worker's result.
 pub(crate) fn is_shortcoming(outcome: &Outcome) -> bool {
-    let shared = |key: &str| key.starts_with("budget.") || key.starts_with("pool.");
+    let shared =
+        |key: &str| ["budget.", "pool.", "tenant."].iter().any(|pool| key.starts_with(pool));
     match outcome.status {
         Status::Waiting => true,
         Status::Stopped => outcome.reason.as_deref().is_some_and(shared),

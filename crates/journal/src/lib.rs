@@ -17,6 +17,8 @@ pub use labels::{FileLabels, MemoryLabels};
 pub use memory::MemoryJournal;
 pub use report::{AgentReport, InputReport, Progress, Report};
 #[cfg(feature = "sqlite")]
-pub use sqlite::{RunRow, RunStatus, SqliteJournal};
+pub use sqlite::{
+    Due, PAUSED, RunFilter, RunRow, RunStatus, SHUTDOWN, ServedRun, SqliteJournal, Tenancy, Waiting,
+};
 pub use store::{Journal, JournalError, Lease};
 pub use summary::Summary;

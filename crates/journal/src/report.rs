@@ -1,6 +1,6 @@
 //! What people and programs are told about a run.
 
-use std::{sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use indexmap::IndexMap;
 use remuda_types::{Alert, ApprovalRequest, Label, Limits, RunId, Status, Text, Usage};
@@ -40,6 +40,26 @@ pub struct Report {
 }
 
 impl Report {
+    /// Passes its errors and alerts through `mask`. Answers and held calls stay exact.
+    pub fn mask(&mut self, mask: impl Fn(&str) -> Cow<'_, str>) {
+        let errors = self.agents.values_mut().flat_map(|agent| &mut agent.last_error);
+        let alerts = self.alerts.iter_mut().map(|alert| &mut alert.message);
+        let results =
+            self.results.iter_mut().flat_map(|it| it.reason.iter_mut().chain(&mut it.detail));
+        for text in self
+            .reason
+            .iter_mut()
+            .chain(&mut self.detail)
+            .chain(errors)
+            .chain(alerts)
+            .chain(results)
+        {
+            if let Cow::Owned(masked) = mask(text) {
+                *text = masked.into();
+            }
+        }
+    }
+
     /// The answer of a run of one input if it completed, and otherwise why it did not.
     pub fn answer(&self) -> Result<&str, String> {
         match (self.status, self.detail.as_ref().or(self.reason.as_ref())) {

@@ -197,6 +197,11 @@ impl Summary {
         &self.totals
     }
 
+    /// The agents that have had a task.
+    pub fn agents(&self) -> &BTreeMap<AgentId, AgentReport> {
+        &self.agents
+    }
+
     /// What the inputs that have ended spent.
     pub fn finished_usage(&self) -> Usage {
         self.finished_usage

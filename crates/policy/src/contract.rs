@@ -108,6 +108,8 @@ pub struct Contract {
     pub name: String,
     /// For an MCP server's tool: the server, and its name there.
     pub served: Option<(String, String)>,
+    /// The name of the remote agent that it reaches.
+    pub remote: Option<String>,
     /// What it does to the world.
     pub effect: Option<Effect>,
     /// Whether running a call twice does no more than running it once.
@@ -135,9 +137,10 @@ impl Contract {
 
     /// The team-file key of something under this tool.
     pub fn key(&self, under: impl std::fmt::Display) -> String {
-        match &self.served {
-            Some((server, tool)) => format!("servers.{server}.tools.{tool}.{under}"),
-            None => format!("tools.{}.{under}", self.name),
+        match (&self.served, &self.remote) {
+            (Some((server, tool)), _) => format!("servers.{server}.tools.{tool}.{under}"),
+            (_, Some(agent)) => format!("agents.{agent}.a2a.{under}"),
+            _ => format!("tools.{}.{under}", self.name),
         }
     }
 }

@@ -30,6 +30,24 @@ pub fn written<'de, D: Deserializer<'de>>(from: D, unit: &'static str) -> Result
     from.deserialize_newtype_struct(unit, AsText)
 }
 
+/// Declares, for each unit, a function that reads it. A wrong value has been reported, and is `None`.
+/// It also declares the `verify` of their [`Kind`].
+#[macro_export]
+macro_rules! declare_units {
+    ($($name:ident: $value:ty = $parse:expr;)*) => {
+        $(pub(super) fn $name<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<$value>, D::Error> {
+            Ok($parse(&$crate::document::written(from, stringify!($name))?).ok())
+        })*
+
+        pub(super) fn verify(unit: &str, text: &str) -> Result<(), String> {
+            match unit {
+                $(stringify!($name) => $parse(text).map(drop),)*
+                _ => Ok(()),
+            }
+        }
+    };
+}
+
 /// A file that has been read, and its problems so far.
 #[derive(Clone, Debug, Default)]
 pub struct Document(Report);
@@ -46,7 +64,7 @@ impl Document {
         load::spec(text, &[], Report::of(kind)).map(|(spec, report)| (spec, Self(report)))
     }
 
-    /// Reports a problem with the value that `keys` lead to.
+    /// Reports a problem with the value that `keys` lead to. `[2]` leads into a list.
     pub fn error(&mut self, keys: &[&str], message: String) {
         follow(&At::Top, keys, |at| _ = self.0.error(at, message));
     }
@@ -69,6 +87,11 @@ impl Document {
 fn follow(at: &At<'_>, keys: &[&str], there: impl FnOnce(&At<'_>)) {
     match keys {
         [] => there(at),
-        [key, rest @ ..] => follow(&at.key(key), rest, there),
+        [key, rest @ ..] => {
+            match key.strip_prefix('[').and_then(|it| it.strip_suffix(']')?.parse().ok()) {
+                Some(index) => follow(&at.index(index), rest, there),
+                None => follow(&at.key(key), rest, there),
+            }
+        }
     }
 }

@@ -25,7 +25,10 @@ pub(crate) fn plain() -> Value {
     root["title"] = "Remuda team".into();
     root["required"] = spec::required("TeamSpec").into();
     for (name, definition) in root["$defs"].as_object_mut().into_iter().flatten() {
-        if !spec::required(name).is_empty() {
+        if name == "AgentSpec" {
+            definition["if"] = json!({"required": ["a2a"]});
+            definition["else"] = json!({"required": spec::required(name)});
+        } else if !spec::required(name).is_empty() {
             definition["required"] = spec::required(name).into();
         }
     }

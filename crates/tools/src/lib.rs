@@ -3,6 +3,8 @@
 //! [`Toolbox::run`] takes a permit, so no call runs that the policy has not allowed.
 
 mod command;
+#[cfg(feature = "endpoint")]
+pub mod endpoint;
 mod files;
 mod handler;
 #[cfg(feature = "mcp")]
@@ -10,6 +12,8 @@ pub mod mcp;
 mod net;
 mod output;
 mod process;
+#[cfg(feature = "a2a")]
+mod remote;
 mod reverse;
 #[cfg_attr(not(target_os = "linux"), path = "sandbox/absent.rs")]
 mod sandbox;

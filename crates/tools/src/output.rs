@@ -62,7 +62,11 @@ impl Bounds {
         Self {
             timeout: spec.timeout(),
             max_result_bytes: usize::try_from(spec.max_result_bytes()).unwrap_or(usize::MAX),
-            harmless: effect.is_some_and(Effect::is_harmless),
+            // Nobody here knows what a remote agent does with a task.
+            harmless: spec
+                .remote
+                .as_ref()
+                .map_or(effect.is_some_and(Effect::is_harmless), |it| it.1.idempotent),
         }
     }
 

@@ -7,7 +7,7 @@ use futures_util::{
     future::{BoxFuture, Either, ready},
 };
 use remuda_policy::Permit;
-use remuda_team::{Builtin, Team};
+use remuda_team::{Builtin, RemoteSpec, Team};
 use remuda_types::{Snapshot, ToolId};
 use tokio::{sync::Semaphore, time::timeout};
 
@@ -71,6 +71,8 @@ enum Runner {
     File(Arc<FileTool>),
     Shell(Shell),
     Web(Box<WebTool>),
+    #[cfg(feature = "a2a")]
+    Remote(Arc<crate::remote::Remote>),
 }
 
 /// The tools of one team, shared by all of its runs.
@@ -98,6 +100,9 @@ impl Toolbox {
             if let Some(handler) = handlers.get(name) {
                 return Ok((Runner::Native(handler.clone()), bounds));
             }
+            if let Some((agent, remote)) = spec.remote.as_deref() {
+                return Ok((reach(agent, remote)?, bounds));
+            }
             let command = Command::new(team, id, "command", spec.command.as_deref(), &protected)?;
             // Better to learn now than once there is something to undo.
             Command::new(team, id, "undo", spec.undo.as_deref(), &protected)?;
@@ -122,6 +127,16 @@ impl Toolbox {
     /// Runs a call within its tool's timeout and result size. Dropping the future stops the call.
     pub async fn run(&self, permit: Permit, key: &CallKey) -> Output {
         self.start(permit, key).await
+    }
+
+    /// Waits until remote agents have been told of the tasks that nobody waits for any more.
+    pub async fn tidy_up(&self) {
+        #[cfg(feature = "a2a")]
+        for (runner, _) in &self.tools {
+            if let Runner::Remote(remote) = runner {
+                remote.tidy_up().await;
+            }
+        }
     }
 
     /// If the call would change a file: takes a snapshot of what that holds now.
@@ -158,11 +173,26 @@ impl Toolbox {
                 Either::Right(Box::pin(shell.run(arguments, bounds, &self.processes)))
             }
             Runner::Web(web) => Either::Right(Box::pin(web.run(arguments, bounds))),
+            #[cfg(feature = "a2a")]
+            Runner::Remote(remote) => {
+                Either::Right(Box::pin(remote.clone().run(arguments, key.clone(), bounds)))
+            }
             Runner::File(tool) => {
                 Either::Right(Box::pin(tool.clone().run(arguments, self.threads.clone())))
             }
         }
     }
+}
+
+#[cfg(feature = "a2a")]
+fn reach(agent: &str, spec: &RemoteSpec) -> Result<Runner, Error> {
+    Ok(Runner::Remote(Arc::new(crate::remote::Remote::new(agent, spec)?)))
+}
+
+#[cfg(not(feature = "a2a"))]
+fn reach(agent: &str, _: &RemoteSpec) -> Result<Runner, Error> {
+    let why = "remote agents need the `a2a` feature of the `remuda` crate".into();
+    Err(Error::Setting { key: format!("agents.{agent}.a2a"), why })
 }
 
 impl fmt::Debug for Toolbox {

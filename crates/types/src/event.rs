@@ -98,7 +98,13 @@ pub enum Fault {
 #[expect(missing_docs, reason = "each variant's sentence covers its fields")]
 pub enum EventKind {
     /// The run began. Each of its inputs is queued next.
-    RunStarted { session: Arc<Session>, inputs: u64, principal: Option<Text> },
+    RunStarted {
+        session: Arc<Session>,
+        inputs: u64,
+        principal: Option<Text>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        caller: Option<Arc<crate::Caller>>,
+    },
     /// The run goes on in another session. The `reopened` inputs had ended, and end again later.
     RunResumed { session: Arc<Session>, reopened: Vec<InputId> },
     /// An input was given to the run.
@@ -202,8 +208,13 @@ pub enum EventKind {
     ApprovalWithdrawn { call: u32, id: String },
     /// A file that `call` is about to write was as `before`.
     Snapshotted { call: u32, before: Arc<Snapshot> },
-    /// A tool is about to run.
-    ToolStarted { call: u32, tool: ToolId },
+    /// A tool is about to run. One that reaches a remote agent has been charged `usd`.
+    ToolStarted {
+        call: u32,
+        tool: ToolId,
+        #[serde(default, skip_serializing_if = "Usd::is_zero")]
+        usd: Usd,
+    },
     /// The files or the store that `call` read had this label, which its result takes on.
     Inherited { call: u32, label: Label },
     /// The answer of the task `from` matched a closed schema of so many `bits`, and left its distrust behind.
@@ -234,7 +245,9 @@ impl EventKind {
     pub fn usage(&self) -> Option<Usage> {
         match self {
             Self::ModelReplied { usage, .. } | Self::ModelFailed { usage, .. } => Some(*usage),
-            Self::ToolStarted { .. } => Some(Usage { tool_calls: 1, ..Usage::default() }),
+            &Self::ToolStarted { usd, .. } => {
+                Some(Usage { tool_calls: 1, usd, ..Usage::default() })
+            }
             _ => None,
         }
     }

@@ -27,7 +27,7 @@ pub use message::{
 };
 pub use outcome::{Outcome, Status};
 pub use served::{Hints, ServerTool};
-pub use session::{Assignment, Cast, CastEdge, Earlier, Session, random_bits, unix_ms};
+pub use session::{Assignment, Caller, Cast, CastEdge, Earlier, Session, random_bits, unix_ms};
 pub use trace::{Receipt, SpanNames, SpanOf, TraceContext, Tracing};
 pub use usage::{Limits, Price, Tokens, Usage, Usd};
 pub use vouching::{Endorsement, Fields, Findings};

@@ -62,6 +62,17 @@ pub struct CastEdge {
     pub reply_trust: Trust,
 }
 
+/// Who asked a server for a run, besides its principal.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Caller {
+    /// The tenant. Nothing of the run reaches another.
+    pub tenant: Text,
+    /// The request's idempotency key, and a hash of what it asked for.
+    pub key: Option<(Text, Text)>,
+    /// The conversation that the run belongs to, unless it begins one that has its own id.
+    pub thread: Option<Text>,
+}
+
 /// One input of a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Assignment {

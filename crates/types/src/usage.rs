@@ -17,6 +17,11 @@ impl Usd {
         Self { nanos: (dollars * 1e9).round() as u64 }
     }
 
+    /// Whether it is nothing.
+    pub fn is_zero(&self) -> bool {
+        self.nanos == 0
+    }
+
     /// The amount in dollars.
     pub fn dollars(self) -> f64 {
         self.nanos as f64 / 1e9
@@ -115,7 +120,7 @@ pub struct Usage {
     pub model_calls: u64,
     /// Tool calls that ran. Refused calls and messages over edges are not among them.
     pub tool_calls: u64,
-    /// The cost of the calls to models that have a price.
+    /// The cost of the calls to models that have a price, and to remote agents.
     pub usd: Usd,
     /// Whether some call was charged at its reservation, for want of the provider's count.
     pub estimated: bool,

@@ -13,6 +13,9 @@ pub(crate) fn agent(team: &Team, agent: AgentId) -> String {
 /// The tools that an agent is granted, if any.
 pub(crate) fn tools(team: &Team, agent: AgentId) -> Option<String> {
     let spec = team.agent_spec(agent);
+    if spec.a2a.is_some() {
+        return Some("remote, over A2A".into());
+    }
     let denied: Vec<_> = spec
         .deny_tools
         .iter()

@@ -56,3 +56,30 @@ pub fn percent(share: f64) -> String {
         percent => format!("{}%", (percent * 10.0).round() / 10.0),
     }
 }
+
+/// A number where there is little room: `250`, `2.5k` or `25M`.
+pub fn short(value: f64) -> String {
+    let (unit, letter) = [(1e9, "B"), (1e6, "M"), (1e3, "k")]
+        .into_iter()
+        .find(|(unit, _)| value >= *unit)
+        .unwrap_or((1.0, ""));
+    rough(value / unit) + letter
+}
+
+/// `$0.0042`, `$2.5` or `$12k`.
+pub fn dollars(usd: f64) -> String {
+    if usd < 0.01 && usd > 0.0 {
+        remuda_types::Usd::new(usd).to_string()
+    } else {
+        format!("${}", short(usd))
+    }
+}
+
+/// A time that is still to come, rounded up: `5 minutes`, `17 hours` or `30 days`.
+pub fn wait(milliseconds: u64) -> String {
+    match milliseconds.div_ceil(60_000) {
+        minutes @ ..120 => counted(minutes, "minute"),
+        minutes @ ..2880 => counted(minutes.div_ceil(60), "hour"),
+        minutes => counted(minutes.div_ceil(1440), "day"),
+    }
+}

@@ -3,8 +3,11 @@
 mod caption;
 mod diagram;
 pub mod figure;
+mod layout;
+pub mod live;
 pub mod load;
 pub mod page;
+mod plot;
 #[cfg(test)]
 mod tests;
 mod tree;

@@ -10,6 +10,8 @@ use std::{
 
 use remuda_team::steers;
 
+/// The style sheet of every page.
+pub(crate) const CSS: &str = include_str!("page.css");
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'";
 
@@ -92,9 +94,8 @@ pub fn page(title: &str, css: &'static str, body: &Html) -> String {
         Html(POLICY.into()),
         title
     );
-    let shared = include_str!("page.css");
     format!(
-        "{}<style>\n{shared}{css}</style>\n</head>\n<body>\n<main>\n{}</main>\n</body>\n</html>\n",
+        "{}<style>\n{CSS}{css}</style>\n</head>\n<body>\n<main>\n{}</main>\n</body>\n</html>\n",
         head.0, body.0
     )
 }
@@ -147,6 +148,14 @@ pub fn header(kind: &str, title: &str, detail: &Html) -> Html {
 /// A word or two on a coloured ground.
 pub fn badge(tone: Tone, text: impl Display) -> Html {
     html!("<span class=\"badge {}\">{}</span>", tone, text)
+}
+
+/// Text in which what stands in backquotes is set as code.
+pub fn coded(text: &str) -> Html {
+    let piece = |(at, piece): (usize, &str)| {
+        if at % 2 == 1 { html!("<code>{}</code>", piece) } else { html!("{}", piece) }
+    };
+    text.split('`').enumerate().map(piece).collect()
 }
 
 /// A row of headline figures, each a name, a value and a note.

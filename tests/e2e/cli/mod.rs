@@ -23,6 +23,8 @@ mod research;
 mod resume;
 mod run;
 #[cfg(unix)]
+mod serve;
+#[cfg(unix)]
 mod storage;
 #[cfg(unix)]
 mod support_team;

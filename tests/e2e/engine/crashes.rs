@@ -100,7 +100,7 @@ fn effects_are_authorised(ran: &Ran, from: usize) -> usize {
                 assert_eq!((call.asked.as_ref(), call.approved), (Some(id), false), "at {at}");
                 call.approved = answer.approved;
             }
-            EventKind::ToolStarted { call, tool } => {
+            EventKind::ToolStarted { call, tool, .. } => {
                 let (name, call) =
                     (&*ran.cast().tools[tool.index()].0, calls.entry((task, call)).or_default());
                 if matches!(name, "note" | "mail") {

@@ -13,6 +13,7 @@ mod resume;
 mod run;
 mod runs;
 mod schema;
+mod serve;
 mod tools;
 
 use std::path::PathBuf;
@@ -39,6 +40,8 @@ pub(crate) enum Command {
     Labels(labels::Labels),
     /// Delete old runs
     Prune(prune::Prune),
+    /// Serve a team: an HTTP API, a web console, A2A and MCP
+    Serve(Box<serve::Serve>),
     /// Load-test a team on simulated models and tools: its cost, its jams and its limits
     Load(Box<load::Load>),
     /// Find the mistakes and unsafe flows in a team file, with no key or server
@@ -69,7 +72,7 @@ impl Command {
             Self::Load(load) => load.json,
             Self::Check(check) => check.json,
             Self::Tools(tools) => tools.json,
-            Self::Graph(_) | Self::Init(_) | Self::Schema => false,
+            Self::Graph(_) | Self::Init(_) | Self::Schema | Self::Serve(_) => false,
         }
     }
 
@@ -84,6 +87,7 @@ impl Command {
             Self::History(history) => history.execute(state),
             Self::Labels(labels) => labels.execute(state),
             Self::Prune(prune) => prune.execute(state),
+            Self::Serve(serve) => serve.execute(state),
             Self::Load(load) => load.execute(state),
             Self::Check(check) => check.execute(),
             Self::Tools(tools) => tools.execute(state),

@@ -136,7 +136,7 @@ impl<'a> Steps<'a> {
                 };
                 step('→', Color::Cyan, format!("{verb} {}", graph.node(origin.agent).name), text)
             }
-            EventKind::ToolStarted { call, tool } => {
+            EventKind::ToolStarted { call, tool, .. } => {
                 let what = self.team.tool(*tool).definition.name.clone();
                 let call = self.call(origin.task, *call);
                 let until = self.team.agent_spec(origin.agent).until.as_ref();

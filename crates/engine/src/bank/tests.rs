@@ -103,7 +103,7 @@ impl Spender {
     /// Makes one call from `purse`, which draws from `scopes`.
     fn spend(self, nth: u64, purse: &Purse, scopes: &[Arc<Scope>]) {
         let (rank, tokens) = (Rank::of_input(nth), Tokens::new(CALL - 1, 1));
-        let claim = Claim { rank, tokens, price: Price::default(), last_word: false };
+        let claim = Claim { rank, tokens, price: Price::default(), last_word: false, fee: None };
         let decided = purse.reserve(claim).map(Some).unwrap_or_else(|queued| match self {
             Self::Leaves => queued.decided().now_or_never(),
             _ => Some(block_on(queued.decided())),

@@ -204,6 +204,7 @@ impl<'a> Llm<'a> {
             tokens,
             price: self.lane.price(),
             last_word: self.worker.frame.parent().is_none(),
+            fee: None,
         }
     }
 

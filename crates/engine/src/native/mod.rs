@@ -1,5 +1,6 @@
 //! Agents written in Rust. They use the same edges, gate and budget as models do.
 
+mod relay;
 mod task;
 
 use std::{
@@ -16,6 +17,7 @@ use parking_lot::Mutex;
 use remuda_types::{CallResult, CallStatus, EventKind, Message, Outcome, Text};
 use tokio::time::sleep;
 
+pub(crate) use self::relay::Relay;
 use self::task::Attempt;
 pub use self::task::{CallError, Task};
 use crate::{

@@ -157,6 +157,11 @@ impl Task {
         CallError { status: CallStatus::Error, message: reason.into() }
     }
 
+    /// Whether a limit, or the wait for a person, has kept a call from its result.
+    pub(super) fn is_obstructed(&self) -> bool {
+        self.0.obstacle.lock().is_some()
+    }
+
     /// Gives `agent` a task over a `delegate` edge, and waits for its answer.
     pub async fn delegate(&self, agent: &str, task: impl Into<Text>) -> Result<Text, CallError> {
         self.follow(EdgeKind::Delegate, agent, task.into()).await

@@ -16,8 +16,33 @@ CREATE TABLE runs (
     usage TEXT NOT NULL,
     simulated INTEGER NOT NULL DEFAULT 0,
     -- A receiver has the spans that its events before this number end.
-    exported INTEGER NOT NULL DEFAULT 0
+    exported INTEGER NOT NULL DEFAULT 0,
+    -- Of a run that a server started: its tenant, its idempotency key with a hash of the request, and
+    -- the conversation that it belongs to.
+    tenant TEXT,
+    request TEXT,
+    digest TEXT,
+    thread TEXT
 ) STRICT;
+CREATE INDEX runs_by_tenant ON runs (team, tenant, key) WHERE tenant IS NOT NULL;
+CREATE INDEX runs_by_principal ON runs (team, tenant, principal, key) WHERE tenant IS NOT NULL;
+CREATE INDEX runs_by_request ON runs (request) WHERE request IS NOT NULL;
+CREATE INDEX runs_by_thread ON runs (thread) WHERE thread IS NOT NULL;
+CREATE INDEX runs_cut_off ON runs (team) WHERE tenant IS NOT NULL AND (status IS NULL OR reason = 'shutdown');
+
+-- What each tenant of a team has spent in the period that began at `since`. The tenant '' is all of
+-- them together. Pruning leaves it alone.
+CREATE TABLE spend (
+    team TEXT NOT NULL,
+    tenant TEXT NOT NULL,
+    since INTEGER NOT NULL,
+    input_tokens INTEGER NOT NULL DEFAULT 0,
+    output_tokens INTEGER NOT NULL DEFAULT 0,
+    model_calls INTEGER NOT NULL DEFAULT 0,
+    tool_calls INTEGER NOT NULL DEFAULT 0,
+    nanos INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (team, tenant)
+) STRICT, WITHOUT ROWID;
 
 -- Consecutive events of one run as JSON Lines, from number `first` on, with their CRC-32.
 CREATE TABLE events (
@@ -36,7 +61,9 @@ CREATE TABLE approvals (
     run INTEGER NOT NULL,
     state TEXT NOT NULL,
     answer TEXT,
-    request TEXT NOT NULL
+    request TEXT NOT NULL,
+    -- Whether a webhook has been told of it.
+    announced INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE INDEX approvals_by_state ON approvals (state, run);
 

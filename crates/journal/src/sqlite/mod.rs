@@ -6,6 +6,7 @@ mod file;
 mod labels;
 mod leases;
 mod runs;
+mod served;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -27,6 +28,7 @@ use self::{
 };
 use crate::{FileLabels, Journal, JournalError, Lease};
 pub use runs::{RunRow, RunStatus};
+pub use served::{Due, PAUSED, RunFilter, SHUTDOWN, ServedRun, Tenancy, Waiting};
 
 /// Keeps runs in `journal.sqlite`. Its clones share one writing thread.
 ///

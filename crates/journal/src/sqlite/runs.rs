@@ -11,11 +11,15 @@ use super::{
     events::{self, no_run},
     file::{self, Fault},
     leases::Gate,
+    served,
 };
 use crate::JournalError;
 
 /// How much of its first input a run's row keeps.
 const TASK_BYTES: usize = 200;
+/// The columns that [`read_row`] reads.
+pub(super) const ROW: &str =
+    "id, team, status, reason, started, updated, inputs, task, principal, usage, simulated";
 
 /// Where a stored run stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,26 +89,32 @@ pub(super) fn extend(
     events: &[Arc<Event>],
     buffer: &mut Vec<u8>,
 ) -> Result<(), Fault> {
-    let stored: Option<(i64, u64, String)> = connection
-        .prepare_cached("SELECT key, events, usage FROM runs WHERE id = ?")?
+    let stored: Option<(i64, u64, String, bool)> = connection
+        .prepare_cached("SELECT key, events, usage, tenant IS NOT NULL FROM runs WHERE id = ?")?
         .query_row([&*run.0], |row| row.try_into())
         .optional()?;
-    let count = stored.as_ref().map_or(0, |(_, count, _)| *count);
+    let count = stored.as_ref().map_or(0, |(_, count, ..)| *count);
+    let may_be_served = stored.as_ref().is_none_or(|(.., is_served)| *is_served);
     if let Some((due, event)) = (count..).zip(events).find(|(due, event)| event.seq != *due) {
         let seq = event.seq;
         return Err(Fault::Unfit(format!("the run {run} gave event {seq} where {due} was due")));
     }
     let (key, mut usage) = match stored {
-        Some((key, _, usage)) => (key, serde_json::from_str(&usage)?),
+        Some((key, _, usage, _)) => (key, serde_json::from_str(&usage)?),
         None => {
             let new = "INSERT INTO runs (id, started, updated, usage) VALUES (?1, ?2, ?2, '')";
             (connection.prepare_cached(new)?.insert(params![&*run.0, unix_ms()])?, Usage::default())
         }
     };
+    let mut spent = Usage::default();
     for event in events {
-        usage += event.kind.usage().unwrap_or_default();
+        spent += event.kind.usage().unwrap_or_default();
         apply(connection, key, event)?;
         approvals::apply(connection, key, &event.kind)?;
+    }
+    usage += spent;
+    if may_be_served && spent != Usage::default() {
+        served::charge(connection, key, spent)?;
     }
     connection
         .prepare_cached(
@@ -126,8 +136,9 @@ fn apply(connection: &Connection, key: i64, event: &Event) -> Result<(), Fault> 
         )
     };
     match &event.kind {
-        EventKind::RunStarted { session, inputs, principal } => {
+        EventKind::RunStarted { session, inputs, principal, caller } => {
             begin(session)?;
+            caller.iter().try_for_each(|caller| served::begin(connection, key, caller))?;
             let values = params![session.unix_ms, inputs, principal.as_deref()];
             set("started = ?, inputs = ?, principal = ?", values)?
         }
@@ -144,7 +155,7 @@ fn apply(connection: &Connection, key: i64, event: &Event) -> Result<(), Fault> 
     Ok(())
 }
 
-fn read_row(row: &Row<'_>) -> Result<RunRow, Fault> {
+pub(super) fn read_row(row: &Row<'_>) -> Result<RunRow, Fault> {
     let text = |at| row.get::<_, Option<String>>(at).map(|text| text.map(Text::from));
     let status = row.get::<_, Option<String>>(2)?.map(|word| serde_json::from_value(word.into()));
     Ok(RunRow {
@@ -173,10 +184,8 @@ impl SqliteJournal {
         // Before and after, so that a run which ends or starts meanwhile is not called interrupted.
         let mut live = leased()?;
         let mut rows: Vec<RunRow> = self.query(|connection| {
-            let mut select = connection.prepare_cached(
-                "SELECT id, team, status, reason, started, updated, inputs, task, principal, usage,
-                 simulated FROM runs ORDER BY key DESC LIMIT ?",
-            )?;
+            let mut select = connection
+                .prepare_cached(&format!("SELECT {ROW} FROM runs ORDER BY key DESC LIMIT ?"))?;
             select.query_and_then([i64::try_from(limit).unwrap_or(i64::MAX)], read_row)?.collect()
         })?;
         live.append(&mut leased()?);

@@ -69,7 +69,13 @@ impl Task {
 
 fn reserve(output: u64) -> Reservation {
     let tokens = Tokens::new(0, output);
-    let claim = Claim { rank: Rank::default(), tokens, price: Price::default(), last_word: false };
+    let claim = Claim {
+        rank: Rank::default(),
+        tokens,
+        price: Price::default(),
+        last_word: false,
+        fee: None,
+    };
     match Ledger::default().reserve(&Account::default(), claim, || ()) {
         Reserved::Now(decided) => decided.unwrap(),
         Reserved::Queued(_) => panic!("nothing limits the claim"),

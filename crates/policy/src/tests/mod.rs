@@ -42,6 +42,7 @@ fn contract(effect: Option<Effect>, approval: Option<Approval>, rules: Value) ->
         terms: Terms::default(),
         scope: None,
         served: None,
+        remote: None,
         reach: crate::Reach::Declared,
     }
 }

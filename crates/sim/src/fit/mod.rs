@@ -148,7 +148,7 @@ impl Fit {
                 };
                 *self.models.entry(model.0).or_default().faults.entry(key).or_default() += 1;
             }
-            EventKind::ToolStarted { call, tool } => {
+            EventKind::ToolStarted { call, tool, .. } => {
                 _ = task.open.insert(*call, (Some(tool.0), now))
             }
             EventKind::ApprovalRequested { call, .. } => _ = task.open.insert(*call, (None, now)),

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use remuda_team::{document::written, quoted, units};
+use remuda_team::{quoted, units};
 use remuda_types::Rate;
-use serde::Deserializer;
 
 use crate::{
     Threshold,
@@ -14,23 +13,7 @@ use crate::{
 /// No reply or result is made larger than this, in tokens, bytes or calls.
 const LARGEST: f64 = (16 << 20) as f64;
 
-/// Declares, for each unit, a function that reads it. A wrong value has been reported, and is `None`.
-macro_rules! units {
-    ($($name:ident: $value:ty = $parse:expr;)*) => {
-        $(pub(super) fn $name<'de, D: Deserializer<'de>>(from: D) -> Result<Option<$value>, D::Error> {
-            Ok($parse(&written(from, stringify!($name))?).ok())
-        })*
-
-        pub(super) fn verify(unit: &str, text: &str) -> Result<(), String> {
-            match unit {
-                $(stringify!($name) => $parse(text).map(drop),)*
-                _ => Ok(()),
-            }
-        }
-    };
-}
-
-units! {
+remuda_team::declare_units! {
     time: Duration = units::duration;
     rate: Rate = units::rate;
     pace: f64 = crate::per_second;

@@ -149,7 +149,7 @@ impl Tally {
                     self.approval_time.add(time);
                 }
             }
-            EventKind::ToolStarted { call, tool } => {
+            EventKind::ToolStarted { call, tool, .. } => {
                 self.tools.entry(tool.0).or_default().calls += 1;
                 self.open_call(now, origin, call, Some(tool));
             }

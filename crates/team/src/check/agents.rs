@@ -37,12 +37,16 @@ impl<'a> Checker<'a> {
             let node =
                 Node { name: name.as_str().into(), replicas: spec.replicas, mailbox: spec.mailbox };
             self.supervision(&at, spec);
+            spec.a2a.iter().for_each(|remote| self.remote(&at, name, spec, remote));
             (Agent { model: self.model_of(&at, spec), returns, until: self.until(&at, spec) }, node)
         };
         agents.iter().map(compile).unzip()
     }
 
     fn model_of(&mut self, agent: &At<'_>, spec: &AgentSpec) -> Option<ModelId> {
+        if spec.a2a.is_some() || self.report.doubts(&agent.key("a2a")) {
+            return None;
+        }
         if spec.native {
             self.stray(
                 agent,
@@ -86,21 +90,27 @@ impl<'a> Checker<'a> {
         // Workers mostly have the same lists, which are then matched once.
         let mut seen = HashMap::new();
         let compile = |(name, agent): (&String, &'a AgentSpec)| {
-            let compiled = seen.entry((&agent.tools, &agent.deny_tools)).or_insert_with(|| {
-                let at = AGENTS.key(name);
-                let granted = self.matching(&at.key("tools"), &agent.tools, &mut matches);
-                let own = self.matching(&at.key("deny_tools"), &agent.deny_tools, &mut matches);
-                let count = granted.difference(&own).filter(|tool| !denied.contains(tool)).count();
-                used.extend(&granted);
-                (
-                    Access {
-                        granted: granted.into_iter().collect(),
-                        denied: own.into_iter().collect(),
-                        check: None,
-                    },
-                    count,
-                )
-            });
+            let relayed = spec.remote_tool(name);
+            let compiled =
+                seen.entry((&agent.tools, &agent.deny_tools, relayed)).or_insert_with(|| {
+                    let at = AGENTS.key(name);
+                    let mut granted = self.matching(&at.key("tools"), &agent.tools, &mut matches);
+                    // The only way to a remote agent is an edge.
+                    granted.retain(|tool| spec.tools[tool.index()].remote.is_none());
+                    granted.extend(relayed);
+                    let own = self.matching(&at.key("deny_tools"), &agent.deny_tools, &mut matches);
+                    let count =
+                        granted.difference(&own).filter(|tool| !denied.contains(tool)).count();
+                    used.extend(&granted);
+                    (
+                        Access {
+                            granted: granted.into_iter().collect(),
+                            denied: own.into_iter().collect(),
+                            check: None,
+                        },
+                        count,
+                    )
+                });
             compiled.clone()
         };
         let (mut access, counts): (Vec<Access>, _) = spec.agents.iter().map(compile).unzip();

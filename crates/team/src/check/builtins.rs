@@ -171,6 +171,10 @@ pub(super) fn extend(contract: &mut Contract, spec: &ToolSpec) {
             Reach::Web(Arc::new(scope))
         }
         (Some(Builtin::WebSearch), _) => Reach::Endpoint(clearance),
+        _ if spec.remote.is_some() => {
+            anonymous = false;
+            Reach::Endpoint(clearance)
+        }
         (_, Some(sandbox)) => Reach::Sandbox { network: sandbox.network.then_some(clearance) },
         _ => Reach::Declared,
     };

@@ -8,6 +8,7 @@ mod edges;
 mod models;
 mod passed;
 mod privilege;
+mod remote;
 pub(crate) mod roots;
 mod sandbox;
 pub(crate) mod servers;
@@ -35,6 +36,7 @@ pub(crate) fn team(draft: Draft) -> Result<Team, Problems> {
         spec.name = "team".into();
     }
     served::import::servers(&mut spec, &folder, &mut report);
+    remote::expand(&mut spec);
     served::expand(&mut spec, &catalog, &mut report);
     let mut checker = Checker { spec: &spec, report: &mut report, schemas: HashMap::new() };
     let Some(folder) = checker.sizes().and_then(|()| checker.folder(&folder)) else {

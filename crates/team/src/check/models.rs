@@ -43,6 +43,7 @@ impl Checker<'_> {
         } else {
             return;
         };
+        self.costs(limit);
         let named: BTreeSet<_> = agents.iter().filter_map(|agent| agent.model).collect();
         let used: BTreeSet<_> =
             named.into_iter().flat_map(|model| chain(fallbacks, model)).collect();

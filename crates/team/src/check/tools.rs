@@ -30,7 +30,9 @@ impl Checker<'_> {
             let served = spec.served.as_deref();
             let server = SERVERS.key(served.map_or("", |served| &served.server));
             let contracts_at = server.key("tools");
-            let at = served.map_or(TOOLS.key(name), |served| contracts_at.key(&served.tool));
+            let agent = super::agents::AGENTS.key(spec.remote.as_ref().map_or("", |it| &it.0));
+            let own = if spec.remote.is_some() { agent.key("a2a") } else { TOOLS.key(name) };
+            let at = served.map_or(own, |served| contracts_at.key(&served.tool));
             if !(1..=CALL_NAME_BYTES).contains(&name.len()) || !name.chars().all(callable) {
                 let added = self
                     .report
@@ -53,7 +55,7 @@ impl Checker<'_> {
                 spec.max_result_bytes(),
                 1..=bounds::TOOL_BYTES,
             );
-            let known = served.is_some() || self.kind(&at, spec);
+            let known = served.is_some() || spec.remote.is_some() || self.kind(&at, spec);
 
             let description =
                 spec.description.as_deref().or(spec.builtin.map(Builtin::description));
@@ -184,6 +186,7 @@ impl Checker<'_> {
         let mut contract = Contract {
             name: shown.name.clone(),
             served: None,
+            remote: spec.remote.as_ref().map(|remote| remote.0.clone()),
             effect,
             idempotent: spec.idempotent.unwrap_or(
                 spec.builtin.is_some_and(Builtin::is_idempotent)

@@ -255,7 +255,9 @@ impl Team {
             }
         }
         remedies.push(format!("set {} to `always`", key("approval")));
-        remedies.push(format!("take the tool from {}", quoted(&self.name_of(agent))));
+        if self.agent_spec(agent).a2a.is_none() {
+            remedies.push(format!("take the tool from {}", quoted(&self.name_of(agent))));
+        }
         remedies
     }
 }
@@ -278,7 +280,10 @@ impl Draft {
             let (servers, tools) = (At::top("servers"), At::top("tools"));
             let server = servers.key(served.map_or("", |served| &served.server));
             let contracts = server.key("tools");
-            let at = served.map_or(tools.key(tool), |served| contracts.key(&served.tool));
+            let (agents, remote) = (At::top("agents"), team.tool_spec(*id).remote.as_deref());
+            let holder = agents.key(remote.map_or("", |(name, _)| name));
+            let own = if remote.is_some() { holder.key("a2a") } else { tools.key(tool) };
+            let at = served.map_or(own, |served| contracts.key(&served.tool));
             report
                 .warning(&at, format!("{what}, which {agent} may call with no person: {paths}"))
                 .hint(format!(

@@ -136,7 +136,11 @@ impl<'a> Reader<'a> {
                 self.report.doubt(&self.at.key(meant));
             }
         }
-        for key in spec::required(name).iter().filter(|key| self.node.entry(key).is_none()) {
+        // A remote agent has no prompt.
+        let is_excused = name == "AgentSpec" && self.node.entry("a2a").is_some();
+        for key in
+            spec::required(name).iter().filter(|key| !is_excused && self.node.entry(key).is_none())
+        {
             let at = self.at.key(key);
             let added = self.report.error(&at, format!("`{key}` is missing"));
             if matches!(self.at, At::Top) {

@@ -53,7 +53,7 @@ impl Draft {
 pub(crate) fn expand(spec: &mut TeamSpec, catalog: &Catalog, report: &mut Report) {
     spec.tools.retain(|_, tool| tool.served.is_none());
     if spec.servers.is_empty() {
-        return;
+        return cast::sort(&mut spec.tools, catalog.order.iter());
     }
     let denials = spec.agents.values().flat_map(|agent| &agent.deny_tools).chain(&spec.deny_tools);
     let mut named = BTreeMap::<_, BTreeSet<_>>::new();

@@ -17,10 +17,12 @@ use crate::load::written::{Pace, Part, Time};
 pub struct AgentSpec {
     /// What its callers are told about it.
     pub description: Option<String>,
-    /// The start of its system message.
+    /// The start of its system message. Required, unless it has `a2a`.
     pub prompt: String,
     /// Its model. Default: `default`.
     pub model: Option<String>,
+    /// In place of `prompt`, `model` and `tools`: where it runs, if it is a remote agent.
+    pub a2a: Option<Box<super::RemoteSpec>>,
     /// Whether it is written in Rust, and so has no model. No file can set this.
     #[serde(skip)]
     pub native: bool,
@@ -63,6 +65,7 @@ impl Default for AgentSpec {
             description: None,
             prompt: String::new(),
             model: None,
+            a2a: None,
             native: false,
             replicas: 8,
             mailbox: 1_024,

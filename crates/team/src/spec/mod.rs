@@ -6,6 +6,7 @@ mod limits;
 mod model;
 mod preset;
 mod privilege;
+mod remote;
 mod sandbox;
 mod server;
 mod tool;
@@ -25,6 +26,7 @@ pub use self::{
     model::{Cache, CallSpec, CapField, Each, ModelSpec, Provider, StepSpec},
     preset::Preset,
     privilege::{ExpirySpec, ProfileSpec, RiskSpec, ToolSetSpec},
+    remote::RemoteSpec,
     sandbox::SandboxSpec,
     server::{Imported, Served, ServerSpec},
     tool::{Accepted, Builtin, ToolSpec},
@@ -38,6 +40,7 @@ pub(crate) fn required(type_name: &str) -> &'static [&'static str] {
         "TeamSpec" => &["version", "entry"],
         "AgentSpec" => &["prompt"],
         "EdgeSpec" => &["from", "to"],
+        "RemoteSpec" => &["url"],
         "PriceSpec" => &["input", "output"],
         "CallSpec" | "UntilSpec" => &["tool"],
         "ToolSetSpec" | "ProfileSpec" => &["tools"],
@@ -158,6 +161,8 @@ impl TeamSpec {
             self.tools.values().flat_map(|tool| tool.env.iter().chain(tool.headers_env.values()));
         let servers = self.servers.values().flat_map(ServerSpec::variables);
         let keys = self.models.values().flat_map(ModelSpec::secret_variables);
-        keys.chain(tools.chain(servers).map(String::as_str))
+        let remotes =
+            self.agents.values().filter_map(|agent| agent.a2a.as_ref()?.token_env.as_ref());
+        keys.chain(tools.chain(servers).chain(remotes).map(String::as_str))
     }
 }

@@ -56,6 +56,9 @@ pub struct ToolSpec {
     /// The server that it belongs to. Checking sets this.
     #[serde(skip)]
     pub served: Option<Box<super::Served>>,
+    /// The remote agent that it reaches, with its name. Checking sets this.
+    #[serde(skip)]
+    pub remote: Option<Box<(String, super::RemoteSpec)>>,
     /// For a server's tool: the hash of its definition, from `remuda tools`. Once the server gives
     /// another definition, the tool is refused.
     pub pin: Option<String>,
@@ -169,6 +172,11 @@ impl ToolSpec {
     /// How long one call may take.
     pub fn timeout(&self) -> Duration {
         self.timeout.unwrap_or(Duration::from_secs(60))
+    }
+
+    /// What each attempt at a call is charged.
+    pub fn cost(&self) -> remuda_types::Usd {
+        self.remote.as_ref().and_then(|remote| remote.1.cost).unwrap_or_default()
     }
 
     /// Further attempts at a call that may be tried again.

@@ -53,7 +53,7 @@ impl Task {
                 (facts.tool, facts.decision) = (Some(*tool), Some((*verdict, rule.clone())));
                 span.label = span.label.join(*label);
             }
-            EventKind::ToolStarted { .. } => span.usage.tool_calls += 1,
+            EventKind::ToolStarted { .. } => span.usage += event.kind.usage().unwrap_or_default(),
             EventKind::CallFinished { result, .. } => {
                 let id = facts.id.clone();
                 span.conclude_call(result);

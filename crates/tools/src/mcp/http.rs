@@ -1,11 +1,10 @@
 //! A server that speaks streamable HTTP.
 
-use std::{collections::HashMap, error::Error, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use reqwest::{
-    Client, StatusCode, Url,
+    Client, Url,
     header::{HeaderName, HeaderValue},
-    redirect::{Attempt, Policy},
 };
 use rmcp::transport::{
     DynamicTransportError, StreamableHttpClientTransport,
@@ -14,9 +13,8 @@ use rmcp::transport::{
 };
 
 use super::{connection::Fault, launch::Launch};
+use crate::endpoint::{causes, client};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const MOST_REDIRECTS: usize = 3;
 /// How often a broken stream is taken up again before its call counts as lost.
 const RECONNECTS: usize = 2;
 
@@ -28,18 +26,7 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     pub(super) fn new(url: Url, headers: HashMap<HeaderName, HeaderValue>) -> Result<Self, String> {
-        let tls =
-            crate::net::tls(url.scheme() == "https").map_err(|why| format!("needs TLS. {why}"))?;
-        let client = Client::builder()
-            .tls_backend_preconfigured(tls)
-            .user_agent(concat!("remuda/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT)
-            // A call on a connection that the server has just closed would have an unknown outcome.
-            .pool_max_idle_per_host(0)
-            .redirect(Policy::custom(within_origin));
-        let is_local = url.host_str().is_some_and(crate::net::is_loopback);
-        let client = if is_local { client.no_proxy() } else { client };
-        Ok(Self { url, headers, client: client.build().map_err(|error| causes(&error))? })
+        Ok(Self { client: client(&url)?, url, headers })
     }
 
     pub(super) fn transport(&self, launch: &Launch) -> StreamableHttpClientTransport<Client> {
@@ -54,19 +41,6 @@ impl Endpoint {
         config.max_sse_event_size = launch.max_message_bytes;
         config.max_json_response_size = launch.max_message_bytes;
         StreamableHttpClientTransport::with_client(self.client.clone(), config)
-    }
-}
-
-/// Headers hold credentials, so they go to no other origin. Other statuses would lose the message.
-fn within_origin(attempt: Attempt<'_>) -> reqwest::redirect::Action {
-    let keeps_body =
-        matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
-    let hops = attempt.previous();
-    let stays = hops.first().is_some_and(|first| first.origin() == attempt.url().origin());
-    if keeps_body && stays && hops.len() <= MOST_REDIRECTS {
-        attempt.follow()
-    } else {
-        attempt.stop()
     }
 }
 
@@ -96,10 +70,4 @@ pub(super) fn fault(error: &DynamicTransportError) -> Option<Fault> {
         }
         other => Fault::Lost(format!("failed: {other}")),
     })
-}
-
-/// What lies beneath a client's error, whose own words quote the URL.
-fn causes(error: &reqwest::Error) -> String {
-    let last = std::iter::successors(error.source(), |&error| error.source()).last();
-    last.map_or_else(|| "the request failed".into(), ToString::to_string)
 }

@@ -1,14 +1,14 @@
 //! The team as a drawing, coloured by load: agents in columns by their distance from the entry.
 
-use std::{cmp::Reverse, collections::VecDeque};
+use std::cmp::Reverse;
 
 use indexmap::IndexMap;
-use remuda_types::EdgeKind;
 
 use super::{AgentLoad, EdgeLoad, Report};
 use crate::{
     figure::{counted, number, percent, seconds},
     html,
+    layout::{Grid, Point},
     page::{Html, Tone},
 };
 
@@ -17,9 +17,7 @@ const MOST_AGENTS: usize = 24;
 const MOST_LABELS: usize = 12;
 const NAME_CHARS: usize = 20;
 const BOX: (f64, f64) = (184.0, 68.0);
-const PITCH: (f64, f64) = (324.0, 92.0);
-/// Room around the boxes, for the edges that go back.
-const MARGIN: (f64, f64) = (4.0, 40.0);
+const GRID: Grid = Grid { size: BOX, pitch: (324.0, 92.0) };
 
 fn tone(share: f64) -> Tone {
     match share {
@@ -39,7 +37,7 @@ pub(super) fn graph(report: &Report) -> Html {
     let agents: IndexMap<_, _> = agents.into_iter().map(|(_, agent)| agent).collect();
     let ends = |edge: &EdgeLoad| agents.get_index_of(&edge.from).zip(agents.get_index_of(&edge.to));
     let edges: Vec<_> = report.edges.iter().filter_map(|edge| Some((ends(edge)?, edge))).collect();
-    let (places, size) = lay_out(agents.len(), &edges);
+    let (places, size) = GRID.lay_out(agents.len(), &edges);
 
     let most_sent = edges.iter().map(|(_, edge)| edge.sent).max().unwrap_or(0).max(1) as f64;
     let (mut lines, mut labels) = (Html::default(), Html::default());
@@ -68,43 +66,6 @@ pub(super) fn graph(report: &Report) -> Html {
     )
 }
 
-/// The top left corner of each agent, of which the first is the entry, and the size of the whole.
-fn lay_out(agents: usize, edges: &[((usize, usize), &EdgeLoad)]) -> (Vec<(f64, f64)>, (f64, f64)) {
-    let (mut depths, mut queue) = (vec![None; agents], VecDeque::from([(0, 0)]));
-    let mut columns: Vec<Vec<usize>> = Vec::new();
-    let mut unreached = 0..agents;
-    // What the entry does not lead to, among those that are drawn, stands in the second column.
-    while let Some((agent, depth)) =
-        queue.pop_front().or_else(|| unreached.next().map(|agent| (agent, 1)))
-    {
-        if let Some(slot @ None) = depths.get_mut(agent) {
-            *slot = Some(depth);
-            columns.resize(columns.len().max(depth + 1), Vec::new());
-            columns[depth].push(agent);
-            queue.extend(
-                edges
-                    .iter()
-                    .filter(|((from, _), _)| *from == agent)
-                    .map(|((_, to), _)| (*to, depth + 1)),
-            );
-        }
-    }
-    let tallest = columns.iter().map(Vec::len).max().unwrap_or(1) as f64;
-    let mut places = vec![(0.0, 0.0); agents];
-    for (depth, column) in columns.iter().enumerate() {
-        for (row, &agent) in column.iter().enumerate() {
-            let row = row as f64 + (tallest - column.len() as f64) / 2.0;
-            places[agent] = (MARGIN.0 + depth as f64 * PITCH.0, MARGIN.1 + row * PITCH.1);
-        }
-    }
-    let sideways = edges.iter().any(|&((from, to), _)| depths[from] == depths[to]);
-    let width = 2.0 * MARGIN.0
-        + (columns.len() as f64 - 1.0) * PITCH.0
-        + BOX.0
-        + if sideways { 110.0 } else { 0.0 };
-    (places, (width, 2.0 * MARGIN.1 + (tallest - 1.0) * PITCH.1 + BOX.1))
-}
-
 fn node(name: &str, agent: &AgentLoad, (x, y): (f64, f64)) -> Html {
     let tone = if agent.tasks == 0 { Tone::Plain } else { tone(agent.busy) };
     let cut = if name.chars().count() > NAME_CHARS { "…" } else { "" };
@@ -124,51 +85,15 @@ fn node(name: &str, agent: &AgentLoad, (x, y): (f64, f64)) -> Html {
 }
 
 /// An edge between the boxes at `from` and `to`, and its label.
-fn arrow(
-    edge: &EdgeLoad,
-    from: (f64, f64),
-    to: (f64, f64),
-    tone: Tone,
-    traffic: f64,
-) -> (Html, Html) {
-    let (width, middle) = (BOX.0, BOX.1 / 2.0);
-    // Its start and end with their control points, and the direction of its head in degrees.
-    let (points, heading) = if to.0 > from.0 {
-        let (a, b) = ((from.0 + width, from.1 + middle), (to.0 - 9.0, to.1 + middle));
-        ([a, (a.0 + 60.0, a.1), (b.0 - 60.0, b.1), b], 0)
-    } else if to.0 == from.0 {
-        let (a, b) =
-            ((from.0 + width, from.1 + middle + 16.0), (to.0 + width + 9.0, to.1 + middle - 16.0));
-        let bulge = if to.1 < from.1 { 80.0 } else { 50.0 };
-        ([a, (a.0 + bulge, a.1), (b.0 + bulge, b.1), b], 180)
-    } else {
-        let (a, b) = ((from.0 + 30.0, from.1), (to.0 + width - 30.0, to.1 - 9.0));
-        let top = a.1.min(b.1) - 34.0;
-        ([a, (a.0, top), (b.0, top), b], 90)
-    };
-    let [a, b, c, d] = points;
+fn arrow(edge: &EdgeLoad, from: Point, to: Point, tone: Tone, traffic: f64) -> (Html, Html) {
     let words = match edge.wait.p95 {
         0.0 => number(edge.sent),
         wait => format!("{} · p95 {}", number(edge.sent), seconds(wait)),
     };
-    let line = html!(
-        "<g class=\"edge {}\"><title>{} → {} ({}): {}</title><path d=\"M{} {}C{} {} {} {} {x} {y}\" stroke-width=\"{:.1}\" stroke-dasharray=\"{}\"/>\
-         <polygon points=\"-1,-5.5 9,0 -1,5.5\" transform=\"translate({x} {y}) rotate({})\"/></g>",
-        tone, edge.from, edge.to, edge.kind, words, a.0, a.1, b.0, b.1, c.0, c.1, 1.2 + 3.3 * traffic,
-        if edge.kind == EdgeKind::Notify { "6 5" } else { "none" }, heading; x = d.0, y = d.1
-    );
-    // Edges that fan out are furthest apart at their heads.
-    let half_way = |a: f64, b: f64, c: f64, d: f64| (a + 3.0 * (b + c) + d) / 8.0;
-    let (x, y, anchor) = match heading {
-        0 => (d.0 - 2.0, d.1 + if a.1 < d.1 { 18.0 } else { -10.0 }, "end"),
-        _ => (half_way(a.0, b.0, c.0, d.0), half_way(a.1, b.1, c.1, d.1) - 7.0, "middle"),
-    };
-    let label = html!(
-        "<text class=\"muted label\" x=\"{:.1}\" y=\"{:.1}\" text-anchor=\"{}\">{}</text>",
-        x,
-        y,
-        anchor,
-        words
-    );
-    (line, label)
+    let (curve, title) =
+        (GRID.curve(from, to), format!("{} → {} ({}): {words}", edge.from, edge.to, edge.kind));
+    (
+        html!("<g class=\"edge {}\">{}</g>", tone, curve.arrow(&title, edge.kind, traffic)),
+        curve.label(&words),
+    )
 }

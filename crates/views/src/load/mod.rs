@@ -3,7 +3,6 @@
 
 mod graph;
 mod page;
-mod plot;
 mod report;
 mod tables;
 mod words;

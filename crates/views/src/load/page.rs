@@ -1,17 +1,13 @@
 //! A report as one HTML page.
 
-use remuda_types::{Status, Usd};
+use remuda_types::Status;
 
-use super::{
-    Moment, Report, Table,
-    graph::graph,
-    plot::{Scale, plot},
-    words::short,
-};
+use super::{Moment, Report, Table, graph::graph};
 use crate::{
-    figure::percent,
+    figure::{dollars, percent, short},
     html,
-    page::{self, Html, Tone, badge, figures, header, section},
+    page::{self, Html, Tone, badge, coded, figures, header, section},
+    plot::{Scale, plot},
 };
 
 const MOST_ROWS: usize = 100;
@@ -64,7 +60,11 @@ impl Report {
             "What these figures rest on",
             &notes.map(|note| html!("<p>{}</p>", coded(&note))).collect(),
         );
-        page::page(&format!("{} {}", Self::TITLE, self.team), include_str!("page.css"), &body)
+        page::page(
+            &format!("{} {}", Self::TITLE, self.team),
+            concat!(include_str!("../drawing.css"), include_str!("page.css")),
+            &body,
+        )
     }
 
     fn time_parts(&self) -> Html {
@@ -112,16 +112,7 @@ impl Report {
             });
             sums.collect::<Vec<_>>()
         };
-        let (count, money) = (
-            Scale::Other(short),
-            Scale::Other(|usd| {
-                if usd < 0.01 && usd > 0.0 {
-                    Usd::new(usd).to_string()
-                } else {
-                    format!("${}", short(usd))
-                }
-            }),
-        );
+        let (count, money) = (Scale::Other(short), Scale::Other(dollars));
         // Tasks that all arrive at once would flatten the other lines.
         let arrivals = if self.series.iter().filter(|step| step.arrived > 0).count() > 1 {
             rate(|step| step.arrived)
@@ -172,14 +163,6 @@ impl Report {
         .into_iter()
         .collect()
     }
-}
-
-/// Text in which what stands in backquotes is set as code.
-fn coded(text: &str) -> Html {
-    let piece = |(at, piece): (usize, &str)| {
-        if at % 2 == 1 { html!("<code>{}</code>", piece) } else { html!("{}", piece) }
-    };
-    text.split('`').enumerate().map(piece).collect()
 }
 
 fn table(Table { title, heads, words, rows }: &Table) -> Html {

@@ -3,7 +3,7 @@
 use remuda_types::{Status, Usd};
 
 use super::Report;
-use crate::figure::{counted, number, percent, rate, rough, seconds, tally};
+use crate::figure::{counted, number, percent, rate, seconds, short, tally};
 
 /// So much of a reason is shown.
 const REASON_CHARS: usize = 300;
@@ -116,13 +116,4 @@ impl Report {
     pub(super) fn is_priced(&self) -> bool {
         self.models.values().any(|model| model.priced)
     }
-}
-
-/// A number where there is little room: `250`, `2.5k` or `25M`.
-pub(super) fn short(value: f64) -> String {
-    let (unit, letter) = [(1e9, "B"), (1e6, "M"), (1e3, "k")]
-        .into_iter()
-        .find(|(unit, _)| value >= *unit)
-        .unwrap_or((1.0, ""));
-    rough(value / unit) + letter
 }

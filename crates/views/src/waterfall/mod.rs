@@ -20,6 +20,7 @@ use crate::{
     page::{Html, Tone, badge, figures, header, page, section},
 };
 
+pub(crate) const CSS: &str = include_str!("waterfall.css");
 const LONGEST_TEXT: usize = 400;
 
 /// What to draw of a run.
@@ -44,6 +45,20 @@ impl Waterfall<'_> {
     /// The page for all of the run's `spans` in the order in which they ended, unless the input or
     /// task that is asked for is not among them.
     pub fn draw(&self, spans: Vec<Span>) -> Option<String> {
+        let ([head, path, rows], team) = (self.parts(spans)?, &self.session.cast.team);
+        Some(page(
+            &format!("{team} · {}", self.run),
+            CSS,
+            &[head, path, rows].into_iter().collect(),
+        ))
+    }
+
+    /// The same without the heading and the totals, for a page that has its own.
+    pub fn embedded(&self, spans: Vec<Span>) -> Option<Html> {
+        self.parts(spans).map(|[_, path, rows]| [rows, path].into_iter().collect())
+    }
+
+    fn parts(&self, spans: Vec<Span>) -> Option<[Html; 3]> {
         let mut tree = Tree::new(spans);
         let sessions = tree.roots.len();
         self.narrow(&mut tree);
@@ -71,12 +86,12 @@ impl Waterfall<'_> {
         if self.session.simulated {
             detail += html!(" · replies are simulated");
         }
-        let mut body = header("Waterfall", team, &detail);
+        let mut head = header("Waterfall", team, &detail);
         if let Some(why) = &ending.why {
-            body += html!("<p class=\"note {}\">{}</p>\n", tone, self.brief(why));
+            head += html!("<p class=\"note {}\">{}</p>\n", tone, self.brief(why));
         }
-        body += totals(shown.iter().map(|at| &tree.nodes[*at].span), length);
-        body += path::summary(&tree, length, self);
+        head += totals(shown.iter().map(|at| &tree.nodes[*at].span), length);
+        let path = path::summary(&tree, length, self);
 
         let keys: Html = Use::ALL
             .iter()
@@ -97,8 +112,7 @@ impl Waterfall<'_> {
                 number(MOST_ROWS as u64)
             );
         }
-        body += section("Time line", &rows);
-        Some(page(&format!("{team} · {}", self.run), include_str!("waterfall.css"), &body))
+        Some([head, path, section("Time line", &rows)])
     }
 
     fn narrow(&self, tree: &mut Tree) {

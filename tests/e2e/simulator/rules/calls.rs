@@ -111,7 +111,7 @@ pub(super) fn gate(case: &Case) -> Checked {
             EventKind::CallFinished { call, .. } | EventKind::ApprovalWithdrawn { call, .. } => {
                 verdicts.remove(&(place, *call));
             }
-            EventKind::ToolStarted { call, tool } => {
+            EventKind::ToolStarted { call, tool, .. } => {
                 let (call, (name, spec)) = ((place, *call), tools.get_index(tool.index()).unwrap());
                 require!(
                     verdicts.get(&call) == Some(&(*tool, Verdict::Allow)),

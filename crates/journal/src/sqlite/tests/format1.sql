@@ -2,12 +2,18 @@
 PRAGMA journal_mode = wal;
 PRAGMA application_id = 1382900833;
 PRAGMA user_version = 1;
-CREATE TABLE runs ( key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, events INTEGER NOT NULL DEFAULT 0, session INTEGER NOT NULL DEFAULT 0, team TEXT NOT NULL DEFAULT '', status TEXT, reason TEXT, started INTEGER NOT NULL, updated INTEGER NOT NULL, inputs INTEGER NOT NULL DEFAULT 0, task TEXT NOT NULL DEFAULT '', principal TEXT, usage TEXT NOT NULL, simulated INTEGER NOT NULL DEFAULT 0, exported INTEGER NOT NULL DEFAULT 0 ) STRICT;
+CREATE TABLE runs ( key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, events INTEGER NOT NULL DEFAULT 0, session INTEGER NOT NULL DEFAULT 0, team TEXT NOT NULL DEFAULT '', status TEXT, reason TEXT, started INTEGER NOT NULL, updated INTEGER NOT NULL, inputs INTEGER NOT NULL DEFAULT 0, task TEXT NOT NULL DEFAULT '', principal TEXT, usage TEXT NOT NULL, simulated INTEGER NOT NULL DEFAULT 0, exported INTEGER NOT NULL DEFAULT 0, tenant TEXT, request TEXT, digest TEXT, thread TEXT ) STRICT;
+CREATE INDEX runs_by_tenant ON runs (team, tenant, key) WHERE tenant IS NOT NULL;
+CREATE INDEX runs_by_principal ON runs (team, tenant, principal, key) WHERE tenant IS NOT NULL;
+CREATE INDEX runs_by_request ON runs (request) WHERE request IS NOT NULL;
+CREATE INDEX runs_by_thread ON runs (thread) WHERE thread IS NOT NULL;
+CREATE INDEX runs_cut_off ON runs (team) WHERE tenant IS NOT NULL AND (status IS NULL OR reason = 'shutdown');
+CREATE TABLE spend ( team TEXT NOT NULL, tenant TEXT NOT NULL, since INTEGER NOT NULL, input_tokens INTEGER NOT NULL DEFAULT 0, output_tokens INTEGER NOT NULL DEFAULT 0, model_calls INTEGER NOT NULL DEFAULT 0, tool_calls INTEGER NOT NULL DEFAULT 0, nanos INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (team, tenant) ) STRICT, WITHOUT ROWID;
 CREATE TABLE events ( key INTEGER PRIMARY KEY, run INTEGER NOT NULL, first INTEGER NOT NULL, checksum INTEGER NOT NULL, lines TEXT NOT NULL, UNIQUE (run, first) ) STRICT;
-CREATE TABLE approvals ( key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, run INTEGER NOT NULL, state TEXT NOT NULL, answer TEXT, request TEXT NOT NULL ) STRICT;
+CREATE TABLE approvals ( key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, run INTEGER NOT NULL, state TEXT NOT NULL, answer TEXT, request TEXT NOT NULL, announced INTEGER NOT NULL DEFAULT 0 ) STRICT;
 CREATE INDEX approvals_by_state ON approvals (state, run);
 CREATE TABLE labels (label INTEGER NOT NULL, place TEXT NOT NULL, PRIMARY KEY (label, place)) STRICT, WITHOUT ROWID;
-INSERT INTO runs VALUES (1, 'first', 43, 10, 'desk', 'waiting', NULL, 1000, 3000, 1, 'Save é.', 'ada', '{"input_tokens":110,"output_tokens":15,"model_calls":2,"tool_calls":1,"usd":0.25,"estimated":true}', 1, 0);
+INSERT INTO runs (key, id, events, session, team, status, reason, started, updated, inputs, task, principal, usage, simulated, exported) VALUES (1, 'first', 43, 10, 'desk', 'waiting', NULL, 1000, 3000, 1, 'Save é.', 'ada', '{"input_tokens":110,"output_tokens":15,"model_calls":2,"tool_calls":1,"usd":0.25,"estimated":true}', 1, 0);
 INSERT INTO events (run, first, checksum, lines) VALUES (1, 0, 1650526270,
 '{"seq":0,"at":0,"origin":null,"kind":{"run_started":{"session":{"unix_ms":1000,"cast":{"team":"desk","policy":"0f3a","agents":["lead","clerk"],"models":["default"],"tools":[["save","write"]],"edges":[{"from":0,"to":1,"kind":"delegate","trust":"trusted","reply_trust":"untrusted"}]},"limits":{"tokens":1000,"usd":0.5,"model_calls":null,"tool_calls":null},"time":{"secs":1,"nanos":500},"simulated":true,"source":{"path":"team.yaml"}},"inputs":1,"principal":"ada"}}}
 {"seq":1,"at":10,"origin":null,"kind":{"input_queued":{"input":0,"assignment":{"id":"1","task":"Save é.","label":{"trust":"untrusted","sensitivity":"private"},"data":"rows","earlier":{"run":"older","messages":[{"user":"Hi."},{"assistant":{"text":"","calls":[{"id":"c0","name":"save","arguments":"{\"path\":\"a.txt\"}"}],"finish":"done","opaque":{"model":"m","fields":"{}"}}},{"result":{"call":"c0","content":"ok"}}],"label":{"trust":"untrusted","sensitivity":"private"}}}}}}

@@ -10,7 +10,7 @@ const TOP: f64 = 10.0;
 const BOTTOM: f64 = HEIGHT - 24.0;
 
 /// A name, the class that colours it, and a value for each step in which there is one.
-pub(super) type Line<'a> = (&'a str, &'a str, Vec<Option<f64>>);
+pub(crate) type Line<'a> = (&'a str, &'a str, Vec<Option<f64>>);
 
 /// A round distance between about four marks that reach `most`.
 fn spacing(most: f64) -> f64 {
@@ -38,13 +38,13 @@ fn round_time(time: f64) -> String {
 
 /// What the values of a plot are.
 #[derive(Clone, Copy)]
-pub(super) enum Scale {
+pub(crate) enum Scale {
     Time,
     Other(fn(f64) -> String),
 }
 
 /// Plots `lines` over steps of equal length that reach up to `end`.
-pub(super) fn plot(title: &str, end: f64, scale: Scale, lines: &[Line<'_>]) -> Html {
+pub(crate) fn plot(title: &str, end: f64, scale: Scale, lines: &[Line<'_>]) -> Html {
     // A line that never leaves the axis would only hide another.
     let shown: Vec<_> = lines
         .iter()
@@ -103,6 +103,7 @@ pub(super) fn plot(title: &str, end: f64, scale: Scale, lines: &[Line<'_>]) -> H
     }
     let keys: Html = shown
         .iter()
+        .filter(|(name, ..)| !name.is_empty())
         .map(|(name, class, _)| html!("<span class=\"key {}\">{}</span> ", class, name))
         .collect();
     html!(
