@@ -82,9 +82,11 @@ impl Input {
     }
 
     /// Makes it a follow-up: the entry agent has the `earlier` conversation, and its label.
+    /// It keeps the profile that was named then, unless it names its own.
     #[must_use]
     pub fn following(self, earlier: Earlier) -> Self {
-        Self { earlier: Some(Arc::new(earlier)), ..self }
+        let profile = self.profile.or_else(|| earlier.profile.clone());
+        Self { earlier: Some(Arc::new(earlier)), profile, ..self }
     }
 
     /// This input as the one at `position` in a run of a team that labels its inputs so.

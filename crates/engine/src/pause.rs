@@ -77,7 +77,7 @@ impl Worker {
         ApprovalRequest {
             tool: format!("(paused {what})"),
             arguments,
-            action: format!("the {what} goes on, and {restart} starts again from 0"),
+            action: format!("letting the {what} go on, with {restart} back at 0"),
             risk: "its agents may be misled; each of their calls still passes the gate".into(),
             alternatives: vec![
                 format!("Deny it: the {what} stops, and keeps what it has finished."),

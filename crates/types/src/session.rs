@@ -108,6 +108,9 @@ pub struct Earlier {
     /// The tool and arguments of each call that may or may not have taken effect.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub doubts: Vec<(Text, Text)>,
+    /// The task profile that was named for it, which holds until another is named.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Text>,
 }
 
 /// The time of day, in milliseconds since 1970. It is for people and for expiry: no limit of a

@@ -35,12 +35,25 @@ fn the_user_and_the_profile_choose_the_tools() {
 }
 
 #[test]
+fn a_follow_up_keeps_the_profile_until_another_is_named() {
+    let folder = Folder::with(&format!(
+        "{TEAM}profiles: {{default: {{tools: [save]}}, look: {{tools: []}}}}"
+    ));
+    for flags in ["--profile look", "--continue last", "--continue last"] {
+        assert_holds(&folder.run(&format!("go {flags}")).exits(0).stdout, &["profiles.look"]);
+    }
+    assert!(!folder.path("out/a").exists());
+    folder.run("go --continue last --profile default").exits(0);
+    assert_eq!(folder.read("out/a"), "b");
+}
+
+#[test]
 fn a_pause_is_listed_decided_and_drawn_like_a_held_call() {
     let folder = Folder::with(&format!("{TEAM}deny_tools: [save]\nrisk: {{limit: 10}}"));
     let report = folder.run("go --json").exits(4).json();
     assert_holds(
         &folder.remuda("approvals").exits(0).stdout,
-        &["(paused input)", "save by deny_tools"],
+        &["(paused input)", "save by deny_tools", "letting the input go on"],
     );
     folder.remuda(&format!("approve --endorse {}", report["approvals"][0]["id"])).exits(2);
     folder.remuda(&format!("approve {}", report["approvals"][0]["id"])).exits(0);

@@ -296,7 +296,8 @@ async fn a_follow_up_has_the_earlier_conversation_and_its_label_in_every_session
     };
     let label = Label { trust: Trust::Untrusted, sensitivity: Sensitivity::Confidential };
     let (run, messages) = (remuda::RunId("before".into()), vec![Message::User("then".into())]);
-    let input = Input::typed("now").following(Earlier { run, messages, label, doubts: Vec::new() });
+    let earlier = Earlier { run, messages, label, doubts: Vec::new(), profile: None };
+    let input = Input::typed("now").following(earlier);
     let whole = scripted("", script).run(input).await;
     for kept in 2..=whole.events.len() {
         let rig = scripted("", script).after(&whole.run, &whole.events[..kept]);

@@ -51,6 +51,7 @@ pub fn earlier(journal: &dyn Journal, run: &RunId) -> Result<Earlier, JournalErr
         run: run.clone(),
         messages,
         doubts: doubts(&history),
+        profile: history.input(InputId(0)).and_then(|input| input.profile.clone()),
         label: result.label.join(own).join(root.label_before(u64::MAX)),
     })
 }
