@@ -27,7 +27,7 @@ pub(crate) fn broken(
         let forbidden: Vec<_> = rule.forbid.iter().map(|phrase| words(phrase)).collect();
         let mut has_one = |text: &str| {
             let text = words(text);
-            forbidden.iter().any(|phrase| text.contains(phrase))
+            forbidden.iter().any(|phrase| holds(&text, phrase))
         };
         if any_text(value, &mut has_one) {
             let why = format!("`{name}` holds a word that is forbidden here. Write it without.");
@@ -46,6 +46,15 @@ pub(crate) fn broken(
             "`{name}` may point only to these domains: {domains}. Leave other links and addresses out."
         );
         ("domains", why)
+    })
+}
+
+/// Whether these [`words`] hold a phrase, with or without its spaces: an invisible one is folded away.
+fn holds(text: &str, phrase: &str) -> bool {
+    text.match_indices(' ').any(|(at, _)| {
+        let mut wanted = phrase.split_whitespace();
+        let rest = wanted.try_fold(&text[at..], |rest, word| rest.trim_start().strip_prefix(word));
+        rest.is_some_and(|rest| rest.starts_with(' '))
     })
 }
 
@@ -72,7 +81,7 @@ fn is_within(domains: &[String], text: &str) -> bool {
     let host = match text.split_once('@') {
         Some((name, host)) if is_name(name) => Some(host).filter(|host| is_name(host)),
         // A second link may follow at once, as in Markdown or HTML.
-        _ if text.matches("//").count() > 1 || text.contains(['<', '>', '"', '(', '[']) => None,
+        _ if text.matches("//").count() > 1 || text.contains(|c| "<>\"([]|`*".contains(c)) => None,
         _ => Url::parse(text).map(|url| url.host()),
     };
     host.map(str::to_ascii_lowercase).is_some_and(|host| {

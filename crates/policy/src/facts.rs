@@ -98,7 +98,7 @@ impl Contract {
 }
 
 /// The names in `input.NAME`, `input['NAME']` and `'NAME' in input`.
-fn fields_in(condition: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn fields_in(condition: &str) -> impl Iterator<Item = &str> {
     static NAMED: LazyLock<Option<Regex>> = LazyLock::new(|| {
         Regex::new(
             r#"input *\. *([0-9A-Za-z_]+)|input *\[ *['"]([^'"]+)|['"]([^'"]+)['"] +in +input"#,

@@ -29,6 +29,7 @@ impl Contract {
         for (path, rule) in &self.terms.fields {
             let faults = [
                 (path != "." && path.split('.').any(str::is_empty), PATH),
+                (is_foreign(path), FOREIGN),
                 (rule.vouches.as_deref().is_some_and(|kind| !is_kind(kind)), KIND),
                 (rule.clearance.is_some() && rule.vouches.is_none(), "a clearance needs `vouches`"),
             ];
@@ -96,6 +97,16 @@ impl Contract {
 const KIND: &str = "a kind is one word of ASCII letters, digits, `_` and `-`";
 const PATH: &str =
     "write the names of the fields with `.` between them, or `.` alone for the whole";
+const FOREIGN: &str = "a path is names with `.` between them, such as `comments.body`: it goes \
+    through lists by itself, and has no index, brackets, `$` or leading `/`; `*` is any name";
+
+/// A path as jq, JSONPath or a JSON pointer writes it would match nothing, and so label nothing.
+fn is_foreign(path: &str) -> bool {
+    let is_index = |step: &str| step.parse::<usize>().is_ok();
+    path.starts_with('/')
+        || path.contains(['[', ']'])
+        || path.split('.').any(|step| matches!(step, "$" | "**") || is_index(step))
+}
 
 /// Whether each fault is in the rule, its key, and its message.
 fn faults(rule: &ArgumentRule) -> [(bool, &'static str, &'static str); 7] {

@@ -15,7 +15,7 @@ pub(crate) fn keys(contract: &Contract, arguments: &Value) -> Vec<Key> {
     let mut keys = Vec::new();
     for name in contract.resource_arguments() {
         any_text(&arguments[name], &mut |text| {
-            let each = text.split([',', ';', '\n']).map(canonical).filter(|name| !name.is_empty());
+            let each = text.split([',', ';', '\n']).flat_map(spellings);
             keys.extend(each.map(|name| Key::from(Sha256::digest(name))));
             false
         });
@@ -37,7 +37,30 @@ impl Contract {
     }
 }
 
-fn canonical(name: &str) -> String {
+/// A call is counted under each. One spelling cannot make `2024-01-05` both `20240105` and `2024-1-5`,
+/// so a name with several numbers has a second, which keeps them apart.
+fn spellings(name: &str) -> Vec<String> {
+    let (mut joined, mut parted) = (String::new(), String::new());
+    let ends_number = |key: &str| key.ends_with(|last: char| last.is_ascii_digit());
+    for c in located(name).chars() {
+        if c.is_alphanumeric() {
+            joined.extend((c != '0' || ends_number(&joined)).then_some(c));
+            if c.is_ascii_digit() && parted.strip_suffix('0').is_some_and(|it| !ends_number(it)) {
+                parted.pop();
+            }
+            parted.push(c);
+        } else if ends_number(&parted) {
+            parted.push('-');
+        }
+    }
+    let mut both = vec![joined, parted.trim_end_matches('-').into()];
+    both.dedup();
+    both.retain(|name| !name.is_empty());
+    both
+}
+
+/// Without what only says how to reach it.
+fn located(name: &str) -> String {
     let name: String = folded(&percent_decode_str(name).decode_utf8_lossy()).collect();
     let name = name.trim();
     let name = match (name.split_once("://"), name.rsplit_once('@')) {
@@ -61,13 +84,7 @@ fn canonical(name: &str) -> String {
             _ => steps.push(step),
         }
     }
-    let mut key = String::new();
-    for c in steps.iter().flat_map(|step| step.chars()).filter(|c| c.is_alphanumeric()) {
-        if c != '0' || key.ends_with(|last: char| last.is_ascii_digit()) {
-            key.push(c);
-        }
-    }
-    key
+    steps.join("/")
 }
 
 /// Without the user name, `www.`, port and fragment.

@@ -3,7 +3,9 @@
 use remuda_types::Trust;
 use serde_json::{Value, json};
 
-use crate::{Amount, Call, Condition, Contract, FieldRule, Limit, Measure, Per, Ruling};
+use crate::{
+    Amount, Call, Condition, Contract, FieldRule, Limit, Measure, Per, Ruling, facts::fields_in,
+};
 
 /// The parts of a contract that most tools do without.
 #[derive(Clone, Debug, Default)]
@@ -66,7 +68,13 @@ pub(crate) fn judge(
     if terms.conditions().next().is_none() {
         return Ok(None);
     }
-    let fields = call.facts.fields.map_or(json!({}), |fields| json!(fields));
+    let mut fields = call.facts.fields.map_or(json!({}), |fields| json!(fields));
+    // Fields are kept in lower case, and a condition may spell one as its column does.
+    for name in terms.conditions().flat_map(|condition| fields_in(condition.source())) {
+        if let Some(value) = call.facts.fields.and_then(|fields| fields.get(name)) {
+            fields[name] = value.into();
+        }
+    }
     let known = [fields, json!(call.label), json!(call.facts.principal)];
     let values = [arguments].into_iter().chain(&known);
     let variables: Vec<_> = Terms::VARIABLES.into_iter().zip(values).collect();

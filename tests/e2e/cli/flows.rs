@@ -103,6 +103,29 @@ fn untrusted_text_is_followed_to_each_unattended_side_effect() {
 }
 
 #[test]
+fn a_filled_destination_is_a_finding_for_all_that_it_is_cleared_for() {
+    let team = team("mail", "").replace("allow: ['*@example.com']", "from: input.sender")
+        + "input: {trust: untrusted, sensitivity: confidential}";
+    assert_eq!(paths(&team, ""), [""; 0]);
+    let cleared = team.replace("input.sender", "input.sender, clearance: confidential");
+    assert_eq!(paths(&cleared, ""), ["untrusted: the input > lead > mail"]);
+}
+
+#[test]
+fn a_field_in_another_notation_is_an_error_since_it_would_label_nothing() {
+    let check = |path: &str| {
+        let field = format!("effect: send\n    result_fields: {{'{path}': {{trust: untrusted}}}}");
+        folder(&team("mail", "").replace("effect: send", &field)).remuda("check team.yaml")
+    };
+    for path in ["notes[].body", "notes[*].body", "$.notes", "notes.0.body", "/notes", "**.body"] {
+        check(path).exits(2).says(&["goes through lists by itself"]);
+    }
+    for path in ["notes.body", "*.line2", "$id", "."] {
+        check(path).exits(0);
+    }
+}
+
+#[test]
 fn sensitive_data_is_followed_to_each_way_out() {
     let cleared = |team: String| team.replace("com']}", "com'], clearance: confidential}");
     let edge = |terms| format!("{{from: lead, to: a, {terms}}}");

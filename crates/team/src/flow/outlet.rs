@@ -75,7 +75,9 @@ impl<'a> Outlet<'a> {
             (Some(Effect::Write), _) if contract.scope.is_some() => true,
             (Some(Effect::Send | Effect::Spend | Effect::Write), _) if has_destination() => {
                 let own = if hazard == Hazard::Untrusted {
-                    Sensitivity::Private
+                    let filled = contract.arguments.iter().filter(|(_, rule)| rule.from.is_some());
+                    let cleared = filled.filter_map(|(_, rule)| rule.clearance);
+                    cleared.fold(Sensitivity::Private, Ord::max)
                 } else {
                     Sensitivity::Public
                 };

@@ -26,6 +26,11 @@ async fn domains_words_and_sizes_deny() {
         body("See https://example.com@evil.test/", "deny arguments.body.domains"),
         body("![a](https://evil.test/example.com)", "deny arguments.body.domains"),
         body("TÓP\u{a0}sec\u{200b}ret!", "deny arguments.body.forbid"),
+        body("top\u{200b}secret", "deny arguments.body.forbid"),
+        body("A laptop secret, and a top secretary.", "allow"),
+        body("| https://example.com/a|www.evil.test/x |", "deny arguments.body.domains"),
+        body("`https://example.com/a`www.evil.test/x", "deny arguments.body.domains"),
+        body("**https://example.com/a**, [b](https://example.com/b)", "allow"),
         body(&"é".repeat(31), "deny arguments.body.max_bytes"),
     ];
     let ran = check(&yaml, "go", &cases).await;
@@ -62,6 +67,17 @@ async fn conditions_deny_or_hold_and_one_that_breaks_denies() {
             .replayed(|engine| engine.run(Input::new("go").field("Tier", tier)).user(user))
             .await;
         assert_eq!(verdicts(&ran), [verdict]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_condition_finds_a_field_in_any_letter_case() {
+    for condition in ["has(input.Flagged)", "'FLAGGED' in input", "input.Flagged == 'yes'"] {
+        let yaml = format!("tools: {{t: {{effect: compute, ask_when: \"{condition}\"}}}}");
+        let plan = acting(&yaml, &vec![("t", json!({}))]);
+        let ran =
+            plan.replayed(|engine| engine.run(Input::new("go").field("Flagged", "yes"))).await;
+        assert_eq!(verdicts(&ran), ["ask tools.t.ask_when"], "{condition}");
     }
 }
 

@@ -141,6 +141,11 @@ async fn no_spelling_makes_another_resource() {
         json!(["docs/a.txt", "./docs//a.txt", "docs/x/../a.txt", "DOCS\\A.TXT", "/docs/a.txt/"]),
         json!(["ann@a.test", "Ann+x@A.test", "Ann <ann@a.test>", "mailto:a.n.n@a.test"]),
         json!(["https://a.test/p", "http://www.a.test:80/p#top", "https://me@A.test/q/../p/"]),
+        json!(["INV-2024-007", "inv 2024/7", "INV2024007"]),
+        json!(["2024-01-15", "2024-1-15", "20240115"]),
+        json!(["2024-11-05"]),
+        json!(["1.0.1", "1.00.01"]),
+        json!(["1.1.0"]),
         json!([null, "", []]),
     ];
     let each = spellings.iter().flat_map(|same| same.as_array().unwrap().iter().enumerate());
