@@ -89,11 +89,16 @@ class Console(unittest.TestCase):
         page.get_by_role("button", name="Stop run").click()
         self.shows("#status", "cancelled")
 
+        page.goto(f"{self.served.url}/#/runs/none")
+        self.shows("#toast", "there is no run")
+        expect(page.get_by_role("button", name="Resume")).to_have_count(0)
+
     def test_a_phone_signs_in_and_a_token_without_the_right_cannot_approve(self) -> None:
         page = self.page
         page.set_viewport_size({"width": 390, "height": 800})
         page.goto(self.served.url)
-        for token, selector, text in [("wrong", "#toast", "not known"), (TOKEN, "#team", "desk")]:
+        refused = [(token, "#toast", "not known") for token in ["rmd_…", "wrong"]]
+        for token, selector, text in [*refused, (TOKEN, "#team", "desk")]:
             page.get_by_label("Token").fill(token)
             page.get_by_role("button", name="Sign in").click()
             self.shows(selector, text)

@@ -19,7 +19,8 @@ class Refused extends Error {}
 
 /** @param {string} path @param {RequestInit} options @param {Record<string, string>} headers */
 async function call(path, options, headers) {
-  const authorization = `Bearer ${sessionStorage.getItem("token")}`;
+  // No token has such a character, and `fetch` would fail on it as it does when the server is away.
+  const authorization = `Bearer ${sessionStorage.getItem("token")?.replace(/[^!-~]/g, " ? ")}`;
   const response = await fetch(path, { ...options, headers: { ...headers, authorization } });
   if (response.status === 401) leave();
   if (response.status >= 400) throw new Refused((await response.json()).error.message);
@@ -61,13 +62,17 @@ function update(old, fresh) {
 
 /** @param {HTMLElement} part @param {string} path @param {number} mine */
 async function load(part, path, mine) {
+  // If this page is refused, the buttons of the last one must not pass for its own.
+  if (shown.get(part)?.path.split("?")[0] !== path.split("?")[0]) {
+    shown.delete(part);
+    part.replaceChildren();
+  }
   const last = shown.get(part);
   const response = await call(path, {}, last?.path === path ? { "if-none-match": last.version } : {});
   const markup = await response.text();
   if (mine !== round || response.status === 304) return;
   shown.set(part, { path, version: response.headers.get("etag") ?? "", markup });
   if (markup === last?.markup) return;
-  if (last?.path.split("?")[0] !== path.split("?")[0]) part.replaceChildren();
   const template = document.createElement("template");
   template.innerHTML = markup;
   morph(part, template.content);
