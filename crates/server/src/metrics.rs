@@ -162,9 +162,9 @@ impl Service {
         for tenant in self.tenants.values().filter(|tenant| is_shown(&tenant.name)) {
             page.tenant(tenant, self.journal.spent(self.tenancy(tenant))?);
         }
-        if only.is_none() {
+        if let (None, Some(pool)) = (only, &self.pool) {
             let spent = self.journal.spent(self.whole())?;
-            page.budget("scope=\"pool\"", &self.pool, spent);
+            page.budget("scope=\"pool\"", pool, spent);
         }
         for ((tenant, route, status), histogram) in self.requests.0.lock().iter() {
             if is_shown(tenant) {

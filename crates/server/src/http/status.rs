@@ -12,7 +12,10 @@ pub(super) async fn health() -> Json<Value> {
 /// Whether it takes new runs: it is not draining, and its journal answers.
 pub(super) async fn readiness(State(service): State<Service>) -> Result<Json<Value>, Refusal> {
     service.is_open()?;
-    service.stored(|it| it.journal.spent(it.whole())).await?;
+    let any = |it: &Service| {
+        it.tenants.first().map(|(_, tenant)| it.journal.spent(it.tenancy(tenant))).transpose()
+    };
+    service.stored(any).await?;
     Ok(Json(json!({"status": "ready"})))
 }
 

@@ -41,7 +41,7 @@ impl Service {
 
     pub(super) fn renew(&self) -> Result<(), JournalError> {
         let _alone = self.renewal.lock();
-        self.pool.renew(&self.journal, self.whole())?;
+        self.pool.iter().try_for_each(|pool| pool.renew(&self.journal, self.whole()))?;
         self.tenants.values().try_for_each(|it| it.purse.renew(&self.journal, self.tenancy(it)))
     }
 

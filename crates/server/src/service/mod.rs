@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 use remuda_engine::Engine;
 use remuda_journal::{Journal, JournalError, Lease, SqliteJournal, Tenancy};
 use remuda_policy::Masker;
-use remuda_types::{Cast, RunId, Text, Usage};
+use remuda_types::{Cast, Limits, RunId, Text, Usage};
 use serde_json::Value;
 use tokio::sync::{MutexGuard, Semaphore};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -103,7 +103,8 @@ pub struct Shared {
     pub(crate) url: Option<Url>,
     pub(crate) body_bytes: usize,
     pub(crate) tenants: IndexMap<Text, Arc<Tenant>>,
-    pub(crate) pool: Purse,
+    /// A server with no pool leaves the stored one alone: it may be another server's, with longer periods.
+    pub(crate) pool: Option<Purse>,
     pub(crate) requests: Requests,
     /// Thrown when no more work is taken, and when the runs that are left have to stop.
     draining: CancellationToken,
@@ -140,14 +141,17 @@ impl Service {
     ) -> Result<Self, SetupError> {
         check_prices(&engine, &access)?;
         let team = &engine.team().spec().name;
-        let pool = Purse::open(&journal, Tenancy { team, tenant: "" }, access.pool, |spent| {
-            engine.server_allowance(access.pool.limits, spent)
-        })?;
+        let of_all = |spent| engine.server_allowance(access.pool.limits, spent);
+        let pool = (access.pool.limits != Limits::default())
+            .then(|| Purse::open(&journal, Tenancy { team, tenant: "" }, access.pool, of_all))
+            .transpose()?;
+        let outer =
+            pool.as_ref().map_or_else(|| of_all(Usage::default()), |pool| pool.allowance.clone());
         let (mut tenants, mut bearers) = (IndexMap::new(), HashMap::new());
         for terms in &access.tenants {
             let of = Tenancy { team, tenant: &terms.name };
             let purse = Purse::open(&journal, of, terms.budget, |spent| {
-                engine.tenant_allowance(&pool.allowance, terms.budget.limits, spent)
+                engine.tenant_allowance(&outer, terms.budget.limits, spent)
             })?;
             let tenant = Arc::new(Tenant::new(terms, purse));
             bearers.extend(terms.tokens.iter().map(|token| {
@@ -156,7 +160,7 @@ impl Service {
             tenants.insert(terms.name.clone(), tenant);
         }
         Ok(Self(Arc::new(Shared {
-            url: options.url.as_deref().map(web_address).transpose().map_err(SetupError)?,
+            url: options.url.as_deref().map(root_address).transpose().map_err(SetupError)?,
             cast: engine.team().cast(),
             engine,
             journal,
@@ -272,6 +276,12 @@ impl Service {
         self.warn(cause);
         Refusal::unavailable("the server cannot use its journal; its log says why")
     }
+}
+
+/// The console and the A2A card would drop a path, and so send callers to another service of the host.
+fn root_address(text: &str) -> Result<Url, String> {
+    let url = Some(web_address(text)?).filter(|url| url.path() == "/");
+    url.ok_or_else(|| "the server's URL cannot have a path: it is at the root of its host".into())
 }
 
 /// A limit on money that some model escapes would be no limit.

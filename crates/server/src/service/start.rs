@@ -9,7 +9,7 @@ use remuda_types::{Caller, RunId, Text, TraceContext};
 use remuda_views::live::Board;
 use serde_json::json;
 
-use super::{Bearer, Service, Tenant, hex, live::Launch, tenant::Place};
+use super::{Bearer, Purse, Service, Tenant, hex, live::Launch, tenant::Place};
 use crate::{Right, access::digest, refusal::Refusal};
 
 const LONGEST_KEY: usize = 255;
@@ -137,11 +137,11 @@ impl Service {
     /// Makes room for work that a caller asks for, or says why there is none.
     pub(super) async fn admit(&self, tenant: &Arc<Tenant>) -> Result<[Place; 2], Refusal> {
         self.is_open()?;
-        if tenant.purse.is_due() || self.pool.is_due() {
+        if tenant.purse.is_due() || self.pool.as_ref().is_some_and(Purse::is_due) {
             self.stored(Self::renew).await?;
         }
         tenant.purse.covers_a_run("tenant")?;
-        self.pool.covers_a_run("pool")?;
+        self.pool.iter().try_for_each(|pool| pool.covers_a_run("pool"))?;
         Ok([
             tenant.runs.take("runs", "the limit on the tenant's runs under way")?,
             self.runs.take("runs", "the limit on the server's runs under way")?,

@@ -145,7 +145,10 @@ impl Tenant {
     pub(super) fn new(terms: &access::Tenant, purse: Purse) -> Self {
         let gap = terms.rate.period / terms.rate.count.get();
         let quota = Quota::with_period(gap).unwrap_or(Quota::per_second(NonZeroU32::MAX));
-        let quota = quota.allow_burst(NonZeroU32::new(terms.burst).unwrap_or(NonZeroU32::MIN));
+        // The limiter holds the time that a burst takes to earn in 64 bits of nanoseconds.
+        let most = u128::from(u64::MAX / 4) / gap.as_nanos().max(1);
+        let burst = NonZeroU32::new(most.min(terms.burst.into()) as u32);
+        let quota = quota.allow_burst(burst.unwrap_or(NonZeroU32::MIN));
         Self {
             name: terms.name.clone(),
             limiter: RateLimiter::direct_with_clock(quota, MonotonicClock),

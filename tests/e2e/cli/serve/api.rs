@@ -235,7 +235,7 @@ fn a_token_in_an_error_is_masked() {
 
 #[test]
 fn metrics_count_what_happened_and_show_a_tenant_only_its_own() {
-    let desk = Desk::new();
+    let desk = Desk::new().edit("access.yaml", "tenants:", "pool: {tokens: 1m}\ntenants:");
     let server = desk.serve();
     server.client("ANN").finish("ask hello");
     server.client("ANN").hold("x");

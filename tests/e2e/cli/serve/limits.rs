@@ -25,6 +25,13 @@ fn a_tenant_past_its_rate_is_told_when_to_return_and_others_are_served() {
 }
 
 #[test]
+fn a_burst_that_takes_centuries_to_earn_is_served() {
+    let desk = Desk::new().acme("rate: 1/24h").acme("burst: 1000000");
+    let server = desk.serve();
+    (0..3).for_each(|_| _ = server.client("ANN").get("/v1/me").is(200));
+}
+
+#[test]
 fn runs_under_way_are_limited_for_each_tenant_and_for_the_server() {
     let desk =
         Desk::new().acme("runs: 2").edit("access.yaml", "tenants:", "limits: {runs: 3}\ntenants:");
@@ -120,6 +127,18 @@ fn the_pool_bounds_all_tenants_together_in_each_resource() {
         assert!((0..30).any(|_| stops("ANN")) && stops("EVE"), "{limit}");
         assert!(desk.mock.tokens() <= 4000);
     }
+}
+
+#[test]
+fn a_server_with_no_pool_leaves_what_anothers_pool_has_spent() {
+    let pool = "pool: {model_calls: 1, per: 365d}\ntenants:";
+    let desk = Desk::new().edit("access.yaml", "tenants:", pool);
+    let server = desk.serve();
+    assert_eq!(server.client("ANN").finish("a")["status"], "completed");
+    desk.folder.remuda("serve team.yaml --listen 0").exits(2).says(&["another server"]);
+    desk.folder.remuda("serve team.yaml --stdio").says(&["no MCP client"]);
+    drop(server);
+    start(&desk.serve().client("EVE"), "a").refuses(429, "budget", "`pool.model_calls`");
 }
 
 #[test]

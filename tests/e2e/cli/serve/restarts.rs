@@ -90,3 +90,9 @@ fn a_team_has_one_server_for_each_state_directory_and_a_port_has_one_too() {
         .exits(2)
         .says(&["cannot listen on"]);
 }
+
+#[test]
+fn a_url_with_a_path_is_refused() {
+    let line = "serve team.yaml --listen 0 --url https://example.com/agents";
+    Desk::new().folder.remuda(line).exits(2).says(&["cannot have a path"]);
+}
