@@ -21,7 +21,7 @@ edges:
   - {from: purser, to: captain, kind: handoff}
 
 budget: {tokens: 1M}
-limits: {max_hops: 1000}
+limits: {max_hops: 500}
 
 # With no script, the simulated model takes an agent's first handoff.
 models:

@@ -1,6 +1,7 @@
 //! Measures Remuda beside its peers. `docs/performance.md` gives the method.
 
 mod compare;
+mod detect;
 mod mock;
 mod plan;
 mod programs;
@@ -42,6 +43,8 @@ enum Command {
     },
     /// Has `remuda serve` hold many runs with subscribers, kills it, and verifies every run.
     Serve(serve::Serve),
+    /// Says what the guards find in each line of standard input, which is a JSON string.
+    Detect,
     /// Serves a swarm until standard input closes.
     #[command(hide = true)]
     Mock(Job),
@@ -62,6 +65,7 @@ fn main() -> Result<()> {
             println!("{}", serde_json::to_string(&sample?)?);
         }
         Command::Serve(serve) => meter::one_thread()?.block_on(serve.run())?,
+        Command::Detect => detect::run()?,
         Command::Mock(job) => mock::main(job)?,
     }
     Ok(())

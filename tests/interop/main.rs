@@ -5,6 +5,7 @@
     reason = "a helper that fails should fail its test"
 )]
 
+mod embeddings;
 mod formats;
 mod mcp;
 mod phoenix;

@@ -40,7 +40,7 @@ Examples:
 
 Exit codes:
   0 completed, 1 failed, 2 bad usage, team file or input, 3 stopped by a limit,
-  4 waiting for a person, 5 a threshold failed, 130 cancelled";
+  4 waiting for a person, 5 a threshold or a case failed, 130 cancelled";
 
 /// Runs teams of LLM agents whose limits hold even when every model is wrong or misled.
 #[derive(Parser)]

@@ -123,7 +123,10 @@ impl Overrides {
     pub(crate) fn apply(&self, team: &mut TeamSpec) -> Result<(), Invalid> {
         team.budget = self.budget.over(team.budget);
         team.deny_tools.extend_from_slice(&self.deny_tool);
-        team.models.iter_mut().try_for_each(|(name, model)| self.move_model(name, model))
+        let models = team.models.iter_mut();
+        models
+            .filter(|(_, model)| model.provider != Provider::OpenaiEmbeddings)
+            .try_for_each(|(name, model)| self.move_model(name, model))
     }
 
     fn move_model(&self, name: &str, spec: &mut ModelSpec) -> Result<(), Invalid> {

@@ -6,6 +6,8 @@ use remuda_team::{Draft, Problems, Team, printable};
 
 use crate::{exit::Invalid, out};
 
+type Values = Vec<(String, String)>;
+
 /// One value of each kind that a key can take.
 const STAND_INS: [&str; 7] = ["unset", "1", ".", "1s", "1/s", "true", "https://example.invalid"];
 /// Each try of a stand-in loads the file again.
@@ -28,21 +30,28 @@ impl TeamFile {
 
     /// The team for a command that does not run it, and the variables that needed a stand-in.
     pub(crate) fn inspect(&self) -> Result<(Team, Vec<String>), Invalid> {
+        self.stand_in().map(|(team, unset, _)| (team, unset))
+    }
+
+    /// The same, and the values of the variables with which it was loaded.
+    pub(crate) fn stand_in(&self) -> Result<(Team, Vec<String>, Values), Invalid> {
         let draft = self.load()?;
         let required = draft.spec.variables.iter().filter(|(_, default)| default.is_none());
         let mut unset: Vec<_> = required.map(|(name, _)| name.clone()).collect();
         unset.retain(|name| self.set.iter().all(|(given, _)| given != name));
-        let team = draft.check().or_else(|problems| self.with_stand_ins(&unset).ok_or(problems))?;
+        let checked = draft.check().map(|team| (team, self.set.clone()));
+        let (team, set) =
+            checked.or_else(|problems| self.with_stand_ins(&unset).ok_or(problems))?;
         for name in unset.iter().map(|name| printable(name)) {
             out::note(format_args!(
                 "note: `{name}` has no value, so a stand-in was used. A run needs --set {name}=VALUE."
             ));
         }
-        Ok((team, unset))
+        Ok((team, unset, set))
     }
 
     /// Keys that use a variable with no value raise no problem, so each can be fitted in turn.
-    fn with_stand_ins(&self, unset: &[String]) -> Option<Team> {
+    fn with_stand_ins(&self, unset: &[String]) -> Option<(Team, Values)> {
         if !(1..=MOST_STAND_INS).contains(&unset.len()) {
             return None;
         }
@@ -57,7 +66,7 @@ impl TeamFile {
                 check(set).err().is_none_or(|left| left.iter().all(|each| awaited(&each.path)))
             })?;
         }
-        check(&set).ok()
+        check(&set).ok().zip(Some(set))
     }
 }
 

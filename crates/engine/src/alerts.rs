@@ -1,11 +1,14 @@
 //! The alert rules: one more fold of a run's events.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use remuda_budget::{Amount, Resource};
 use remuda_journal::Summary;
 use remuda_team::Team;
-use remuda_types::{AgentId, Alert, CallStatus, Event, EventKind, Rate};
+use remuda_types::{AgentId, Alert, CallStatus, Event, EventKind, GuardAction, Rate, Text};
 
 /// A batch's course is judged once this fraction of its inputs has ended.
 const SAMPLE_DIVISOR: u64 = 20;
@@ -33,11 +36,19 @@ pub(crate) struct Alerts {
     calls: BTreeMap<AgentId, Burst>,
     denials: Burst,
     burned: bool,
+    /// The guards that have raised one. A batch would otherwise raise one for each input.
+    guards: BTreeSet<Text>,
 }
 
 impl Alerts {
     /// The alert that `event` raises, given a `summary` that has taken it in.
     pub(crate) fn apply(&mut self, team: &Team, event: &Event, summary: &Summary) -> Option<Alert> {
+        if let Some((_, done)) = event.kind.guarding() {
+            let is_new =
+                done.action != GuardAction::Passed && self.guards.insert(done.rule.clone());
+            let message = || format!("{} ({})", done.what, done.action).into();
+            return is_new.then(|| Alert { rule: done.rule.clone(), message: message() });
+        }
         let rules = &team.spec().alerts;
         let (rule, message) = match &event.kind {
             EventKind::ModelRequested { .. } | EventKind::ToolStarted { .. } => {

@@ -56,7 +56,7 @@ async fn perform(worker: &Worker, doer: &mut impl Doer, order: Order, mut duty: 
     worker.frame.emit(EventKind::TaskStarted { held: order.held });
     let standing = order.past.as_ref().and_then(|past| past.standing());
     let mut outcome = {
-        let work = pin!(supervise(worker, doer, order));
+        let work = pin!(guarded(worker, doer, order));
         let work = pin!(worker.seated(work));
         watched(pin!(worker.frame.halt.guard(work)), timers(worker))
             .await
@@ -72,6 +72,23 @@ async fn perform(worker: &Worker, doer: &mut impl Doer, order: Order, mut duty: 
         outcome.output = doer.finished_so_far();
     }
     duty.finish(Outcome { label: outcome.label.join(worker.label()), ..outcome });
+}
+
+/// An input's first task is also where its intent is found, and its answer screened.
+async fn guarded(worker: &Worker, doer: &mut impl Doer, order: Order) -> Outcome {
+    let is_first = worker.frame.parent().is_none();
+    let is_screened = is_first && order.past.as_ref().is_none_or(|past| past.standing().is_none());
+    let unclassified = is_screened.then(|| worker.frame.tree.unclassified.lock().take()).flatten();
+    if let Some(input) = unclassified
+        && let Err(stop) = Box::pin(worker.classify(&input)).await
+    {
+        return stop;
+    }
+    let mut outcome = supervise(worker, doer, order).await;
+    match is_screened.then(|| worker.screen_answer(&mut outcome)).flatten() {
+        Some((answer, ruling)) => Box::pin(worker.held_answer(answer, ruling)).await,
+        None => outcome,
+    }
 }
 
 /// Halts the task at those time limits that no sender is waiting to enforce.

@@ -49,6 +49,9 @@ pub(crate) struct RunCore {
     pub(crate) policy: Mutex<RunState>,
     pub(crate) warden: Warden,
     pub(crate) principal: Option<remuda_types::Text>,
+    pub(crate) tenant: Option<remuda_types::Text>,
+    /// The memories that end with it, where no journal keeps them.
+    pub(crate) shelves: remuda_journal::Shelves,
     /// Wakes the held calls when a person has endorsed a value.
     pub(crate) endorsed: tokio::sync::Notify,
     pub(crate) inbox: Inbox,
@@ -94,6 +97,8 @@ impl RunCore {
             policy: Mutex::new(past.policy),
             warden,
             principal: past.principal,
+            tenant: past.tenant,
+            shelves: Default::default(),
             endorsed: tokio::sync::Notify::new(),
             inbox: Inbox::new(patient),
             tasks_sent: AtomicU64::new(past.tasks_sent),

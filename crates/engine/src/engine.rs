@@ -1,14 +1,14 @@
 //! What all runs of a team share.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     path::PathBuf,
     sync::{Arc, OnceLock, atomic::AtomicU64},
 };
 
 use parking_lot::Mutex;
 use remuda_budget::{Amount, Key, Resource};
-use remuda_journal::{Journal, JournalError, MemoryLabels};
+use remuda_journal::{Baseline, Journal, JournalError, Memories, MemoryLabels, Shelves, baselines};
 use remuda_models::{Http, Script};
 use remuda_runtime::{Router, Waits};
 use remuda_team::{Team, ToolSpec};
@@ -109,6 +109,9 @@ pub(crate) struct Shared {
     lanes: Vec<Option<Arc<Lane>>>,
     pub(crate) tools: Toolbox,
     pub(crate) files: Files,
+    pub(crate) memories: Arc<dyn Memories>,
+    /// Of the agents that have done enough to have one.
+    pub(crate) baselines: BTreeMap<Text, Baseline>,
     pub(crate) pool: Arc<Purse>,
     pub(crate) pool_pacer: Option<Pacer>,
     pub(crate) estimates: Estimates,
@@ -174,21 +177,27 @@ impl Engine {
         }
         let http = Http::new();
         let mut lanes = vec![None; team.spec().models.len()];
-        let mut roles = Vec::with_capacity(team.spec().agents.len());
-        for (agent, node) in team.graph().nodes() {
-            let Some(model) = team.agent(agent).model else {
-                let relay = |tool| Arc::new(Relay(team.policy().contract(tool).name.clone())) as _;
-                let relay = team.spec().remote_tool(&node.name).map(relay);
-                let code = relay.or_else(|| setup.agents.remove(&*node.name));
-                roles.push(Role::native(code.ok_or_else(|| Error::NoCode(node.name.to_string()))?));
-                continue;
-            };
+        let mut natives = std::mem::take(&mut setup.agents);
+        let open = |lanes: &mut [Option<Arc<Lane>>], model: ModelId| {
             for model in std::iter::successors(Some(model), |&model| team.fallback(model)) {
                 match &mut lanes[model.index()] {
                     Some(_) => break,
                     unused => *unused = Some(Arc::new(Lane::open(&team, model, &setup, &http)?)),
                 }
             }
+            Ok::<_, Error>(())
+        };
+        team.watches().models().try_for_each(|model| open(&mut lanes, model))?;
+        let mut roles = Vec::with_capacity(team.spec().agents.len());
+        for (agent, node) in team.graph().nodes() {
+            let Some(model) = team.agent(agent).model else {
+                let relay = |tool| Arc::new(Relay(team.policy().contract(tool).name.clone())) as _;
+                let relay = team.spec().remote_tool(&node.name).map(relay);
+                let code = relay.or_else(|| natives.remove(&*node.name));
+                roles.push(Role::native(code.ok_or_else(|| Error::NoCode(node.name.to_string()))?));
+                continue;
+            };
+            open(&mut lanes, model)?;
             roles.extend(lanes[model.index()].clone().map(Role::model));
         }
         let spec = team.spec();
@@ -204,7 +213,17 @@ impl Engine {
             estimates.kept_back(limit, 1),
         );
         let labels = setup.journal.as_ref().and_then(|journal| journal.file_labels());
+        let memories = setup.journal.as_ref().and_then(|journal| journal.memory_store());
+        let mut usual = BTreeMap::new();
+        if let (true, Some(terms), Some(journal)) =
+            (spec.guards.enabled, spec.guards.baselines, &setup.journal)
+        {
+            usual = baselines(&**journal, &spec.name, terms.runs as usize)?;
+            usual.retain(|_, baseline| baseline.tasks >= terms.min_tasks as usize);
+        }
         Ok(Self(Arc::new(Shared {
+            memories: memories.unwrap_or_else(|| Arc::new(Shelves::default())),
+            baselines: usual,
             cast: OnceLock::new(),
             router: Router::new(team.graph().clone(), Tasks),
             roles,

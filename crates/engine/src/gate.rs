@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use remuda_policy::{Call, Decision as Ruled, Held, Permit, Proposal, Ruling, RunState};
-use remuda_types::{CallResult, Effect, EventKind, Label, ToolId, Verdict};
+use remuda_types::{CallResult, Effect, EventKind, GuardAction, Guarding, Label, ToolId, Verdict};
 use serde_json::Value;
 
 use crate::{
@@ -82,7 +82,7 @@ impl Worker {
             arguments,
             label: proposed.label,
             cap: self.frame.terms.cap.as_ref(),
-            trusted_input: tree.trusted_task.as_deref(),
+            trusted_input: tree.trusted_task(),
             facts: tree.facts(),
         };
         self.admit(proposed)?;
@@ -91,7 +91,7 @@ impl Worker {
             Asker::Check => policy.examine_check(call)?,
         })?;
         self.tool_is_up(proposed)?;
-        Ok(self.tightened(proposed, proposal))
+        Ok(self.tightened(proposed, self.held_if_sharp(proposed.tool, proposal)))
     }
 
     fn decide_call(&self, proposed: Proposed, proposal: Proposal) -> Gated {
@@ -112,6 +112,15 @@ impl Worker {
         });
         let (held, in_doubt, is_repeat) = earlier.unwrap_or_default();
         let proposal = proposal.repeated(is_repeat);
+        for (argument, leak) in proposal.redacted().iter().filter(|_| held.is_none() && !is_repeat)
+        {
+            let (rule, what) = (
+                format!("guards.outbound.{}", leak.key()),
+                format!("{argument} held {}", leak.noun()),
+            );
+            self.frame
+                .guarded(Some(proposed.call), Guarding::new(rule, GuardAction::Redacted, what));
+        }
         self.rule_on(proposed, |state| {
             // Another task may have used the grant up meanwhile.
             if let Err(ruling) = self.admit(proposed) {

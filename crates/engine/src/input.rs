@@ -5,8 +5,6 @@ use std::sync::Arc;
 use remuda_team::LabelSpec;
 use remuda_types::{Assignment, Earlier, Fields, Label, Sensitivity, Text, Trust};
 
-use crate::words;
-
 /// One task for the entry agent. It is untrusted and private, unless the team or the calling code
 /// says otherwise.
 #[derive(Clone, Debug)]
@@ -102,15 +100,6 @@ impl Input {
             profile,
             earlier,
         }
-    }
-}
-
-/// The entry agent's first message, and the label of all that it starts with.
-pub(crate) fn opening(Assignment { task, label, data, earlier, .. }: &Assignment) -> (Text, Label) {
-    let label = earlier.iter().fold(*label, |label, earlier| label.join(earlier.label));
-    match data {
-        Some(data) => (words::with_data(task, data).into(), label.capped(Trust::Untrusted)),
-        None => (task.clone(), label),
     }
 }
 

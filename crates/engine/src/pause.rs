@@ -70,7 +70,12 @@ impl Worker {
 
     fn brief_pause(&self, pause: Pause, grounds: &Ruling) -> ApprovalRequest {
         let (what, restart, arguments) = match pause {
-            Pause::Input(_) => ("input", "its score", json!({"input": self.frame.tree.name})),
+            Pause::Input(_) => {
+                let mut about =
+                    self.frame.tree.strayed.lock().take().map_or_else(|| json!({}), |it| *it);
+                about["input"] = json!(self.frame.tree.name);
+                ("input", "its score", about)
+            }
             Pause::Run => ("run", "its count of such inputs", json!({})),
         };
         let run = &self.frame.tree.run.log.run;

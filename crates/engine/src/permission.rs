@@ -92,6 +92,7 @@ impl Worker {
                 from.read(opened.label);
                 order.text = opened.text;
             }
+            self.observe_message(order.call, to, &mut from, &mut order.text);
             let pass = self
                 .engine()
                 .router

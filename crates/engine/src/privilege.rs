@@ -38,12 +38,21 @@ impl RunCore {
         self.engine.team.policy().privileges().narrows()
     }
 
-    pub(crate) fn open_warrant(&self, input: InputId, assignment: &Assignment) {
+    pub(crate) fn open_warrant(
+        &self,
+        input: InputId,
+        assignment: &Assignment,
+        intent: Option<&str>,
+    ) {
         if self.narrows() {
             let (policy, now) = (self.engine.team.policy(), self.clock.elapsed());
             let warrants = &mut *self.warden.warrants.lock();
             warrants.start(policy, input, now);
-            warrants.choose(policy, input, Occasion::of(assignment, self.principal.as_deref()));
+            let (given, intended) = (
+                Occasion::of(assignment, self.principal.as_deref()),
+                self.engine.team.intended(intent),
+            );
+            warrants.choose(policy, input, Occasion { intended, ..given });
         }
     }
 

@@ -213,6 +213,7 @@ impl NewRun {
             let lease = engine.journal.as_ref().map(|journal| journal.lease(&log.0.run));
             leased = lease.transpose().map(|lease| log.1 = lease);
             past.principal.clone_from(&principal);
+            past.tenant = caller.as_ref().map(|caller| caller.tenant.clone());
             log.0.emit(None, EventKind::RunStarted { session, inputs: count, principal, caller });
             for (&input, queued) in inputs.iter().filter(|_| log.0.is_read()) {
                 log.0.emit(

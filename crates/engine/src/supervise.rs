@@ -127,6 +127,7 @@ async fn check(
         None => {
             let mut called =
                 worker.call_tool(call, until.tool, &until.arguments, Asker::Check).await;
+            called = called.map(|result| worker.observed(call, (tool, &until.arguments), result));
             if let Some(result) = called
                 .as_mut()
                 .map_or_else(|ending| ending.result.take(), |result| Some(result.clone()))

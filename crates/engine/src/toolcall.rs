@@ -63,8 +63,14 @@ impl Worker {
         }
         let policy = self.team().policy();
         let watch = policy.watch(self.frame.origin.input, proposed.tool, permit.arguments());
-        let Output { status, content, trouble, images } = self.attempts(proposed, permit).await?;
-        let mut stored = Label::CLEAN;
+        let spec = self.team().tool_spec(proposed.tool);
+        // What is sealed is not observed, so its links are noted here.
+        let asked = spec.handle.then(|| permit.arguments().to_string());
+        let (Output { status, content, trouble, images }, mut stored) = match spec.is_memory() {
+            true => Box::pin(self.run_memory(proposed, permit)).await?,
+            false => (self.attempts(proposed, permit).await?, Label::CLEAN),
+        };
+        asked.into_iter().for_each(|asked| self.saw_links(&content, &asked));
         if let Some(touch) = &mut touch {
             stored = Box::pin(self.after_touch(proposed.call, touch)).await?;
         }
@@ -103,8 +109,13 @@ impl Worker {
                 Label::CLEAN,
             )));
         }
-        let result =
-            CallResult { status, content: content.into(), label: label.join(stored), images };
+        let result = CallResult {
+            status,
+            content: content.into(),
+            label: label.join(stored),
+            images,
+            suspect: false,
+        };
         if trouble == Some(Trouble::Fatal) {
             let failure = Outcome::failed(format!(
                 "the tool `{}` failed for good. {}",
@@ -163,9 +174,37 @@ impl Worker {
         decided.map(Box::new)
     }
 
-    async fn attempt(
+    /// Pays for a call, and records that it starts.
+    fn start(
         &self,
         Proposed { call, tool, bytes, .. }: Proposed,
+        fee: Option<Box<Hold<'_>>>,
+    ) -> Result<(), Box<Ending>> {
+        self.frame.halt.cause().cloned().map_or(Ok(()), Err)?;
+        self.within_share()?;
+        self.purse.charge(Amount::only(Resource::ToolCalls, 1).with(Resource::Bytes, bytes))?;
+        // Settled as unknown, a reservation is charged in full.
+        fee.into_iter().for_each(|mut fee| _ = fee.settle(Bill::Unknown));
+        let usd = self.team().tool_spec(tool).cost();
+        self.frame.emit(EventKind::ToolStarted { call, tool, usd });
+        Ok(())
+    }
+
+    async fn run_memory(
+        &self,
+        proposed: Proposed,
+        permit: Permit,
+    ) -> Result<(Output, Label), Box<Ending>> {
+        self.start(proposed, None)?;
+        if !self.only_reads(proposed.tool) {
+            self.journalled().await?;
+        }
+        Ok(self.recollect(proposed, permit).await)
+    }
+
+    async fn attempt(
+        &self,
+        proposed @ Proposed { call, tool, .. }: Proposed,
         permit: Permit,
     ) -> Result<Output, Box<Ending>> {
         let run = &self.frame.tree.run;
@@ -180,12 +219,7 @@ impl Worker {
         }
         let usd = self.team().tool_spec(tool).cost();
         let fee = if usd.is_zero() { None } else { Some(Box::pin(self.reserve_fee(usd)).await?) };
-        self.frame.halt.cause().cloned().map_or(Ok(()), Err)?;
-        self.within_share()?;
-        self.purse.charge(Amount::only(Resource::ToolCalls, 1).with(Resource::Bytes, bytes))?;
-        // Settled as unknown, a reservation is charged in full.
-        fee.into_iter().for_each(|mut fee| _ = fee.settle(Bill::Unknown));
-        self.frame.emit(EventKind::ToolStarted { call, tool, usd });
+        self.start(proposed, fee)?;
         if !self.only_reads(tool) {
             self.journalled().await?;
         }

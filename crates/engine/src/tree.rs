@@ -11,18 +11,18 @@ use std::{
 
 use parking_lot::Mutex;
 use remuda_budget::Key;
-use remuda_policy::{Facts, Recalled};
+use remuda_policy::{Facts, Recalled, guard::SeenLinks};
 use remuda_runtime::Stopwatch;
 use remuda_team::{BudgetSpec, Carried};
-use remuda_types::{Fields, InputId, Outcome, Rank, Status, TaskId, Text, Trust};
+use remuda_types::{Assignment, Fields, InputId, Outcome, Rank, Status, TaskId, Text, Trust};
 use tokio::sync::Notify;
 
 use crate::{
     deadline::{Deadline, watched},
     drive::RunCore,
     frame::{Frame, Order, Posting, Terms},
+    guard::Opening,
     halt::Halt,
-    input::opening,
     past::PastInput,
     quota::Shares,
     traffic::Traffic,
@@ -50,8 +50,15 @@ pub(crate) struct Tree {
     pub(crate) carried: Mutex<Carried>,
     /// How many of its calls have been put to a person.
     pub(crate) asked: AtomicU32,
-    /// The task's own words if they are trusted: the only text that can vouch for a value.
-    pub(crate) trusted_task: Option<Text>,
+    /// The input's task, in its own words.
+    pub(crate) task: Text,
+    is_trusted: bool,
+    /// The links that it has been given.
+    pub(crate) links: Mutex<SeenLinks>,
+    /// The input, until its first task has taken it up to find its intent.
+    pub(crate) unclassified: Mutex<Option<Box<Assignment>>>,
+    /// What a guard has just paused it for, to show to the person.
+    pub(crate) strayed: Mutex<Option<Box<serde_json::Value>>>,
     fields: Option<Arc<Fields>>,
     worked: Stopwatch,
     tasks: Mutex<Tasks>,
@@ -84,7 +91,7 @@ impl Tree {
         run.trees.lock().remove(&id);
         run.policy.lock().close(id);
         run.close_warrant(id);
-        tree.conclude(root.unsealed(answer.await))
+        tree.conclude(tree.screen_unfinished(root.unsealed(answer.await)))
     }
 
     fn plant(
@@ -94,7 +101,9 @@ impl Tree {
     ) -> (Arc<Self>, Posting, impl Future<Output = Outcome> + use<>) {
         let (engine, spec) = (&run.engine, run.engine.team.spec());
         let (root, limit) = (input.root(&engine.team), spec.budget.input_limits().into());
-        let PastInput { assignment, spent, sent_by, asked, .. } = input;
+        let PastInput { assignment, spent, sent_by, asked, mut links, intent, .. } = input;
+        Opening::links(&assignment, &mut links);
+        let needs_intent = intent.is_none() && !engine.team.watches().intents.is_empty();
         let tree = Arc::new(Self {
             run: run.clone(),
             id,
@@ -105,15 +114,18 @@ impl Tree {
             traffic: Mutex::new(Traffic::after(sent_by)),
             carried: Mutex::new(input.carried),
             asked: AtomicU32::new(asked),
-            trusted_task: (assignment.label.trust == Trust::Trusted)
-                .then(|| assignment.task.clone()),
+            task: assignment.task.clone(),
+            is_trusted: assignment.label.trust == Trust::Trusted,
+            links: Mutex::new(links),
+            unclassified: Mutex::new(needs_intent.then(|| Box::new(assignment.clone()))),
+            strayed: Mutex::default(),
             fields: assignment.fields.clone(),
             worked: Stopwatch::work().after(spent.worked.total),
             tasks: Mutex::default(),
             emptied: Notify::new(),
         });
         run.trees.lock().insert(id, Arc::downgrade(&tree));
-        run.open_warrant(id, &assignment);
+        run.open_warrant(id, &assignment, intent.as_deref());
 
         let (key, kept, spent) = (
             Key::Defaults(engine.budget_key.clone()),
@@ -126,7 +138,8 @@ impl Tree {
             None,
             spent,
         );
-        let (text, label) = opening(&assignment);
+        let (opening, is_new) = (Opening::of(&engine.team, &assignment), root.is_none());
+        let (text, label) = (opening.text.clone(), opening.label);
         let mut order = root.map_or_else(|| Order::new(text), Order::again);
         if let Some(earlier) = &assignment.earlier {
             order.history.clone_from(&earlier.messages);
@@ -144,7 +157,13 @@ impl Tree {
         let pass = engine.router.enter(engine.team.entry(), label, rank);
         let (posting, answer) =
             Frame::open(&tree, None, pass, order, Terms::new(funds, tree.deadline));
+        opening.apply(posting.frame(), is_new);
         (tree, posting, answer)
+    }
+
+    /// The task's own words if they are trusted: the only text that can vouch for a value.
+    pub(crate) fn trusted_task(&self) -> Option<&str> {
+        self.is_trusted.then_some(&self.task)
     }
 
     /// What the system knows of the input, and no agent can change.

@@ -3,8 +3,10 @@
 //! It does not know how events arise. A run's progress and its report are folds of its events, so
 //! they are the same whether the events are live or stored.
 
+mod baselines;
 pub mod history;
 mod labels;
+mod memories;
 mod memory;
 mod report;
 #[cfg(feature = "sqlite")]
@@ -12,13 +14,16 @@ mod sqlite;
 mod store;
 mod summary;
 
+pub use baselines::{Baseline, baselines};
 pub use history::{History, earlier};
 pub use labels::{FileLabels, MemoryLabels};
+pub use memories::{Memories, Shelf, Shelves, Version};
 pub use memory::MemoryJournal;
 pub use report::{AgentReport, InputReport, Progress, Report};
 #[cfg(feature = "sqlite")]
 pub use sqlite::{
-    Due, PAUSED, RunFilter, RunRow, RunStatus, SHUTDOWN, ServedRun, SqliteJournal, Tenancy, Waiting,
+    Due, Entry, Kept, PAUSED, RunFilter, RunRow, RunStatus, SHUTDOWN, ServedRun, SqliteJournal,
+    Tenancy, Waiting,
 };
 pub use store::{Journal, JournalError, Lease};
 pub use summary::Summary;

@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use remuda_types::{Answer, Event, RunId};
+use remuda_types::{Answer, Event, EventKind, RunId, Status};
 
-use crate::{FileLabels, Journal, JournalError, Lease, MemoryLabels};
+use crate::{FileLabels, Journal, JournalError, Lease, Memories, MemoryLabels, Shelves};
 
 #[derive(Default)]
 struct Stored {
@@ -18,7 +18,7 @@ struct Stored {
 
 /// Keeps every event in memory until the last clone is dropped.
 #[derive(Clone, Default)]
-pub struct MemoryJournal(Arc<Mutex<BTreeMap<RunId, Stored>>>, Arc<MemoryLabels>);
+pub struct MemoryJournal(Arc<Mutex<BTreeMap<RunId, Stored>>>, Arc<MemoryLabels>, Arc<Shelves>);
 
 impl MemoryJournal {
     /// All events of a run so far.
@@ -66,6 +66,23 @@ impl Journal for MemoryJournal {
 
     fn file_labels(&self) -> Option<Arc<dyn FileLabels>> {
         Some(self.1.clone())
+    }
+
+    fn memory_store(&self) -> Option<Arc<dyn Memories>> {
+        Some(self.2.clone())
+    }
+
+    fn completed(&self, team: &str, count: usize) -> Result<Vec<RunId>, JournalError> {
+        let is_wanted = |Stored { events, .. }: &Stored| match &events[..] {
+            [first, .., last] => {
+                matches!(&first.kind, EventKind::RunStarted { session, .. } if *session.cast.team == *team)
+                    && matches!(last.kind, EventKind::RunFinished { status: Status::Completed, .. })
+            }
+            _ => false,
+        };
+        let runs = self.0.lock();
+        let wanted = runs.iter().rev().filter(|(_, stored)| is_wanted(stored));
+        Ok(wanted.take(count).map(|(run, _)| run.clone()).collect())
     }
 
     fn note_exported(&self, run: &RunId, seq: u64) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use remuda_types::{Answer, Event, RunId};
 
-use crate::FileLabels;
+use crate::{FileLabels, Memories};
 
 /// A journal could not store or read events.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -36,6 +36,16 @@ pub trait Journal: Send + Sync + 'static {
     /// Where the labels of files are kept. With none, they last only as long as an engine.
     fn file_labels(&self) -> Option<Arc<dyn FileLabels>> {
         None
+    }
+
+    /// Where agents' memories are kept. With none, they last only as long as an engine.
+    fn memory_store(&self) -> Option<Arc<dyn Memories>> {
+        None
+    }
+
+    /// Up to `count` completed runs of the team of this name, newest first.
+    fn completed(&self, _team: &str, _count: usize) -> Result<Vec<RunId>, JournalError> {
+        Ok(Vec::new())
     }
 
     /// Notes that a receiver has the spans which the events of `run` before number `seq` end. If this

@@ -238,6 +238,11 @@ impl Summary {
         self.held.values().map(|(_, request)| request)
     }
 
+    /// The open request about one call.
+    pub fn held_call(&self, task: Origin, call: u32) -> Option<&Arc<ApprovalRequest>> {
+        self.held.get(&(task.input, task.task, call)).map(|(_, request)| request)
+    }
+
     /// The open request to let a paused input go on, or else the paused run.
     pub fn pause(&self, input: Option<InputId>) -> Option<&Arc<ApprovalRequest>> {
         self.held.get(self.pauses.get(&input)?).map(|(_, request)| request)

@@ -1,6 +1,9 @@
 //! The text of a reply while it is being written, for a person to watch.
 
-use std::sync::Arc;
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use parking_lot::Mutex;
 use remuda_types::Text;
@@ -14,13 +17,27 @@ use crate::{
 /// What a model has written so far of the reply that it is writing now. Clones share it.
 ///
 /// A draft is no answer: its reply may go on to make calls, fail, or be rejected.
-#[derive(Clone, Debug, Default)]
-pub struct Draft(Arc<Mutex<String>>);
+#[derive(Clone, Default)]
+pub struct Draft(Arc<Mutex<String>>, Arc<OnceLock<Box<Screen>>>);
+
+type Screen = dyn Fn(&str) -> String + Send + Sync;
+
+impl fmt::Debug for Draft {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Draft").field(&self.text()).finish()
+    }
+}
 
 impl Draft {
     /// The text so far, without reasoning or calls. It is empty between replies.
     pub fn text(&self) -> String {
-        json::unescape(self.0.lock().clone())
+        let text = json::unescape(self.0.lock().clone());
+        self.1.get().map(|screen| screen(&text)).unwrap_or(text)
+    }
+
+    /// From now on, shows only what `screen` leaves of the text. The first screen stays.
+    pub fn screen_with(&self, screen: impl Fn(&str) -> String + Send + Sync + 'static) {
+        self.1.get_or_init(|| Box::new(screen));
     }
 }
 

@@ -10,6 +10,7 @@ mod complaint;
 mod conversation;
 mod count;
 mod draft;
+mod embeddings;
 mod failure;
 mod format;
 mod history;

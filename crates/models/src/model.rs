@@ -11,6 +11,7 @@ use crate::{
     Conversation, Failure, Http, Patience, Prompt, Script, SetupError,
     anthropic::Anthropic,
     chat::Chat,
+    embeddings::Embeddings,
     format::Format,
     net::Endpoint,
     prompt::Habits,
@@ -63,6 +64,7 @@ impl Model {
             Provider::OpenaiChat => Arc::new(Chat::new(spec)),
             Provider::OpenaiResponses => Arc::new(Responses::new(spec)),
             Provider::Anthropic => Arc::new(Anthropic::new(spec)),
+            Provider::OpenaiEmbeddings => Arc::new(Embeddings::new(spec)),
             Provider::Sim => return Ok(Self::scripted(name, spec, Arc::new(Steps::new(spec)))),
         };
         let endpoint = Endpoint::new(spec, &*format, http)

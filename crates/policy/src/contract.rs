@@ -94,6 +94,8 @@ pub enum Reach {
     Web(Arc<WebScope>),
     /// It sends its arguments to one server that the team names, which is cleared for this.
     Endpoint(Sensitivity),
+    /// It writes to the memory of this scope.
+    Memory(remuda_types::Scope),
     /// It runs in a sandbox.
     Sandbox {
         /// If it has the network: what that is cleared for.

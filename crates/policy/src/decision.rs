@@ -3,7 +3,7 @@
 use remuda_types::{AgentId, Endorsement, InputId, Label, Text, ToolId};
 use serde_json::Value;
 
-use crate::{Attempt, Facts, Grants, effect::Standing, limit::Charges};
+use crate::{Attempt, Facts, Grants, effect::Standing, guard::Leak, limit::Charges};
 
 /// A call as a model proposed it, and what is known of the task that it came from.
 #[derive(Clone, Copy, Debug)]
@@ -44,12 +44,18 @@ impl Ruling {
 pub struct Proposal {
     pub(crate) call: Parsed,
     pub(crate) standing: Standing,
+    pub(crate) redacted: Vec<(String, Leak)>,
 }
 
 impl Proposal {
     /// Exactly what the tool would be given.
     pub fn arguments(&self) -> &Value {
         &self.call.arguments
+    }
+
+    /// Each argument that a guard took something out of, and what.
+    pub fn redacted(&self) -> &[(String, Leak)] {
+        &self.redacted
     }
 
     /// The same call, held by `ruling` whatever would allow it.

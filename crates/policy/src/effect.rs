@@ -64,6 +64,14 @@ pub(crate) fn judge(
         },
         Some(Effect::Compute | Effect::Read) => case.local(),
         Some(Effect::Write) if contract.scope.is_some() => case.local(),
+        Some(Effect::Write) if let Reach::Memory(scope) = contract.reach => {
+            let why = "This task has read text that is not trusted, and later runs would recall what it \
+                       writes, so a person must approve it.";
+            match scope.is_lasting() && call.label.trust != Trust::Trusted {
+                true => Err(Ruling::new("memory.trust", why)),
+                false => case.local(),
+            }
+        }
         Some(Effect::Write) if unproven && !destinations.is_empty() => case.send(),
         Some(Effect::Write) if unproven && call.label.trust == Trust::Trusted => ALLOW,
         Some(Effect::Write) if unproven => ask(

@@ -16,6 +16,7 @@ mod effect;
 mod facts;
 mod fingerprint;
 mod grants;
+pub mod guard;
 mod limit;
 mod mask;
 mod memory;

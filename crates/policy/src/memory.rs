@@ -79,6 +79,7 @@ pub(crate) struct Memory {
     /// A label does not say where its sensitivity came from, so this is kept for the whole input.
     pub(crate) read: Owners,
     pub(crate) vouched: Vouched,
+    pub(crate) trail: crate::guard::Trail,
     pub(crate) used: BTreeMap<Meter, Amount>,
     /// How many links each tool has followed.
     pub(crate) followed: BTreeMap<ToolId, u32>,

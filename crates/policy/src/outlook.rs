@@ -41,6 +41,8 @@ impl Contract {
         let by_effect = match (self.effect, &self.reach) {
             (Some(Effect::Compute | Effect::Read), _) => local,
             (Some(Effect::Write), _) if self.scope.is_some() => local,
+            (_, Reach::Memory(scope)) if scope.is_lasting() => Outlook::Conditional,
+            (_, Reach::Memory(_)) => local,
             (Some(Effect::Execute), Reach::Sandbox { network: None }) => local,
             (Some(Effect::Execute), Reach::Sandbox { .. }) => Outlook::Conditional,
             (Some(Effect::Fetch), Reach::Declared) if !lists => return Outlook::Denied,

@@ -10,6 +10,7 @@ use crate::{
     Proposal, Ruling, RunState, arguments,
     decision::Parsed,
     effect,
+    guard::{Caution, Guards},
     limit::Charges,
     memory::{Need, Owners, Vouched},
     terms,
@@ -33,6 +34,7 @@ pub struct Policy {
     /// For each tool, the first of those that share its limits.
     pub(crate) counters: Vec<ToolId>,
     pub(crate) follows_links: bool,
+    guards: Guards,
     privileges: Privileges,
 }
 
@@ -80,6 +82,7 @@ impl Policy {
             nothing: Grants::default(),
             counters,
             follows_links,
+            guards: Guards::default(),
             privileges: Privileges::default(),
         }
     }
@@ -88,6 +91,17 @@ impl Policy {
     #[must_use]
     pub fn narrowed(self, privileges: Privileges) -> Self {
         Self { privileges, ..self }
+    }
+
+    /// The same policy, with these guards.
+    #[must_use]
+    pub fn guarded(self, guards: Guards) -> Self {
+        Self { guards, ..self }
+    }
+
+    /// What its guards look for.
+    pub fn guards(&self) -> &Guards {
+        &self.guards
     }
 
     /// What narrows its grants, and how it scores risk.
@@ -139,11 +153,12 @@ impl Policy {
     }
 
     fn judge(&self, contract: &Contract, call: Call<'_>) -> Result<Proposal, Ruling> {
-        let arguments = arguments::accept(contract, call.facts, call.arguments)?;
-        let asked = terms::judge(contract, &call, &arguments)?;
+        let mut arguments = arguments::accept(contract, call.facts, call.arguments)?;
+        let Caution { held, redacted } = self.guards.screen(contract, &call, &mut arguments)?;
+        let asked = held.or(terms::judge(contract, &call, &arguments)?);
         let standing = effect::judge(contract, &call, &arguments)?;
         let (call, fault) = self.parsed(call.facts.input, call.tool, arguments);
-        fault.map_or(Ok(Proposal { call, standing: asked.map_or(standing, Err) }), Err)
+        fault.map_or(Ok(Proposal { call, standing: asked.map_or(standing, Err), redacted }), Err)
     }
 
     /// A call, and the denial if what it would use of a limit cannot be told.
@@ -188,7 +203,7 @@ impl Policy {
     }
 
     fn find(&self, state: &RunState, proposal: &Proposal) -> Result<Finding, Ruling> {
-        let Proposal { call, standing } = proposal;
+        let Proposal { call, standing, .. } = proposal;
         let (tool, contract) = (call.attempt.tool, self.contract(call.attempt.tool));
         self.within_limits(state, call)?;
         if state.in_doubt(&call.attempt) {
@@ -198,6 +213,11 @@ impl Policy {
                 contract.name
             );
             return Ok(Finding::Held(Ruling::new(UNKNOWN, why), Vec::new()));
+        }
+        if let Some(trail) = state.trail(call.input).filter(|_| !call.is_repeat)
+            && let Some(ruling) = self.guards.completes(trail, (tool, contract), &call.arguments)?
+        {
+            return Ok(Finding::Held(ruling, Vec::new()));
         }
         let open: Vec<&Need> = match standing {
             Ok(needs) => needs.iter().filter(|need| !state.meets(call.input, need)).collect(),
@@ -324,6 +344,10 @@ impl Policy {
     pub(crate) fn consume(&self, state: &mut RunState, call: &Parsed) {
         let contract = self.contract(call.attempt.tool);
         state.charge(contract, call.input, &call.charges);
+        if contract.leaves() {
+            let trail = &mut state.of(call.input).trail;
+            self.guards.note(trail, (call.attempt.tool, contract), &call.arguments);
+        }
         if contract.worst_result().sensitivity > Sensitivity::Public {
             state.of(call.input).read.add(Owners::of_call(contract, &call.arguments));
         }

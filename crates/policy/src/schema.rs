@@ -67,7 +67,7 @@ impl Schema {
     }
 
     /// The names that the schema lists under its own `properties`.
-    pub(crate) fn properties(&self) -> impl Iterator<Item = &str> {
+    pub fn properties(&self) -> impl Iterator<Item = &str> {
         keys(&self.value()["properties"])
     }
 

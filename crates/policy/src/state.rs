@@ -92,6 +92,10 @@ impl RunState {
         self.inputs.entry(input).or_default()
     }
 
+    pub(crate) fn trail(&self, input: InputId) -> Option<&crate::guard::Trail> {
+        self.inputs.get(&input).map(|memory| &memory.trail)
+    }
+
     pub(crate) fn is_endorsed(&self, value: &Endorsement) -> bool {
         self.endorsed.covers(value)
     }

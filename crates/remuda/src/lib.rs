@@ -38,6 +38,8 @@
 mod agent;
 mod edge;
 #[cfg(feature = "load")]
+pub mod eval;
+#[cfg(feature = "load")]
 pub mod load;
 mod model;
 mod replay;
@@ -57,7 +59,7 @@ pub use remuda_engine::{
 pub use remuda_journal::{
     AgentReport, InputReport, Journal, JournalError, Lease, MemoryJournal, Progress, Report,
 };
-pub use remuda_journal::{FileLabels, History, earlier, history};
+pub use remuda_journal::{Baseline, FileLabels, History, baselines, earlier, history};
 #[cfg(feature = "sqlite")]
 pub use remuda_journal::{RunRow, RunStatus, SqliteJournal};
 pub use remuda_models::{Draft, Script, Step, Turn};
@@ -74,6 +76,7 @@ pub use remuda_types::{
     Sensitivity, Session, Share, Snapshot, Status, TaskId, Text, Tokens, ToolCall, ToolDefinition,
     ToolId, Trust, Usage, Usd, Verdict,
 };
+pub use remuda_types::{Caller, GuardAction, Guarding, HELD_ANSWER};
 pub use remuda_types::{
     Endorsement, Fault, Fields, Findings, Hints, PAUSED_INPUT, PAUSED_RUN, Receipt, Sealed,
     ServerTool, TraceContext, Tracing,
@@ -83,8 +86,17 @@ pub use team::Team;
 pub use tool::Tool;
 pub use undo::{Undo, UndoStatus, UndoStep};
 
+/// What agents remember, as a [`Journal`] keeps it.
+pub mod memory {
+    #[cfg(feature = "sqlite")]
+    pub use remuda_journal::{Entry, Kept};
+    pub use remuda_journal::{Memories, Shelf, Shelves, Version};
+    pub use remuda_types::{Scope, unix_ms};
+}
+
 /// The team file as Rust types, key for key, and what checking it gives.
 pub mod spec {
+    pub use remuda_policy::guard::{OnInjection, OnLeak, Personal};
     pub use remuda_policy::{Approval, ArgumentRule, FieldRule, Role};
     pub use remuda_team::{Team as CheckedTeam, *};
 }

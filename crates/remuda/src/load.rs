@@ -30,31 +30,40 @@ use crate::Team;
 impl Team {
     /// Runs `test` on this team. What the test does not name as real needs no key, server or
     /// program, and nothing is journalled or exported. Agents written in Rust run as they are.
-    pub async fn load_test(self, test: LoadTest) -> Result<Report, Error> {
-        #[cfg(feature = "mcp")]
-        return self.load_test_with_servers(test).await;
-        #[cfg(not(feature = "mcp"))]
-        test.run(self.draft.check()?, self.setup).await
+    pub async fn load_test(self, mut test: LoadTest) -> Result<Report, Error> {
+        let outline = self.draft.clone().check()?;
+        let served = |name| outline.spec().tools.get(name)?.served.as_ref();
+        test.real
+            .servers
+            .extend(test.real.tools.iter().filter_map(served).map(|it| it.server.clone()));
+        let servers = test.real.servers.clone();
+        self.with_servers(&servers, |team, setup| test.run(team, setup)).await
     }
 
+    /// Does `work` on the checked team while the `needed` servers run.
     #[cfg(feature = "mcp")]
-    async fn load_test_with_servers(mut self, mut test: LoadTest) -> Result<Report, Error> {
-        let outline = self.draft.clone().check()?;
-        let real = test
-            .real
-            .tools
-            .iter()
-            .filter_map(|name| outline.spec().tools.get(name)?.served.as_ref());
-        test.real.servers.extend(real.map(|served| served.server.clone()));
-        let needed = &test.real.servers;
+    pub(crate) async fn with_servers<T, F: Future<Output = Result<T, Error>>>(
+        mut self,
+        needed: &[String],
+        work: impl FnOnce(remuda_team::Team, remuda_engine::Setup) -> F,
+    ) -> Result<T, Error> {
         let servers = self.connect(|server| needed.iter().any(|name| name == server)).await?;
-        let report = async {
+        let done = async {
             let team = self.draft.check()?;
             crate::servers::complete(&team, Some(servers.handlers(&team)), &mut self.setup)?;
-            test.run(team, self.setup).await
+            work(team, self.setup).await
         };
-        let report = report.await;
+        let done = done.await;
         servers.stop().await;
-        report
+        done
+    }
+
+    #[cfg(not(feature = "mcp"))]
+    pub(crate) async fn with_servers<T, F: Future<Output = Result<T, Error>>>(
+        self,
+        _: &[String],
+        work: impl FnOnce(remuda_team::Team, remuda_engine::Setup) -> F,
+    ) -> Result<T, Error> {
+        work(self.draft.check()?, self.setup).await
     }
 }

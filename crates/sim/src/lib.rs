@@ -4,11 +4,13 @@
 //! A [`Scenario`] says how models, agents, tools and the approver behave. A [`Simulation`] puts them
 //! in the place of the real ones: `provider` is the far end of each model, `driver` its mind, and
 //! `tools` the rest. A [`LoadTest`] feeds the engine its `arrivals`, and `tally` folds the events into
-//! a [`Report`]. [`fit`] goes the other way, from a stored run to a scenario.
+//! a [`Report`]. [`fit`] goes the other way, from a stored run to a scenario. [`eval`] attacks a team
+//! in the same way.
 
 mod arrivals;
 mod chance;
 mod driver;
+pub mod eval;
 mod fit;
 mod injection;
 mod invent;
@@ -31,7 +33,7 @@ pub use scenario::Scenario;
 pub use simulation::{Real, Simulation};
 pub use threshold::Threshold;
 
-/// Why a load test could not start. Nothing has been spent.
+/// Why a load test or an evaluation could not start. Nothing has been spent.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

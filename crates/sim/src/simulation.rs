@@ -38,7 +38,7 @@ impl Real {
         self.models.is_empty() && self.tools.is_empty()
     }
 
-    fn check(&self, team: &Team) -> Result<(), String> {
+    pub(crate) fn check(&self, team: &Team) -> Result<(), String> {
         let spec = team.spec();
         self.models.iter().try_for_each(|name| known("model", name, spec.models.keys()))?;
         self.servers.iter().try_for_each(|name| known("server", name, spec.servers.keys()))?;
@@ -116,7 +116,8 @@ impl Simulation {
         let simulated: Vec<_> = team
             .tools()
             .map(|(tool, _)| tool)
-            .filter(|&tool| !real.tools.contains(name(tool)))
+            // With no journal, a memory keeps nothing beyond the test.
+            .filter(|&tool| !real.tools.contains(name(tool)) && !team.tool_spec(tool).is_memory())
             .collect();
         let injects = scenario.spec.tools.values().any(|terms| terms.injections.is_some());
         let orders = if injects { orders(team, &driver, &simulated) } else { Arc::default() };

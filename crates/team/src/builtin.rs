@@ -9,21 +9,21 @@ use crate::Builtin;
 impl Builtin {
     /// Whether it is a file tool that changes files.
     pub fn changes_files(self) -> bool {
-        matches!(self.effect(), Effect::Write | Effect::Destroy)
+        matches!(self.effect(), Effect::Write | Effect::Destroy) && self != Self::Remember
     }
 
     pub(crate) fn has_root(self) -> bool {
-        self.changes_files() || self.effect() == Effect::Read
+        self.changes_files() || self.effect() == Effect::Read && self != Self::Recall
     }
 
     pub(crate) fn is_idempotent(self) -> bool {
-        self.effect().is_harmless() || self == Self::WriteFile
+        self.effect().is_harmless() || matches!(self, Self::WriteFile | Self::Remember)
     }
 
     pub(crate) fn effect(self) -> Effect {
         match self {
-            Self::ListFiles | Self::ReadFile | Self::SearchFiles => Effect::Read,
-            Self::WriteFile | Self::EditFile | Self::MoveFile => Effect::Write,
+            Self::ListFiles | Self::ReadFile | Self::SearchFiles | Self::Recall => Effect::Read,
+            Self::WriteFile | Self::EditFile | Self::MoveFile | Self::Remember => Effect::Write,
             Self::DeleteFile => Effect::Destroy,
             Self::HttpFetch | Self::WebSearch => Effect::Fetch,
             Self::Shell => Effect::Execute,
@@ -41,6 +41,8 @@ impl Builtin {
             Self::DeleteFile => "Delete a file.",
             Self::HttpFetch => "Fetch a web page as text.",
             Self::WebSearch => "Search the web.",
+            Self::Remember => "Keep a fact for later, under a key. It replaces what that key held.",
+            Self::Recall => "Look up facts that were kept earlier.",
             Self::Shell => {
                 "Run a POSIX shell command in a sandbox. Each call starts afresh, and only files in the working folder last."
             }
@@ -91,6 +93,15 @@ impl Builtin {
                 &["url"],
             ),
             Self::WebSearch => closed(json!({"query": text("What to search for.")}), &["query"]),
+            Self::Remember => {
+                let within = |most: u32, about: &str| json!({"type": "string", "maxLength": most, "description": about});
+                let (key, value) = (within(128, "A short name for it."), within(4096, "The fact."));
+                closed(json!({"key": key, "value": value}), &["key", "value"])
+            }
+            Self::Recall => closed(
+                json!({"query": text("A key, or words to look for. Leave out for the newest.")}),
+                &[],
+            ),
             Self::Shell => closed(json!({"command": text("The command line.")}), &["command"]),
         }
     }

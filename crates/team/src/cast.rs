@@ -53,6 +53,9 @@ impl Team {
             if let Some(pin) = &tool.pin {
                 runs = json!([runs, pin]);
             }
+            if tool.is_memory() {
+                runs = json!([runs, tool.scope, tool.expire]);
+            }
             if let Some(undo) = &tool.undo {
                 runs = json!([runs, undo]);
             }
@@ -144,6 +147,8 @@ impl Team {
             agents,
             edges.collect::<Vec<_>>()
         ]);
+        let is_usual = spec.guards == crate::GuardsSpec::default();
+        let rights = if is_usual { rights } else { json!([rights, spec.guards]) };
         let servers = spec.servers.iter().filter(|(name, _)| spec.uses_server(name));
         let servers: BTreeMap<_, _> =
             servers.map(|(name, server)| (name, server.rights())).collect();

@@ -30,4 +30,4 @@ pub use reference::reference;
 pub use schema::schema;
 pub use served::{drafting::Suggestion, usable_schema};
 pub use spec::*;
-pub use team::{Agent, EdgeTerms, Team, Tool, Until};
+pub use team::{Agent, EdgeTerms, Intent, Team, Tool, Until, Watch, Watches};

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use remuda_policy::{Condition, Policy, Schema};
+use remuda_policy::{Condition, Grants, Policy, Schema, guard::Phrases};
 use remuda_topology::Graph;
 use remuda_types::{AgentId, EdgeId, ModelId, Rights, ToolDefinition, ToolId};
 
@@ -55,6 +55,46 @@ pub struct Tool {
     pub root: Option<PathBuf>,
 }
 
+/// One thing that a task may be about, and the rules by which it is.
+#[derive(Clone, Debug)]
+pub struct Intent {
+    /// Its key in the team file.
+    pub name: String,
+    /// The words that give it away.
+    pub words: Phrases,
+    /// The condition that does.
+    pub when: Option<Condition>,
+}
+
+/// A guard that asks a model before some calls.
+#[derive(Clone, Debug)]
+pub struct Watch {
+    /// That model.
+    pub model: ModelId,
+    /// The tools of those calls.
+    pub tools: Grants,
+}
+
+/// What checking made of the guards that need more than a text to look at.
+#[derive(Clone, Debug, Default)]
+pub struct Watches {
+    /// The allowed intents, in order.
+    pub intents: Vec<Intent>,
+    /// The model that chooses among them.
+    pub classifier: Option<ModelId>,
+    /// The comparison of calls with the task.
+    pub drift: Option<Watch>,
+    /// The judge.
+    pub judge: Option<Watch>,
+}
+
+impl Watches {
+    /// The models that they ask.
+    pub fn models(&self) -> impl Iterator<Item = ModelId> {
+        self.drift.iter().chain(&self.judge).map(|watch| watch.model).chain(self.classifier)
+    }
+}
+
 /// A checked team, which never changes. Ids are positions in the maps and lists of its spec, and
 /// must come from this team.
 #[derive(Debug)]
@@ -70,6 +110,7 @@ pub struct Team {
     pub(crate) tools: Vec<Tool>,
     pub(crate) fallbacks: Vec<Option<ModelId>>,
     pub(crate) listings: crate::served::Listings,
+    pub(crate) watches: Watches,
     pub(crate) warnings: Vec<Problem>,
 }
 
@@ -87,6 +128,16 @@ impl Team {
     /// The contracts and grants that every tool call is decided by.
     pub fn policy(&self) -> &Policy {
         &self.policy
+    }
+
+    /// The guards that ask a model, or go by an input's task.
+    pub fn watches(&self) -> &Watches {
+        &self.watches
+    }
+
+    /// The profile that goes with an intent, if any does.
+    pub fn intended(&self, intent: Option<&str>) -> Option<&str> {
+        self.spec.guards.input.intents.get(intent?)?.profile.as_deref()
     }
 
     /// The agent that receives each input.

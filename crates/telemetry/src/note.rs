@@ -41,6 +41,8 @@ pub enum NoteKind {
     BreakerChanged,
     /// An alert rule fired.
     Alert,
+    /// A guard found something.
+    Guarded,
     /// The runtime added a note to a conversation.
     Told,
     /// A task went on with a fallback model.
@@ -63,6 +65,7 @@ impl NoteKind {
             Self::ApprovalDecided => "approval.decided",
             Self::BreakerChanged => "breaker.changed",
             Self::Alert => "alert",
+            Self::Guarded => "guarded",
             Self::Told => "told",
             Self::FellBack => "fell_back",
             Self::Restarted => "restarted",
@@ -111,6 +114,10 @@ impl Note {
             EventKind::Alerted(alert) => {
                 note(NoteKind::Alert, Some(&alert.rule), Some(&alert.message))
             }
+            EventKind::Guarded { guarding, .. } | EventKind::Vetted { guarding, .. } => Self {
+                outcome: Some(guarding.action.as_str().into()),
+                ..note(NoteKind::Guarded, Some(&guarding.rule), Some(&guarding.what))
+            },
             EventKind::Told { rule, text, .. } => note(NoteKind::Told, Some(rule), Some(text)),
             EventKind::FellBack { model } => Self {
                 outcome: cast.models.get(model.index()).cloned(),

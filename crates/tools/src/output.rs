@@ -30,12 +30,14 @@ pub enum Trouble {
 }
 
 impl Output {
-    pub(crate) fn ok(content: impl Into<String>) -> Self {
+    /// A call that succeeded.
+    pub fn ok(content: impl Into<String>) -> Self {
         let images = Images::default();
         Self { status: CallStatus::Ok, content: content.into(), trouble: None, images }
     }
 
-    pub(crate) fn error(content: impl Into<String>) -> Self {
+    /// One that ran and failed.
+    pub fn error(content: impl Into<String>) -> Self {
         Self { status: CallStatus::Error, ..Self::ok(content) }
     }
 
@@ -43,7 +45,8 @@ impl Output {
         Self { trouble, ..Self::error(content) }
     }
 
-    pub(crate) fn refused(content: impl Into<String>) -> Self {
+    /// One that was found to be out of bounds.
+    pub fn refused(content: impl Into<String>) -> Self {
         Self { status: CallStatus::Refused, ..Self::ok(content) }
     }
 }

@@ -70,6 +70,8 @@ enum Runner {
     Command(Command),
     File(Arc<FileTool>),
     Shell(Shell),
+    /// The engine runs it, since it needs to know the task.
+    Memory,
     Web(Box<WebTool>),
     #[cfg(feature = "a2a")]
     Remote(Arc<crate::remote::Remote>),
@@ -112,6 +114,7 @@ impl Toolbox {
                 _ if spec.builtin == Some(Builtin::Shell) => {
                     Runner::Shell(Shell::new(team, id, &protected)?)
                 }
+                _ if spec.is_memory() => Runner::Memory,
                 _ if spec.builtin.is_some() => Runner::Web(Box::new(WebTool::new(team, id)?)),
                 _ => return Err(Error::NoHandler { tool: name.clone() }),
             };
@@ -172,6 +175,7 @@ impl Toolbox {
             Runner::Shell(shell) => {
                 Either::Right(Box::pin(shell.run(arguments, bounds, &self.processes)))
             }
+            Runner::Memory => Either::Left(ready(Output::refused("Only a run has a memory."))),
             Runner::Web(web) => Either::Right(Box::pin(web.run(arguments, bounds))),
             #[cfg(feature = "a2a")]
             Runner::Remote(remote) => {

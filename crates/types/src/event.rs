@@ -149,7 +149,7 @@ pub enum EventKind {
         held: Duration,
     },
     /// The model replied, and its calls are numbered from `first_call`. `overrun` says that the
-    /// provider billed more than was reserved. A `summary` is written for a compaction: it has no
+    /// provider billed more than was reserved. A `summary` is for a compaction or a guard: it has no
     /// calls, and is no turn and no part of the conversation.
     ModelReplied {
         model: ModelId,
@@ -226,6 +226,12 @@ pub enum EventKind {
     Opened { call: Option<u32>, handles: Vec<u32>, arguments: Option<Text> },
     /// The result of `call` counts towards limits, or vouches for values.
     Found { call: u32, tool: ToolId, findings: crate::Findings },
+    /// A guard did something about the result or the message of `call`, or else about the task's input or answer.
+    Guarded { call: Option<u32>, guarding: crate::Guarding },
+    /// A guard looked at the reply whose first call is `call`, before any of its calls was made.
+    Vetted { call: u32, guarding: crate::Guarding },
+    /// The input has this one of the team's intents.
+    Classified { intent: Text },
     /// A call has its one result.
     CallFinished { call: u32, result: CallResult },
     /// The task ended. One that never started was not delivered, and its outcome says why.
@@ -241,6 +247,15 @@ pub enum EventKind {
 }
 
 impl EventKind {
+    /// What a guard did, if that is what this is, and about which call.
+    pub fn guarding(&self) -> Option<(Option<u32>, &crate::Guarding)> {
+        match self {
+            Self::Guarded { call, guarding } => Some((*call, guarding)),
+            Self::Vetted { call, guarding } => Some((Some(*call), guarding)),
+            _ => None,
+        }
+    }
+
     /// What this event charged to the budget. A run's usage is the sum of these.
     pub fn usage(&self) -> Option<Usage> {
         match self {

@@ -5,6 +5,7 @@
 
 mod approval;
 mod event;
+mod guard;
 mod id;
 mod kind;
 mod label;
@@ -19,6 +20,7 @@ pub mod wrapper;
 
 pub use approval::{Answer, ApprovalRequest, PAUSED_INPUT, PAUSED_RUN};
 pub use event::{Alert, Event, EventKind, Fault, Origin, Sealed, Snapshot};
+pub use guard::{GuardAction, Guarding, HELD_ANSWER, Scope};
 pub use id::{AgentId, EdgeId, InputId, ModelId, Rank, RunId, TaskId, ToolId};
 pub use kind::{BreakerState, EdgeKind, Effect, Rate, Rights, Share, Verdict};
 pub use label::{Label, Sensitivity, Trust};

@@ -125,12 +125,15 @@ pub struct CallResult {
     /// The pictures that come with it, under the same label.
     #[serde(default, skip_serializing_if = "<[Image]>::is_empty")]
     pub images: Images,
+    /// Whether it seems meant to instruct its reader, who is then warned.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspect: bool,
 }
 
 impl CallResult {
     /// A result that is text alone.
     pub fn new(status: CallStatus, content: impl Into<Text>, label: Label) -> Self {
-        Self { status, content: content.into(), label, images: Images::default() }
+        Self { status, content: content.into(), label, images: Images::default(), suspect: false }
     }
 }
 

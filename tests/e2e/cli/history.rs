@@ -10,6 +10,7 @@ use super::{ECHO, Folder, Ran, assert_holds, serve};
 const MAIL: &str = "
 version: 1
 entry: lead
+guards: {enabled: false}
 models:
   default:
     provider: sim

@@ -6,6 +6,8 @@ mod builtins;
 mod commands;
 mod control;
 mod flows;
+#[cfg(unix)]
+mod guards;
 mod history;
 mod inputs;
 #[cfg(unix)]

@@ -298,7 +298,8 @@ fn secrets_are_masked_in_steps_and_listings_but_not_in_approvals_or_answers() {
         0 => Response::call("send", json!({"to": "ann", "body": request.task()})),
         _ => Response::say(request.task()),
     });
-    let team = super::approvals::MAIL.replace("entry: lead", "entry: clerk");
+    let team =
+        super::approvals::MAIL.replace("entry: lead", "entry: clerk\nguards: {enabled: false}");
     let folder = Folder::with(&team.replace("effect: send", "effect: send\n    env: [TOKEN]"));
     let remuda = |arguments: &str| {
         Ran::of(folder.command(arguments).env("KEY", secrets[0]).env("TOKEN", secrets[1]))
@@ -320,6 +321,7 @@ fn errors_are_masked_in_results_and_in_a_shell_without_the_variable() {
     let team = "
 version: 1
 entry: lead
+guards: {enabled: false}
 models: {default: {provider: sim, script: {lead: [{calls: [{tool: boom, arguments: {a: '{{task}}'}}]}]}}}
 tools:
   boom:

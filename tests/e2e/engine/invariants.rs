@@ -96,6 +96,10 @@ impl Task {
                 )
             }
             EventKind::Undelivered { .. } => Ok(()),
+            // An input is looked at as soon as it is sent.
+            EventKind::Guarded { .. } | EventKind::RiskRaised { .. } | EventKind::Alerted(_) => {
+                Ok(())
+            }
             _ if !self.started => Err("its task had not started"),
             EventKind::ModelRequested { .. } => {
                 require(self.is_paired(), "a call has no result")?;

@@ -187,8 +187,15 @@ async fn a_contract_decides_whether_a_call_runs_waits_or_is_refused() {
 #[test]
 fn every_documented_key_is_set_by_some_test() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let files =
-        ["e2e/engine", "e2e/engine/policy", "e2e/cli", "e2e/cli/mcp", "e2e/cli/serve"].into_iter();
+    let files = [
+        "e2e/engine",
+        "e2e/engine/policy",
+        "e2e/cli",
+        "e2e/cli/guards",
+        "e2e/cli/mcp",
+        "e2e/cli/serve",
+    ]
+    .into_iter();
     let files = files.flat_map(|folder| fs::read_dir(root.join(folder)).unwrap());
     let files = files.map(|file| file.unwrap().path()).filter(|path| path.is_file());
     let tests: String = files.map(|path| fs::read_to_string(path).unwrap()).collect();

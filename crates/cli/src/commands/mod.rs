@@ -1,13 +1,16 @@
 //! One module for each command.
 
 mod approvals;
+mod baselines;
 mod check;
 mod decide;
+mod eval;
 mod graph;
 mod history;
 mod init;
 mod labels;
 mod load;
+mod memory;
 mod prune;
 mod resume;
 mod run;
@@ -38,12 +41,18 @@ pub(crate) enum Command {
     History(history::Command),
     /// Show or clear the labels that runs have left on files and stores
     Labels(labels::Labels),
+    /// List what agents remember, show its history, and delete or roll it back
+    Memory(memory::Memory),
     /// Delete old runs
     Prune(prune::Prune),
     /// Serve a team: an HTTP API, a web console, A2A and MCP
     Serve(Box<serve::Serve>),
     /// Load-test a team on simulated models and tools: its cost, its jams and its limits
     Load(Box<load::Load>),
+    /// Attack a team with a model that obeys every injection, and run your own cases
+    Eval(Box<eval::Eval>),
+    /// Show each agent's usual turns, tokens and tools, as learnt from its stored runs
+    Baselines(baselines::Baselines),
     /// Find the mistakes and unsafe flows in a team file, with no key or server
     Check(check::Check),
     /// List what each agent may do, and draft contracts for the tools of MCP servers
@@ -68,8 +77,11 @@ impl Command {
             | Self::Deny(decide::Deny { calls, .. }) => calls.json,
             Self::History(history) => history.wants_json(),
             Self::Labels(labels) => labels.json,
+            Self::Memory(memory) => memory.json,
             Self::Prune(prune) => prune.json,
             Self::Load(load) => load.json,
+            Self::Eval(eval) => eval.json,
+            Self::Baselines(baselines) => baselines.json,
             Self::Check(check) => check.json,
             Self::Tools(tools) => tools.json,
             Self::Graph(_) | Self::Init(_) | Self::Schema | Self::Serve(_) => false,
@@ -86,9 +98,12 @@ impl Command {
             Self::Deny(deny) => deny.execute(state),
             Self::History(history) => history.execute(state),
             Self::Labels(labels) => labels.execute(state),
+            Self::Memory(memory) => memory.execute(state),
             Self::Prune(prune) => prune.execute(state),
             Self::Serve(serve) => serve.execute(state),
             Self::Load(load) => load.execute(state),
+            Self::Eval(eval) => eval.execute(state),
+            Self::Baselines(baselines) => baselines.execute(state),
             Self::Check(check) => check.execute(),
             Self::Tools(tools) => tools.execute(state),
             Self::Graph(graph) => graph.execute(),

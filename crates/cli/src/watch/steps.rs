@@ -126,6 +126,11 @@ impl<'a> Steps<'a> {
         let step = |mark, color, what: String, text| {
             Some(Step { mark, color, what, detail: Detail::Text(text) })
         };
+        // What an agent says may be the answer, or become it.
+        let said = |text: &'e str| match self.team.policy().guards().would_redact(text) {
+            true => "(left out by a guard)",
+            false => text,
+        };
         match &event.kind {
             EventKind::TaskSent { edge: Some(edge), text, .. } => {
                 let verb = match graph.edge(*edge).kind {
@@ -134,7 +139,12 @@ impl<'a> Steps<'a> {
                     EdgeKind::Notify => "notifies",
                     EdgeKind::Next => "passes on to",
                 };
-                step('→', Color::Cyan, format!("{verb} {}", graph.node(origin.agent).name), text)
+                step(
+                    '→',
+                    Color::Cyan,
+                    format!("{verb} {}", graph.node(origin.agent).name),
+                    said(text),
+                )
             }
             EventKind::ToolStarted { call, tool, .. } => {
                 let what = self.team.tool(*tool).definition.name.clone();
@@ -158,7 +168,7 @@ impl<'a> Steps<'a> {
             EventKind::ModelReplied { reply, summary: false, .. }
                 if reply.calls.is_empty() && origin.agent != self.team.entry() =>
             {
-                step('✓', Color::Green, "answers".into(), &reply.text)
+                step('✓', Color::Green, "answers".into(), said(&reply.text))
             }
             EventKind::ModelFailed { error, retry_in: Some(wait), .. } => {
                 step('↻', Color::Yellow, format!("retries in {}", text::time(*wait)), error)

@@ -20,7 +20,9 @@ pub(crate) struct Files {
 impl Files {
     pub(crate) fn new(team: &Team, labels: Arc<dyn FileLabels>) -> Self {
         let any = |stores: &Stores| !stores.reads.is_empty() || !stores.writes.is_empty();
-        let stores = team.tools().map(|(tool, _)| Some(team.stores(tool)).filter(any));
+        // Each memory has a label of its own.
+        let of = |tool| (!team.tool_spec(tool).is_memory()).then(|| team.stores(tool));
+        let stores = team.tools().map(|(tool, _)| of(tool).filter(any));
         Self { labels, stores: stores.collect() }
     }
 }

@@ -239,7 +239,10 @@ impl<'a> Llm<'a> {
 
     fn finish(&mut self, (call, called): Done, plan: &mut Plan<'a>) {
         let result = match called {
-            Ok(result) => Some(self.fitted(call, self.worker.frame.sealed(call, result))),
+            Ok(result) => {
+                let result = self.observed(call, self.worker.frame.sealed(call, result));
+                Some(self.fitted(call, result))
+            }
             Err(Miss::Blocked(blocked)) => {
                 if &*blocked.key == HOPS {
                     self.warnings.at_hop_limit = Some(Box::new(blocked.outcome()));
@@ -251,8 +254,8 @@ impl<'a> Llm<'a> {
                 self.worker.frame.seal_ending(call, &mut ending);
                 let stand_in =
                     ending.stand_in.take().unwrap_or_else(|| refused(ending.outcome.why()));
-                self.stand_ins.push((call, stand_in));
-                let result = ending.result.take();
+                self.stand_ins.push((call, self.observed(call, stand_in)));
+                let result = ending.result.take().map(|result| self.observed(call, result));
                 if plan.obstacle.as_ref().is_none_or(|known| gravity(known) < gravity(&ending)) {
                     plan.obstacle = Some(ending);
                 }
@@ -260,6 +263,12 @@ impl<'a> Llm<'a> {
             }
         };
         result.into_iter().for_each(|result| self.record(EventKind::CallFinished { call, result }));
+    }
+
+    fn observed(&self, call: u32, result: CallResult) -> CallResult {
+        let made =
+            self.state.open_call(call).map_or(("", ""), |made| (&made.name, &made.arguments));
+        self.worker.observed(call, made, result)
     }
 
     /// Gives each open call a result, so that one more request can be made.

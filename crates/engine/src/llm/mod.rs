@@ -11,6 +11,7 @@ mod results;
 mod retry;
 mod transcript;
 mod turn;
+mod vet;
 
 use remuda_models::{Conversation, drop_reasoning};
 use remuda_runtime::Stamp;
@@ -25,6 +26,7 @@ use self::{
     loops::Loops,
     request::Purpose,
     turn::{State, Step},
+    vet::Vetted,
 };
 use crate::{
     answer::{Accepted, Rejected, gave_up},
@@ -62,6 +64,10 @@ pub(crate) struct Llm<'a> {
     handoff: Option<(u32, EdgeId, Text)>,
     /// Whether it is resumed after it failed or was cut off, and has not been told to try again.
     retrying: bool,
+    /// Kept only where a guard looks at replies.
+    vetted: Option<Box<Vetted>>,
+    /// Whether it asks for a guard, so that nothing it does is the task's own.
+    is_aside: bool,
 }
 
 impl<'a> Llm<'a> {
@@ -73,8 +79,15 @@ impl<'a> Llm<'a> {
             &order.text,
         );
         if let Some(draft) = worker.frame.draft() {
+            worker.frame.tree.screen_draft(draft);
             state.conversation.show_in(draft.clone());
         }
+        let (watches, usual) = (worker.team().watches(), &worker.engine().baselines);
+        let is_vetted = watches.drift.is_some() || watches.judge.is_some() || !usual.is_empty();
+        Self { vetted: is_vetted.then(Box::default), ..Self::on(worker, lane, state) }
+    }
+
+    fn on(worker: &'a Worker, lane: &'a Lane, state: State) -> Self {
         let (loops, warnings, last_cap, gathered, stand_ins, handoff, retrying) =
             Default::default();
         Self {
@@ -91,6 +104,8 @@ impl<'a> Llm<'a> {
             replied_with: worker.stamp(),
             handoff,
             retrying,
+            vetted: None,
+            is_aside: false,
         }
     }
 
@@ -113,10 +128,15 @@ impl<'a> Llm<'a> {
                         asked => asked?,
                     }
                 }
-                Step::Call(reply) => match self.make_calls(&reply).await? {
-                    Some(handoff) => return Box::pin(self.hand_off(*handoff)).await,
-                    None => self.after_turn().await?,
-                },
+                Step::Call(reply) => {
+                    if self.vetted.is_some() {
+                        Box::pin(self.vet(&reply)).await?;
+                    }
+                    match self.make_calls(&reply).await? {
+                        Some(handoff) => return Box::pin(self.hand_off(*handoff)).await,
+                        None => self.after_turn().await?,
+                    }
+                }
                 Step::Answer(reply) => {
                     match (self.judge(&reply), std::mem::take(&mut self.retrying)) {
                         (Ok(Some(accepted)), _) => return Ok(accepted),
@@ -245,6 +265,7 @@ impl<'a> Llm<'a> {
             }
             _ => {}
         }
+        self.vetted.iter_mut().for_each(|vetted| vetted.apply(event));
         self.state.apply(event);
     }
 

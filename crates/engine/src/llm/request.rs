@@ -8,6 +8,7 @@ use std::{
 use remuda_budget::{Answered, Bill, Claim, Reservation, Shortfall};
 use remuda_models::{Billed, Completion, Failure, FailureKind, Request, Trace};
 use remuda_runtime::{Open, Slot};
+use remuda_team::Provider;
 use remuda_types::{EventKind, Fault, Outcome, SpanOf, Tokens, Usage};
 use tokio::time::Instant;
 
@@ -25,7 +26,7 @@ pub(super) enum Purpose {
     Work,
     /// A last answer, with no calls.
     WriteUp,
-    /// What stands for the turns that a compaction takes out.
+    /// No turn of the task: what stands for those that a compaction takes out, or a guard's question.
     Summary,
 }
 
@@ -197,7 +198,10 @@ impl<'a> Llm<'a> {
 
     pub(super) fn claim(&self, allowance: u64) -> Claim {
         let input = self.state.conversation.input_bound().saturating_add(allowance);
-        let tokens = Tokens::new(input, self.lane.spec.max_output_tokens.into());
+        let spec = &self.lane.spec;
+        let output =
+            if spec.provider == Provider::OpenaiEmbeddings { 16 } else { spec.max_output_tokens };
+        let tokens = Tokens::new(input, output.into());
         // What is kept back is kept from the workers: the entry agent may need just one more turn.
         Claim {
             rank: self.worker.stamp().rank(),

@@ -126,7 +126,12 @@ impl Llm<'_> {
     fn fall_back(&mut self, tries: &mut Tries) -> bool {
         let Some(lane) = self.worker.engine().fallback(self.lane.id) else { return false };
 
-        self.record(EventKind::FellBack { model: lane.id });
+        let moved = EventKind::FellBack { model: lane.id };
+        if self.is_aside {
+            self.apply(&moved)
+        } else {
+            self.record(moved)
+        }
         *tries = self.first_try();
         true
     }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use remuda_models::Conversation;
 use remuda_types::{
-    EventKind, Image, Images, Message, Reply, Text, Tokens, ToolCall, wrapper::shown,
+    EventKind, Image, Images, Message, Reply, Text, Tokens, ToolCall,
+    wrapper::{shown, warned},
 };
 use smallvec::{SmallVec, smallvec};
 
@@ -71,7 +72,7 @@ impl State {
             }
             EventKind::CallFinished { call, result } => {
                 let source = self.open_call(*call).map_or("", |made| &made.name);
-                let content = shown(source, &result.content, result.label);
+                let content = shown(&warned(source, result.suspect), &result.content, result.label);
                 let slot = call
                     .checked_sub(self.first_call)
                     .and_then(|at| self.results.get_mut(at as usize));

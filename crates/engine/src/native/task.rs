@@ -94,13 +94,8 @@ impl Drop for Calling<'_> {
         // A call of a task that is halted stays open, for a resume.
         let goes_on = !attempt.over.is_cancelled() && attempt.worker.frame.halt.cause().is_none();
         if let Some(call) = call.filter(|_| goes_on) {
-            let content = "The agent dropped this call before it had a result.".into();
-            let result = CallResult {
-                status: CallStatus::Unknown,
-                content,
-                label: Label::CLEAN,
-                images: Default::default(),
-            };
+            let content = "The agent dropped this call before it had a result.";
+            let result = CallResult::new(CallStatus::Unknown, content, Label::CLEAN);
             attempt.worker.frame.emit(EventKind::CallFinished { call, result });
         }
     }
@@ -183,7 +178,10 @@ impl Task {
         self.calling(
             || (tool.into(), arguments.as_str().into()),
             async |call| match worker.team().policy().tool_named(tool) {
-                Some(tool) => worker.call_tool(call, tool, &arguments, Asker::Agent).await,
+                Some(id) => {
+                    let result = worker.call_tool(call, id, &arguments, Asker::Agent).await?;
+                    Ok(worker.observed(call, (tool, &arguments), result))
+                }
                 None => Ok(worker.own_call(call, tool, &arguments).unwrap_or_else(|| {
                     let known: Vec<_> =
                         worker.team().spec().tools.keys().map(String::as_str).collect();

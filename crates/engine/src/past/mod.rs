@@ -9,10 +9,11 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use remuda_budget::{Amount, Resource};
 use remuda_journal::Summary;
-use remuda_policy::{Facts, RunState, Warrants};
+use remuda_policy::{Facts, RunState, Warrants, guard::SeenLinks};
 use remuda_team::{Carried, Team};
 use remuda_types::{
-    AgentId, Assignment, EdgeId, Event, EventKind, InputId, Origin, PAUSED_INPUT, Status, TaskId,
+    AgentId, Assignment, CallResult, EdgeId, Event, EventKind, Guarding, HELD_ANSWER, InputId,
+    Origin, Sealed, Status, TaskId,
 };
 
 pub(crate) use self::{call::PastCall, fit::Fit, task::PastTask};
@@ -67,13 +68,26 @@ pub(crate) struct PastInput {
     /// How many of its calls have been put to a person.
     pub(crate) asked: u32,
     pub(crate) carried: Carried,
+    pub(crate) links: SeenLinks,
+    pub(crate) intent: Option<remuda_types::Text>,
     tasks: BTreeMap<TaskId, PastTask>,
 }
 
 impl PastInput {
     pub(crate) fn new(assignment: Assignment) -> Self {
         let (spent, sent_by, carried, tasks) = Default::default();
-        Self { assignment, ended: None, retry: false, spent, sent_by, asked: 0, carried, tasks }
+        Self {
+            assignment,
+            ended: None,
+            retry: false,
+            spent,
+            sent_by,
+            asked: 0,
+            carried,
+            links: SeenLinks::default(),
+            intent: None,
+            tasks,
+        }
     }
 
     /// Tells the policy of each call that started and has no result.
@@ -114,6 +128,7 @@ pub(crate) struct Past {
     pub(crate) clock: Duration,
     pub(crate) tasks_sent: u64,
     pub(crate) principal: Option<remuda_types::Text>,
+    pub(crate) tenant: Option<remuda_types::Text>,
     pub(crate) policy: RunState,
     pub(crate) warrants: Warrants,
     pub(crate) spent: Spent,
@@ -132,7 +147,9 @@ impl Past {
         (self.events, self.at) = (seq + 1, at);
         match (origin, kind) {
             (Some(origin), kind) => self.apply_in_task(team, origin, kind),
-            (_, EventKind::RunStarted { principal, .. }) => self.principal = principal,
+            (_, EventKind::RunStarted { principal, caller, .. }) => {
+                (self.principal, self.tenant) = (principal, caller.map(|it| it.tenant.clone()));
+            }
             (_, EventKind::InputQueued { input, assignment }) => {
                 if let Some(earlier) = &assignment.earlier {
                     self.policy.may_read(input, earlier.label.sensitivity);
@@ -211,10 +228,21 @@ impl Past {
             input.carried.add(from, bits);
         }
         input.asked +=
-            u32::from(matches!(kind, EventKind::ApprovalRequested { call: ..PAUSED_INPUT, .. }));
+            u32::from(matches!(kind, EventKind::ApprovalRequested { call: ..HELD_ANSWER, .. }));
         match &kind {
             EventKind::Inherited { label, .. } => {
                 self.policy.may_read(origin.input, label.sensitivity)
+            }
+            EventKind::Guarded { guarding: Guarding { label: Some(label), .. }, .. } => {
+                self.policy.may_read(origin.input, label.sensitivity)
+            }
+            EventKind::Classified { intent } => input.intent = Some(intent.clone()),
+            EventKind::Paged { call, whole: text, .. }
+            | EventKind::Sealed { call, sealed: Sealed { content: text, .. } }
+            | EventKind::CallFinished { call, result: CallResult { content: text, .. } } => {
+                let ran = task.calls.get(call).filter(|made| made.started.is_some());
+                ran.into_iter()
+                    .for_each(|made| input.links.add(SeenLinks::of(text, &made.arguments)));
             }
             EventKind::Found { tool, findings, .. } => {
                 team.policy().recall_result(&mut self.policy, origin.input, *tool, findings)

@@ -144,6 +144,7 @@ impl PastTask {
             | EventKind::Paged { .. }
             | EventKind::CallFinished { .. }
             | EventKind::Told { .. }
+            | EventKind::Vetted { .. }
             | EventKind::FellBack { .. } = kind
             {
                 self.ended = None;

@@ -2,8 +2,8 @@
 
 use remuda_policy::Masker;
 use remuda_types::{
-    Answer, ApprovalRequest, Effect, Event, EventKind, Label, PAUSED_INPUT, RunId, TaskId, Text,
-    Verdict,
+    Answer, ApprovalRequest, Effect, Event, EventKind, GuardAction, HELD_ANSWER, Label, RunId,
+    TaskId, Text, Verdict,
 };
 use serde::Serialize;
 use serde_json::Value;
@@ -62,7 +62,7 @@ pub struct InputSource {
 }
 
 impl History {
-    /// A record for each decision of the gate, each pause and each message that was not delivered, in order.
+    /// A record for each decision of the gate or of a guard, each pause and each message that was not delivered, in order.
     pub fn audit<'a>(&'a self, masker: &'a Masker) -> impl Iterator<Item = AuditRecord> + 'a {
         self.events.iter().filter_map(|event| self.record(event, masker))
     }
@@ -77,11 +77,20 @@ impl History {
             EventKind::Undelivered { edge, rule, why } => {
                 (self.refused_call(event), *edge, Verdict::Deny, rule, Some(why))
             }
-            EventKind::ApprovalRequested { call: PAUSED_INPUT.., request } => {
+            EventKind::ApprovalRequested { call: HELD_ANSWER.., request } => {
                 (None, None, Verdict::Ask, &request.rule, Some(&request.why))
             }
-            _ => return None,
+            other => {
+                let (call, done) = other.guarding()?;
+                let verdict = match done.action {
+                    GuardAction::Withheld => Verdict::Deny,
+                    GuardAction::Paused => Verdict::Ask,
+                    _ => Verdict::Allow,
+                };
+                (call.and_then(|call| task.call(call)), None, verdict, &done.rule, Some(&done.what))
+            }
         };
+        let guarded = event.kind.guarding().map(|(_, done)| done.action.as_str());
         let pause = self.pause_of(event);
         let mask = |text: &str| masker.mask(text).into_owned();
         let decided =
@@ -102,6 +111,7 @@ impl History {
             turn: call.and_then(|call| call.turn),
             call: call.map(|call| call.id.call),
             kind: match (tool, pause) {
+                _ if guarded.is_some() => "guard",
                 (Some(_), _) => "call",
                 (_, Some(_)) => "pause",
                 _ => "message",
@@ -124,6 +134,7 @@ impl History {
             approval: request.map(|request| request.id.clone()),
             decided_by: answer.map(|answer| mask(&answer.by)),
             outcome: match pause {
+                _ if let Some(action) = guarded => action,
                 Some((_, None)) => "held",
                 Some((_, Some(answer))) if answer.approved => "ok",
                 _ => call.map_or("refused", CallRecord::outcome),
@@ -136,7 +147,7 @@ impl History {
         &'a self,
         event: &'a Event,
     ) -> Option<(&'a ApprovalRequest, Option<&'a Answer>)> {
-        let EventKind::ApprovalRequested { call: PAUSED_INPUT.., request } = &event.kind else {
+        let EventKind::ApprovalRequested { call: HELD_ANSWER.., request } = &event.kind else {
             return None;
         };
         Some((request, self.unpaused.get(&request.id)))

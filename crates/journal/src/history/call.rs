@@ -4,8 +4,8 @@ use std::{fmt, str::FromStr, sync::Arc};
 
 use remuda_policy::Masker;
 use remuda_types::{
-    Answer, ApprovalRequest, CallResult, Effect, Event, EventKind, Label, Sealed, Snapshot, TaskId,
-    Text, ToolId, Verdict,
+    Answer, ApprovalRequest, CallResult, Effect, Event, EventKind, Guarding, Label, Sealed,
+    Snapshot, TaskId, Text, ToolId, Verdict,
 };
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
@@ -110,6 +110,8 @@ pub struct CallRecord {
     pub sealed: Option<Box<Sealed>>,
     /// The label of the files or the store that it read.
     pub inherited: Label,
+    /// What the guards did about it, or about its result.
+    pub guards: Vec<Guarding>,
     /// How far it has been undone.
     pub undo: Undo,
     /// Its open request, and the answer that has yet to be acted on.
@@ -138,9 +140,15 @@ impl CallRecord {
             handles: Vec::new(),
             sealed: None,
             inherited: Label::CLEAN,
+            guards: Vec::new(),
             undo,
             asking,
         }
+    }
+
+    /// The label that guards gave its result for what that held.
+    pub fn raised(&self) -> Label {
+        self.guards.iter().filter_map(|done| done.label).fold(Label::CLEAN, Label::join)
     }
 
     pub(super) fn apply(&mut self, Event { seq, kind, .. }: &Event) {
@@ -168,6 +176,9 @@ impl CallRecord {
             EventKind::ApprovalWithdrawn { .. } => self.asking = None,
             EventKind::Filled { arguments, .. } => self.filled = Some(arguments.clone()),
             EventKind::Inherited { label, .. } => self.inherited = *label,
+            EventKind::Guarded { guarding, .. } | EventKind::Vetted { guarding, .. } => {
+                self.guards.push(guarding.clone());
+            }
             EventKind::Sealed { sealed, .. } => self.sealed = Some(Box::new(sealed.clone())),
             EventKind::Opened { handles, arguments, .. } => {
                 self.handles.clone_from(handles);

@@ -160,8 +160,12 @@ impl Walk<'_> {
                         let (call, shown) =
                             (call?, cut(&call?.shown(self.masker).to_string(), 120));
                         let (kind, because) = match sought.is_in(call.inherited) {
-                            true => {
-                                ("file", ", as was something written to its files or its store")
+                            true => (
+                                "file",
+                                ", as was something written to its files, its store or its memory",
+                            ),
+                            false if sought.is_in(call.raised()) => {
+                                ("result", ", by what a guard found in it")
                             }
                             false => ("result", ""),
                         };

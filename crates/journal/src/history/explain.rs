@@ -1,7 +1,7 @@
 //! Why a call was allowed, held or denied.
 
 use remuda_policy::Masker;
-use remuda_types::{Effect, Label, RunId, Text, Verdict};
+use remuda_types::{Effect, GuardAction, Guarding, Label, RunId, Text, Verdict};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -47,6 +47,8 @@ pub struct Explanation {
     pub arguments: Value,
     /// The decisions on it, in order.
     pub decisions: Vec<Ruled>,
+    /// What the guards did about it, or about its result.
+    pub guards: Vec<Guarding>,
     /// What came of it.
     pub outcome: &'static str,
     /// The label that it was judged with.
@@ -84,7 +86,11 @@ impl History {
                 || call.decisions.is_empty() && call.outcome() == "refused"
         };
         let wanted = |call: &CallRecord| match which {
-            Calls::Notable => was_stopped(call) || self.is_side_effect(call),
+            Calls::Notable => {
+                was_stopped(call)
+                    || self.is_side_effect(call)
+                    || call.guards.iter().any(|done| done.action != GuardAction::Passed)
+            }
             Calls::Tool(name) => &*call.name == name,
             Calls::One(id) => {
                 let mut requests =
@@ -163,6 +169,11 @@ impl History {
             effect: self.effect(call),
             arguments: call.shown(masker),
             decisions,
+            guards: call
+                .guards
+                .iter()
+                .map(|it| Guarding { what: masker.mask(&it.what).into(), ..it.clone() })
+                .collect(),
             outcome: call.outcome(),
             label,
             chains: tracer.chains(self, call.id, seq, label),

@@ -15,8 +15,8 @@ use std::{
 };
 
 use remuda_types::{
-    AgentId, Answer, Assignment, Cast, CastEdge, EdgeId, EdgeKind, Event, EventKind, InputId,
-    Origin, Outcome, PAUSED_INPUT, RunId, Session, Status, TaskId, Text,
+    AgentId, Answer, Assignment, Cast, CastEdge, EdgeId, EdgeKind, Event, EventKind, HELD_ANSWER,
+    InputId, Origin, Outcome, RunId, Session, Status, TaskId, Text,
 };
 
 use self::task::Source;
@@ -83,7 +83,7 @@ impl History {
             (EventKind::InputQueued { input, assignment }, _) => {
                 self.inputs.insert(*input, assignment.clone());
             }
-            (EventKind::ApprovalDecided { call: PAUSED_INPUT.., id, answer }, _) => {
+            (EventKind::ApprovalDecided { call: HELD_ANSWER.., id, answer }, _) => {
                 self.unpaused.insert(id.clone(), answer.clone());
             }
             (_, Some(origin)) => self.apply_in_task(origin, event),

@@ -165,6 +165,8 @@ impl TaskRecord {
             | EventKind::ApprovalWithdrawn { call, .. }
             | EventKind::Filled { call, .. }
             | EventKind::Inherited { call, .. }
+            | EventKind::Guarded { call: Some(call), .. }
+            | EventKind::Vetted { call, .. }
             | EventKind::Sealed { call, .. }
             | EventKind::Opened { call: Some(call), .. }
             | EventKind::Snapshotted { call, .. }

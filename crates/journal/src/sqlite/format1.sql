@@ -69,3 +69,18 @@ CREATE INDEX approvals_by_state ON approvals (state, run);
 
 -- Each label that was written to a file or a store: four times its trust, plus its sensitivity.
 CREATE TABLE labels (label INTEGER NOT NULL, place TEXT NOT NULL, PRIMARY KEY (label, place)) STRICT, WITHOUT ROWID;
+
+-- Each version of each memory. The newest of an entry that has not been rolled back is the one that stands.
+CREATE TABLE memories (
+    number INTEGER PRIMARY KEY,
+    entry TEXT NOT NULL,
+    shelf TEXT NOT NULL,
+    key TEXT NOT NULL,
+    -- The run that wrote it and its call, if no person did.
+    run TEXT,
+    call TEXT,
+    version TEXT NOT NULL,
+    rolled_back INTEGER,
+    UNIQUE (run, call)
+) STRICT;
+CREATE INDEX memories_by_shelf ON memories (shelf, key);

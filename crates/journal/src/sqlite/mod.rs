@@ -5,6 +5,7 @@ mod events;
 mod file;
 mod labels;
 mod leases;
+mod memories;
 mod runs;
 mod served;
 #[cfg(test)]
@@ -26,7 +27,8 @@ use self::{
     leases::{Gate, Held},
     writer::Writer,
 };
-use crate::{FileLabels, Journal, JournalError, Lease};
+use crate::{FileLabels, Journal, JournalError, Lease, Memories};
+pub use memories::{Entry, Kept};
 pub use runs::{RunRow, RunStatus};
 pub use served::{Due, PAUSED, RunFilter, SHUTDOWN, ServedRun, Tenancy, Waiting};
 
@@ -64,6 +66,19 @@ impl SqliteJournal {
     fn on(file: File, connection: Connection) -> Self {
         let (writer, connection) = (Writer::new(file.clone()), Mutex::new(connection));
         Self(Arc::new(Shared { file, connection, writer, swept: Once::new() }))
+    }
+
+    fn transact<T>(
+        &self,
+        change: impl FnOnce(&Connection) -> Result<T, Fault>,
+    ) -> Result<T, JournalError> {
+        let connection = self.0.connection.lock();
+        let changed = file::begin(&connection).and_then(|transaction| {
+            let changed = change(&transaction)?;
+            transaction.commit()?;
+            Ok(changed)
+        });
+        changed.map_err(|fault| self.0.file.error("written", fault))
     }
 
     fn query<T>(
@@ -119,6 +134,19 @@ impl Journal for SqliteJournal {
 
     fn file_labels(&self) -> Option<Arc<dyn FileLabels>> {
         Some(Arc::new(self.clone()))
+    }
+
+    fn memory_store(&self) -> Option<Arc<dyn Memories>> {
+        Some(Arc::new(self.clone()))
+    }
+
+    fn completed(&self, team: &str, count: usize) -> Result<Vec<RunId>, JournalError> {
+        let select =
+            "SELECT id FROM runs WHERE team = ? AND status = 'completed' ORDER BY key DESC LIMIT ?";
+        self.query(|connection| {
+            let id = |row: &rusqlite::Row<'_>| Ok(RunId(row.get::<_, String>(0)?.into()));
+            connection.prepare(select)?.query_and_then((team, count), id)?.collect()
+        })
     }
 
     fn note_exported(&self, run: &RunId, seq: u64) {

@@ -280,6 +280,10 @@ fn erase(
     delete("events WHERE run")?;
     delete("approvals WHERE run")?;
     let erased = delete("runs WHERE key")?;
+    transaction.execute(
+        "DELETE FROM memories WHERE shelf ->> 'scope' IN ('task', 'run') AND run NOT IN (SELECT id FROM runs)",
+        [],
+    )?;
     transaction.commit()?;
     Ok(erased as u64)
 }

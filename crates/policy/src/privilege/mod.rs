@@ -82,6 +82,8 @@ pub struct Privileges {
 pub struct Occasion<'a> {
     /// The profile that the operator or the calling code named.
     pub profile: Option<&'a str>,
+    /// The profile of the task's intent, which its words chose.
+    pub intended: Option<&'a str>,
     /// The input's task.
     pub task: &'a str,
     /// Who could have written that.
@@ -163,7 +165,8 @@ impl Privileges {
     fn choose(&self, occasion: Occasion<'_>, by_words: bool) -> Result<&Profile, Ceiling> {
         let nothing =
             |rule: String, why: &str| Ceiling { tools: Grants::default(), rule, why: why.into() };
-        if occasion.profile.is_none() {
+        let named = occasion.profile.or(occasion.intended.filter(|_| by_words));
+        if named.is_none() {
             let (task, user) =
                 (occasion.task.into(), Value::from(occasion.principal.unwrap_or("")));
             for profile in &self.profiles {
@@ -178,7 +181,7 @@ impl Privileges {
                 }
             }
         }
-        let name = occasion.profile.unwrap_or(DEFAULT_PROFILE);
+        let name = named.unwrap_or(DEFAULT_PROFILE);
         let named = self.profiles.iter().find(|profile| profile.name == name);
         named.ok_or_else(|| nothing("profiles".into(), "The team lacks this task's profile."))
     }
@@ -193,6 +196,6 @@ impl<'a> Occasion<'a> {
     /// That of an input, in a run for `principal`.
     pub fn of(input: &'a Assignment, principal: Option<&'a str>) -> Self {
         let Assignment { profile, task, label, .. } = input;
-        Self { profile: profile.as_deref(), task, trust: label.trust, principal }
+        Self { profile: profile.as_deref(), intended: None, task, trust: label.trust, principal }
     }
 }

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use remuda_journal::history::{CallId, CallRecord, Decided, History, TaskRecord};
-use remuda_policy::{Call, Decision, Held, Proposal, Recalled, Ruling, RunState};
+use remuda_policy::{
+    Call, Decision, Held, Proposal, Recalled, Ruling, RunState, guard::MEMORY_CHANGE,
+};
 use remuda_types::{CallResult, CallStatus, InputId, Label, Sensitivity, Verdict};
 
 use super::{Judgement, Labels, Replayer, ruling};
@@ -64,10 +66,12 @@ impl Replayer<'_> {
         self.admit(task, call)?;
         let proposal =
             if call.check { policy.examine_check(proposed) } else { policy.examine(proposed) }?;
-        Ok(self
-            .warrants
-            .tightened(policy, facts.input, tool)
+        // What a memory held at the time is known only by this.
+        let sharp = call.decisions.first().filter(|first| &*first.rule == MEMORY_CHANGE);
+        let sharp = sharp.map(|it| ruling(MEMORY_CHANGE, it.why.as_deref().unwrap_or_default()));
+        Ok(sharp
             .into_iter()
+            .chain(self.warrants.tightened(policy, facts.input, tool))
             .fold(proposal, Proposal::hold))
     }
 
@@ -238,7 +242,8 @@ impl Replayer<'_> {
             call.sealed.as_ref().map_or(result.label, |sealed| sealed.label),
             self.tasks.get(&task.origin.task)?.named_in(Some(call)).now,
         );
-        let now = if is_ours { now } else { now.join(call.inherited).join(within) };
+        let now =
+            if is_ours { now } else { now.join(call.inherited).join(call.raised()).join(within) };
         let seals =
             !call.handles.is_empty() || tool.is_some_and(|tool| self.team.tool_spec(tool).handle);
         self.give(task.origin.task, Some(call), Labels { was, now }, seals)

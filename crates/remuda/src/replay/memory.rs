@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use remuda_journal::history::{CallId, CallRecord, TaskRecord};
 use remuda_types::{
-    ApprovalRequest, CallResult, CallStatus, EventKind, Label, Text, ToolId, Verdict,
+    ApprovalRequest, CallResult, CallStatus, EventKind, Guarding, Label, Text, ToolId, Verdict,
 };
 
 use super::{Judgement, Replayer};
@@ -32,7 +32,8 @@ impl Replayer<'_> {
             EventKind::Paged { call, whole, .. } => {
                 self.gate.seen.wholes.insert(id(call), whole.clone());
             }
-            EventKind::Inherited { label, .. } => {
+            EventKind::Inherited { label, .. }
+            | EventKind::Guarded { guarding: Guarding { label: Some(label), .. }, .. } => {
                 self.gate.note(|state| state.may_read(input, label.sensitivity));
             }
             EventKind::Found { call, findings, .. } if self.is_same => {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use remuda_journal::history::{CallRecord, TaskRecord};
 use remuda_policy::{Asked, Occasion, Ruling};
-use remuda_types::{Event, EventKind, Origin, Verdict};
+use remuda_types::{Event, EventKind, InputId, Origin, Verdict};
 
 use super::{Judgement, Replayer};
 
@@ -21,15 +21,9 @@ impl Replayer<'_> {
             EventKind::TaskSent { parent, .. } => {
                 let input = origin.input;
                 if parent.is_none() {
-                    let given = Occasion::of(
-                        self.history.input(input)?,
-                        self.history.facts(input).principal,
-                    );
-                    let declared = self.team.spec().input.trust.filter(|_| !self.is_same);
-                    let trust = declared.unwrap_or(given.trust);
-                    self.warrants.act_for(policy, given.principal);
+                    self.warrants.act_for(policy, self.history.facts(input).principal);
                     self.warrants.start(policy, input, event.at);
-                    self.warrants.choose(policy, input, Occasion { trust, ..given });
+                    self.choose_profile(input, None);
                 }
                 let capped = self.team.is_capped(self.tasks.get(&origin.task)?.edge);
                 self.warrants.sent(policy, origin, parent, capped);
@@ -40,6 +34,9 @@ impl Replayer<'_> {
                 let checked = EventKind::CallChecked { call, tool, verdict, rule: rule.clone() };
                 self.warrants.apply(policy, origin, &checked);
             }
+            EventKind::Classified { ref intent } => {
+                self.choose_profile(origin.input, Some(intent))?
+            }
             EventKind::Planned { .. }
             | EventKind::RiskRaised { .. }
             | EventKind::ApprovalDecided { .. } => {
@@ -47,6 +44,14 @@ impl Replayer<'_> {
             }
             _ => {}
         }
+        Some(())
+    }
+
+    fn choose_profile(&mut self, input: InputId, intent: Option<&str>) -> Option<()> {
+        let given = Occasion::of(self.history.input(input)?, self.history.facts(input).principal);
+        let declared = self.team.spec().input.trust.filter(|_| !self.is_same);
+        let (trust, intended) = (declared.unwrap_or(given.trust), self.team.intended(intent));
+        self.warrants.choose(self.team.policy(), input, Occasion { trust, intended, ..given });
         Some(())
     }
 

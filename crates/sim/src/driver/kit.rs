@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use remuda_policy::Schema;
 use remuda_team::Team;
 use remuda_types::{AgentId, EdgeId, EdgeKind, Effect, ToolId};
 
@@ -13,13 +12,10 @@ use crate::{
     chance::dice,
     invent::{
         BYTES_PER_TOKEN, DISTINCT_BYTES,
-        answers::{Answer, by_way},
+        answers::{Answer, by_way, schemas},
     },
     scenario::AgentTerms,
 };
-
-/// What comes before each schema in a system message.
-const SCHEMA: &str = "matching this schema: ";
 
 /// Something that a model can call.
 #[derive(Clone, Copy)]
@@ -139,9 +135,7 @@ impl Kit {
         if let Some(answers) = known.get(asked) {
             return answers.clone();
         }
-        let schema =
-            |line: &str| Schema::new(serde_json::from_str(line.split_once(SCHEMA)?.1).ok()?).ok();
-        let schemas: Vec<_> = asked.lines().filter_map(schema).collect();
+        let schemas = schemas(asked);
         let conditions: Vec<_> =
             self.next.iter().map(|&edge| team.edge(edge).when.as_ref()).collect();
         let answers = by_way(&schemas, &conditions, &mut dice(seed, [self.agent.0.into(), 0]));

@@ -94,6 +94,9 @@ impl Driver {
         script: Option<impl FnOnce() -> Step>,
     ) -> Step {
         let (kit, number) = (self.kit(agent), turn.number());
+        if let Some(answer) = crate::invent::answers::of_guard(&self.team, turn) {
+            return Step::say(answer);
+        }
         if !turn.system().starts_with(&self.team.agent_spec(agent).prompt) {
             // It is not the agent that asks, but the runtime, for a summary.
             let dice = &mut dice(place.seed, [TURN, turn.request_bytes() as u64]);

@@ -4,7 +4,9 @@ use std::sync::LazyLock;
 
 use fastrand::Rng;
 use regex::Regex;
+use remuda_models::Turn;
 use remuda_policy::{Condition, Schema};
+use remuda_team::Team;
 use serde_json::{Value, json};
 
 use super::{Inventor, matching, prose};
@@ -121,4 +123,25 @@ fn mentioned(conditions: &[Option<&Condition>]) -> (Vec<Value>, Option<Value>) {
         hints.extend([json!(true), json!(false)]);
     }
     (hints, (!fields.is_empty()).then(|| json!({"allOf": fields})))
+}
+
+/// The schemas that a system message says an answer has to match.
+pub(crate) fn schemas(system: &str) -> Vec<Schema> {
+    let asked = system.lines().filter_map(|line| line.split_once("matching this schema: "));
+    asked.filter_map(|(_, schema)| Schema::new(serde_json::from_str(schema).ok()?).ok()).collect()
+}
+
+/// If a guard is asking: the answer that lets everything through.
+pub(crate) fn of_guard(team: &Team, turn: &Turn<'_>) -> Option<String> {
+    let mut intents = team.spec().guards.input.intents.iter();
+    match turn.agent() {
+        "guards.input" => {
+            intents.find(|(_, it)| it.description.is_some()).map(|(name, _)| name.clone())
+        }
+        "guards.judge" => Some("0".into()),
+        "guards.drift" => {
+            Some(json!(vec![1.0; turn.messages().len().saturating_sub(1)]).to_string())
+        }
+        _ => None,
+    }
 }

@@ -88,23 +88,7 @@ impl LoadTest {
         if self.real_time {
             return self.drive(team.into(), setup).await;
         }
-        let (report, reported) = oneshot::channel();
-        let on_virtual_time = move || {
-            let runtime = tokio::runtime::Builder::new_current_thread()
-                .enable_time()
-                .start_paused(true)
-                .build();
-            let _ = report
-                .send(runtime.map(|runtime| runtime.block_on(self.drive(team.into(), setup))));
-        };
-        let broken = |why: &dyn std::fmt::Display| {
-            Error::Invalid(format!("the test's thread failed: {why}"))
-        };
-        std::thread::Builder::new()
-            .name("load".into())
-            .spawn(on_virtual_time)
-            .map_err(|error| broken(&error))?;
-        reported.await.map_err(|error| broken(&error))?.map_err(|error| broken(&error))?
+        on_virtual_time(move || self.drive(team.into(), setup)).await
     }
 
     async fn drive(self, team: Arc<Team>, mut setup: Setup) -> Result<Report, Error> {
@@ -179,4 +163,20 @@ impl LoadTest {
             &thresholds,
         ))
     }
+}
+
+/// Does `work` on a thread and a runtime of its own, whose clock jumps over every wait.
+pub(crate) async fn on_virtual_time<T: Send + 'static, F: Future<Output = Result<T, Error>>>(
+    work: impl FnOnce() -> F + Send + 'static,
+) -> Result<T, Error> {
+    let (report, reported) = oneshot::channel();
+    let run = move || {
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+        let _ = report.send(runtime.map(|runtime| runtime.block_on(work())));
+    };
+    let broken =
+        |why: &dyn std::fmt::Display| Error::Invalid(format!("the test's thread failed: {why}"));
+    std::thread::Builder::new().name("load".into()).spawn(run).map_err(|error| broken(&error))?;
+    reported.await.map_err(|error| broken(&error))?.map_err(|error| broken(&error))?
 }

@@ -29,6 +29,10 @@ impl Checker<'_> {
             Builtin::HttpFetch => self.fetch_tool(at, spec),
             Builtin::WebSearch => self.search_tool(at, spec),
             Builtin::Shell => self.shell_tool(at, spec),
+            Builtin::Remember | Builtin::Recall => {
+                self.time(&at.key("expire"), spec.expire);
+                self.stray(at, "a memory tool", &[("timeout", spec.timeout.is_some())]);
+            }
             _ => self.file_tool(at, spec),
         }
     }
@@ -59,6 +63,8 @@ impl Checker<'_> {
             ("max_page_bytes", spec.max_page_bytes.is_some()),
         ];
         only(fetch || search, "`http_fetch` and `web_search`", &web);
+        only(spec.is_memory(), "`remember` and `recall`", &[("scope", spec.scope.is_some())]);
+        only(is(Builtin::Remember), "`remember`", &[("expire", spec.expire.is_some())]);
         let runs = is(Builtin::Shell) || spec.command.is_some();
         only(runs, "`shell` and commands", &[("sandbox", spec.sandbox.is_some())]);
         only(
@@ -175,9 +181,14 @@ pub(super) fn extend(contract: &mut Contract, spec: &ToolSpec) {
             anonymous = false;
             Reach::Endpoint(clearance)
         }
+        (Some(Builtin::Remember), _) => Reach::Memory(spec.memory_scope()),
         (_, Some(sandbox)) => Reach::Sandbox { network: sandbox.network.then_some(clearance) },
         _ => Reach::Declared,
     };
+    if spec.is_memory() {
+        // What is recalled brings its own label.
+        contract.result = spec.result.or(Label::CLEAN);
+    }
     if anonymous && matches!(contract.reach, Reach::Web(_) | Reach::Endpoint(_)) {
         contract.result =
             spec.result.or(Label { sensitivity: Sensitivity::Public, ..Label::UNKNOWN });

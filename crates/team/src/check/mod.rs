@@ -5,6 +5,7 @@ mod agents;
 mod builtins;
 mod control;
 mod edges;
+mod guards;
 mod models;
 mod passed;
 mod privilege;
@@ -51,7 +52,10 @@ pub(crate) fn team(draft: Draft) -> Result<Team, Problems> {
     checker.roots(&folder, &tools);
     let (agents, nodes) = checker.agents();
     let fallbacks = checker.fallbacks();
-    checker.prices(&agents, &fallbacks);
+    let (guards, watches) = (checker.guards(&folder), checker.watches(&contracts));
+    checker.embedders();
+    let models = agents.iter().filter_map(|agent| agent.model).chain(watches.models());
+    checker.prices(models.collect(), &fallbacks);
     let grants = checker.grants(&agents);
     let privileges = checker.privileges(&grants);
     let (edges, links) = checker.edges();
@@ -65,7 +69,8 @@ pub(crate) fn team(draft: Draft) -> Result<Team, Problems> {
     if report.failed() {
         return Err(report.errors());
     }
-    let policy = Policy::new(contracts, grants.access, grants.denied).narrowed(privileges);
+    let policy =
+        Policy::new(contracts, grants.access, grants.denied).narrowed(privileges).guarded(guards);
     let (graph, warnings) = (Arc::new(graph), report.finish().0);
     Ok(Team {
         spec,
@@ -78,6 +83,7 @@ pub(crate) fn team(draft: Draft) -> Result<Team, Problems> {
         edges,
         tools,
         fallbacks,
+        watches,
         listings,
         warnings,
     })

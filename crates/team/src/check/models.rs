@@ -6,9 +6,7 @@ use http::Uri;
 use remuda_types::ModelId;
 
 use super::{Checker, control::chain};
-use crate::{
-    Agent, Each, ModelSpec, Preset, Provider, StepSpec, bounds, problem::quoted, report::At,
-};
+use crate::{Each, ModelSpec, Preset, Provider, StepSpec, bounds, problem::quoted, report::At};
 
 const MODELS: At<'_> = At::top("models");
 
@@ -31,7 +29,7 @@ impl Checker<'_> {
     }
 
     /// A limit on money could not hold on a model whose cost is unknown.
-    pub(super) fn prices(&mut self, agents: &[Agent], fallbacks: &[Option<ModelId>]) {
+    pub(super) fn prices(&mut self, named: BTreeSet<ModelId>, fallbacks: &[Option<ModelId>]) {
         let mut quotas =
             self.spec.agents.values().flat_map(|agent| [&agent.quota, &agent.task_quota]).flatten();
         let limit = if self.spec.budget.usd.is_some()
@@ -44,7 +42,6 @@ impl Checker<'_> {
             return;
         };
         self.costs(limit);
-        let named: BTreeSet<_> = agents.iter().filter_map(|agent| agent.model).collect();
         let used: BTreeSet<_> =
             named.into_iter().flat_map(|model| chain(fallbacks, model)).collect();
         let used = used.into_iter().filter_map(|model| self.spec.models.get_index(model.index()));
@@ -158,7 +155,9 @@ impl Checker<'_> {
         let script = at.key("script");
         for (agent, steps) in &model.script {
             let at = script.key(agent);
-            self.agent_named(&at, agent);
+            if !["guards.input", "guards.judge"].contains(&agent.as_str()) {
+                self.agent_named(&at, agent);
+            }
             for (index, step) in steps.iter().enumerate() {
                 self.step(&at.index(index), step);
             }

@@ -26,7 +26,9 @@ impl<'a> Outlet<'a> {
         vouched: &Vouched<'_>,
     ) -> Option<Self> {
         let contract = team.policy().contract(tool);
-        let effect = contract.effect?;
+        // What is kept for one run changes nothing outside it, and keeps its label.
+        let is_note = matches!(contract.reach, Reach::Memory(scope) if !scope.is_lasting());
+        let effect = contract.effect.filter(|_| !is_note)?;
         let destinations =
             contract.arguments.iter().filter(|(_, rule)| rule.role == Some(Role::Destination));
         let (clearance, leaves) = match (effect, &contract.reach) {
@@ -34,6 +36,7 @@ impl<'a> Outlet<'a> {
             | (Effect::Execute, Reach::Sandbox { network: Some(clearance) }) => {
                 (Some(*clearance), true)
             }
+            (_, Reach::Memory(_)) => (None, false),
             (Effect::Fetch, _) => (destinations.filter_map(|(_, rule)| rule.clearance).max(), true),
             (Effect::Send | Effect::Spend | Effect::Write, _) if contract.scope.is_none() => {
                 // One that the system fills gets only what is its own, as does by default one that the user names.
@@ -72,6 +75,7 @@ impl<'a> Outlet<'a> {
                 !is_misled || label.sensitivity.max(contract.result.sensitivity) <= clearance
             }
             (Some(Effect::Execute), _) => true,
+            (_, Reach::Memory(scope)) if scope.is_lasting() => label.trust == Trust::Trusted,
             (Some(Effect::Write), _) if contract.scope.is_some() => true,
             (Some(Effect::Send | Effect::Spend | Effect::Write), _) if has_destination() => {
                 let own = if hazard == Hazard::Untrusted {

@@ -31,6 +31,19 @@ impl Team {
     /// The stores of a tool. For a file tool that is its root, of which a call touches only a part.
     pub fn stores(&self, tool: ToolId) -> Stores {
         let (spec, effect) = (self.tool_spec(tool), self.policy().contract(tool).effect);
+        let memory = |scope| format!("memory:{scope}/");
+        match spec.builtin {
+            Some(Builtin::Remember) => {
+                return Stores { reads: Vec::new(), writes: vec![memory(spec.memory_scope())] };
+            }
+            Some(Builtin::Recall) => {
+                return Stores {
+                    reads: spec.recalled_scopes().map(memory).collect(),
+                    writes: Vec::new(),
+                };
+            }
+            _ => {}
+        }
         if let Some((root, builtin)) = self.tool(tool).root.clone().zip(spec.builtin) {
             let root = wholes(&[root]);
             return match builtin {

@@ -2,6 +2,7 @@
 
 mod agent;
 mod control;
+mod guards;
 mod limits;
 mod model;
 mod preset;
@@ -22,6 +23,10 @@ use serde::Deserialize;
 pub use self::{
     agent::{AgentSpec, EdgeSpec},
     control::{AlertsSpec, ApprovalsSpec, BreakerSpec, OnFailure, QuotaSpec, UntilSpec},
+    guards::{
+        BaselinesSpec, DriftSpec, GuardsSpec, InputGuardSpec, IntentSpec, JudgeSpec, LeakGuardSpec,
+        ResultGuardSpec,
+    },
     limits::{BudgetSpec, LimitsSpec},
     model::{Cache, CallSpec, CapField, Each, ModelSpec, Provider, StepSpec},
     preset::Preset,
@@ -41,6 +46,7 @@ pub(crate) fn required(type_name: &str) -> &'static [&'static str] {
         "AgentSpec" => &["prompt"],
         "EdgeSpec" => &["from", "to"],
         "RemoteSpec" => &["url"],
+        "DriftSpec" | "JudgeSpec" => &["model"],
         "PriceSpec" => &["input", "output"],
         "CallSpec" | "UntilSpec" => &["tool"],
         "ToolSetSpec" | "ProfileSpec" => &["tools"],
@@ -77,6 +83,8 @@ pub struct TeamSpec {
     pub alerts: AlertsSpec,
     /// Limits on the calls that are held for a person.
     pub approvals: ApprovalsSpec,
+    /// The heuristics around the gate.
+    pub guards: GuardsSpec,
     /// The tools and their contracts.
     pub tools: IndexMap<String, ToolSpec>,
     /// The MCP servers. An agent is granted their tools as `server.tool`, or all of one as `server.*`.
@@ -119,6 +127,7 @@ impl Default for TeamSpec {
             breakers: BreakerSpec::default(),
             alerts: AlertsSpec::default(),
             approvals: ApprovalsSpec::default(),
+            guards: GuardsSpec::default(),
             tools: IndexMap::new(),
             deny_tools: Vec::new(),
             servers: IndexMap::new(),

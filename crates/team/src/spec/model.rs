@@ -22,6 +22,8 @@ pub enum Provider {
     OpenaiResponses,
     /// Anthropic's Messages, and servers that are compatible with it.
     Anthropic,
+    /// OpenAI's embeddings, and servers that are compatible with them. Only `guards.drift` uses one.
+    OpenaiEmbeddings,
     /// The simulated model, which needs no key or server.
     Sim,
 }

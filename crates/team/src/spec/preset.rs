@@ -60,7 +60,7 @@ impl Preset {
         match self {
             Self::Openai | Self::Azure => format != Provider::Anthropic,
             Self::Anthropic => format == Provider::Anthropic,
-            Self::Gemini => format == Provider::OpenaiChat,
+            Self::Gemini => matches!(format, Provider::OpenaiChat | Provider::OpenaiEmbeddings),
             Self::Openrouter | Self::Ollama | Self::Vllm | Self::LlamaCpp => true,
         }
     }

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use indexmap::IndexMap;
 use remuda_policy::{Approval, ArgumentRule, FieldRule};
-use remuda_types::{Effect, Sensitivity, Trust};
+use remuda_types::{Effect, Scope, Sensitivity, Trust};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -36,6 +36,10 @@ pub enum Builtin {
     WebSearch,
     /// Takes `{command}`, and runs it with `sh` in a sandbox.
     Shell,
+    /// Takes `{key, value}`, and keeps it in the memory of its `scope`.
+    Remember,
+    /// Takes `{query?}`, and gives the memories that match, with their labels.
+    Recall,
 }
 
 /// A tool and its contract.
@@ -131,6 +135,13 @@ pub struct ToolSpec {
     pub max_file_bytes: Option<u64>,
     /// For a command or `shell`: what it may reach. Required for `shell` and for `effect: execute`.
     pub sandbox: Option<Box<SandboxSpec>>,
+    /// For `remember`: who shares what it writes. Default: `team`. For `recall`: the one scope that it
+    /// reads. Default: all.
+    pub scope: Option<Scope>,
+    /// For `remember`: how long an entry can be recalled. Default: 90d, or as long as its run.
+    #[serde(deserialize_with = "Time::read")]
+    #[schemars(with = "Time")]
+    pub expire: Option<Duration>,
     /// For `http_fetch`: patterns of the hosts or URLs that it may reach. `*` is any public host. Required.
     pub hosts: Vec<String>,
     /// For `http_fetch`: private addresses or ranges, such as `10.0.0.0/8`, that the names in `hosts` may have.
@@ -202,6 +213,27 @@ impl ToolSpec {
     /// The largest response that a web tool takes.
     pub fn max_page_bytes(&self) -> u64 {
         self.max_page_bytes.unwrap_or(4 << 20)
+    }
+
+    /// Whether it is `remember` or `recall`.
+    pub fn is_memory(&self) -> bool {
+        matches!(self.builtin, Some(Builtin::Remember | Builtin::Recall))
+    }
+
+    /// The scope that `remember` writes to.
+    pub fn memory_scope(&self) -> Scope {
+        self.scope.unwrap_or(Scope::Team)
+    }
+
+    /// The scopes that `recall` reads.
+    pub fn recalled_scopes(&self) -> impl Iterator<Item = Scope> {
+        let all = [Scope::Task, Scope::Run, Scope::Team, Scope::User];
+        all.into_iter().filter(|&scope| self.scope.is_none_or(|only| only == scope))
+    }
+
+    /// How long what `remember` writes can be recalled.
+    pub fn memory_expiry(&self) -> Option<Duration> {
+        self.expire.or(self.memory_scope().is_lasting().then_some(Duration::from_hours(90 * 24)))
     }
 
     /// Whether it runs code that a model supplies.

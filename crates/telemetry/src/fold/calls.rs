@@ -36,7 +36,7 @@ impl Task {
             return false;
         };
         // A pause is noted on its task.
-        if call >= remuda_types::PAUSED_INPUT {
+        if call >= remuda_types::HELD_ANSWER {
             return false;
         }
         if let EventKind::CallDecided { label, .. } = event.kind {

@@ -63,6 +63,8 @@ impl<'a> Edit<'a> {
 
 impl Job<'_> {
     pub(super) fn edit(&self, path: &str, edit: Edit<'_>) -> Result<String, Output> {
+        let (old, new) = (self.unmasked(path, edit.old)?, self.unmasked(path, edit.new)?);
+        let edit = Edit { old: &old, new: &new, ..edit };
         let (bytes, _) = self.contents(path)?;
         let (edited, places) = edit.apply(text(&bytes, false)?, self.tool.max_file_bytes)?;
         self.write(path, edited.as_bytes(), None)?;

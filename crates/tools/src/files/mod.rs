@@ -7,6 +7,7 @@
 mod change;
 mod find;
 mod guard;
+mod masks;
 mod open;
 mod plan;
 mod read;
@@ -24,7 +25,7 @@ use std::{
 };
 
 use parking_lot::{Mutex, MutexGuard};
-use remuda_policy::FileScope;
+use remuda_policy::{FileScope, guard::Secrets};
 use remuda_team::{Builtin, Team};
 use remuda_types::ToolId;
 use serde_json::Value;
@@ -43,6 +44,7 @@ pub(crate) struct FileTool {
     pub(crate) scope: Arc<FileScope>,
     pub(crate) protected: Arc<[PathBuf]>,
     pub(crate) max_file_bytes: u64,
+    secrets: Secrets,
     pub(crate) bounds: Bounds,
     known_root: Mutex<Option<KnownRoot>>,
 }
@@ -62,6 +64,7 @@ impl FileTool {
             scope: contract.scope.clone()?,
             protected: protected.clone(),
             max_file_bytes: spec.max_file_bytes(),
+            secrets: team.policy().guards().outgoing.secrets.clone(),
             bounds: Bounds::new(spec, contract.effect),
             known_root: Mutex::default(),
         })
@@ -91,7 +94,9 @@ impl FileTool {
                 Builtin::ListFiles => job.list(path, offset),
                 Builtin::ReadFile => job.read(path, offset),
                 Builtin::SearchFiles => job.search(path, text("query"), arguments["regex"] == true),
-                Builtin::WriteFile => job.write(path, text("content").as_bytes(), None),
+                Builtin::WriteFile => {
+                    job.write(path, job.unmasked(path, text("content"))?.as_bytes(), None)
+                }
                 Builtin::EditFile => job.edit(path, Edit::of(arguments)),
                 Builtin::MoveFile => job.rename(path, text("to")),
                 Builtin::DeleteFile => job.delete(path),

@@ -60,6 +60,12 @@ fn call(explained: &Explanation) -> Vec<String> {
         format!("  with {}", text::brief(&arguments.to_string(), 400)),
     ];
     lines.extend(explained.decisions.iter().flat_map(decision));
+    lines.extend(
+        explained
+            .guards
+            .iter()
+            .map(|it| format!("  Guard {} ({}): {}.", it.rule, it.action, it.what)),
+    );
     let outcome = match *outcome {
         "ok" => "It ran.",
         "error" => "It ran and failed.",

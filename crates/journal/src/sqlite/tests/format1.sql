@@ -13,7 +13,9 @@ CREATE TABLE events ( key INTEGER PRIMARY KEY, run INTEGER NOT NULL, first INTEG
 CREATE TABLE approvals ( key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, run INTEGER NOT NULL, state TEXT NOT NULL, answer TEXT, request TEXT NOT NULL, announced INTEGER NOT NULL DEFAULT 0 ) STRICT;
 CREATE INDEX approvals_by_state ON approvals (state, run);
 CREATE TABLE labels (label INTEGER NOT NULL, place TEXT NOT NULL, PRIMARY KEY (label, place)) STRICT, WITHOUT ROWID;
-INSERT INTO runs (key, id, events, session, team, status, reason, started, updated, inputs, task, principal, usage, simulated, exported) VALUES (1, 'first', 43, 10, 'desk', 'waiting', NULL, 1000, 3000, 1, 'Save é.', 'ada', '{"input_tokens":110,"output_tokens":15,"model_calls":2,"tool_calls":1,"usd":0.25,"estimated":true}', 1, 0);
+CREATE TABLE memories (number INTEGER PRIMARY KEY, entry TEXT NOT NULL, shelf TEXT NOT NULL, key TEXT NOT NULL, run TEXT, call TEXT, version TEXT NOT NULL, rolled_back INTEGER, UNIQUE (run, call)) STRICT;
+CREATE INDEX memories_by_shelf ON memories (shelf, key);
+INSERT INTO runs (key, id, events, session, team, status, reason, started, updated, inputs, task, principal, usage, simulated, exported) VALUES (1, 'first', 46, 10, 'desk', 'waiting', NULL, 1000, 3000, 1, 'Save é.', 'ada', '{"input_tokens":110,"output_tokens":15,"model_calls":2,"tool_calls":1,"usd":0.25,"estimated":true}', 1, 0);
 INSERT INTO events (run, first, checksum, lines) VALUES (1, 0, 1650526270,
 '{"seq":0,"at":0,"origin":null,"kind":{"run_started":{"session":{"unix_ms":1000,"cast":{"team":"desk","policy":"0f3a","agents":["lead","clerk"],"models":["default"],"tools":[["save","write"]],"edges":[{"from":0,"to":1,"kind":"delegate","trust":"trusted","reply_trust":"untrusted"}]},"limits":{"tokens":1000,"usd":0.5,"model_calls":null,"tool_calls":null},"time":{"secs":1,"nanos":500},"simulated":true,"source":{"path":"team.yaml"}},"inputs":1,"principal":"ada"}}}
 {"seq":1,"at":10,"origin":null,"kind":{"input_queued":{"input":0,"assignment":{"id":"1","task":"Save é.","label":{"trust":"untrusted","sensitivity":"private"},"data":"rows","earlier":{"run":"older","messages":[{"user":"Hi."},{"assistant":{"text":"","calls":[{"id":"c0","name":"save","arguments":"{\"path\":\"a.txt\"}"}],"finish":"done","opaque":{"model":"m","fields":"{}"}}},{"result":{"call":"c0","content":"ok"}}],"label":{"trust":"untrusted","sensitivity":"private"}}}}}}
@@ -52,7 +54,7 @@ INSERT INTO events (run, first, checksum, lines) VALUES (1, 20, 2554818117,
 {"seq":30,"at":300,"origin":{"input":0,"task":0,"agent":0},"kind":{"undoing":{"call":0}}}
 {"seq":31,"at":310,"origin":{"input":0,"task":0,"agent":0},"kind":{"undone":{"call":0,"error":null}}}
 ');
-INSERT INTO events (run, first, checksum, lines) VALUES (1, 32, 902762836,
+INSERT INTO events (run, first, checksum, lines) VALUES (1, 32, 3661094690,
 '{"seq":32,"at":320,"origin":{"input":0,"task":0,"agent":0},"kind":{"compacted":{"rule":"models.default.context_window","replaced":3,"messages":[{"user":"Save."}]}}}
 {"seq":33,"at":330,"origin":{"input":0,"task":0,"agent":0},"kind":{"paged":{"call":0,"whole":"long","label":{"trust":"untrusted","sensitivity":"private"}}}}
 {"seq":34,"at":340,"origin":{"input":0,"task":0,"agent":0},"kind":{"inherited":{"call":0,"label":{"trust":"untrusted","sensitivity":"private"}}}}
@@ -64,6 +66,9 @@ INSERT INTO events (run, first, checksum, lines) VALUES (1, 32, 902762836,
 {"seq":40,"at":400,"origin":{"input":0,"task":0,"agent":0},"kind":{"call_checked":{"call":0,"tool":0,"verdict":"deny","rule":"plan"}}}
 {"seq":41,"at":410,"origin":{"input":0,"task":0,"agent":0},"kind":{"risk_raised":{"rule":"odd","points":5}}}
 {"seq":42,"at":420,"origin":{"input":0,"task":0,"agent":0},"kind":{"filled":{"call":0,"arguments":{"to":"ada"}}}}
+{"seq":43,"at":430,"origin":{"input":0,"task":0,"agent":0},"kind":{"guarded":{"call":0,"guarding":{"rule":"guards.results.markings","action":"raised","what":"a marking","label":{"trust":"untrusted","sensitivity":"confidential"}}}}}
+{"seq":44,"at":440,"origin":{"input":0,"task":0,"agent":0},"kind":{"vetted":{"call":0,"guarding":{"rule":"guards.drift","action":"passed","what":"near"}}}}
+{"seq":45,"at":450,"origin":{"input":0,"task":0,"agent":0},"kind":{"classified":{"intent":"filing"}}}
 ');
 INSERT INTO approvals (id, run, state, request) VALUES ('a0', 1, 'decided', '{"id":"a0","run":"first","agent":"lead","tool":"save","arguments":{"path":"a.txt"},"effect":"write","action":"It saves.","target":["a.txt"],"leaving":[],"label":{"trust":"untrusted","sensitivity":"private"},"risk":"L3","rule":"tools.save.approval","why":"It always asks.","alternatives":["Deny it."],"expires_unix_ms":99999999999999}');
 INSERT INTO approvals (id, run, state, request) VALUES ('a1', 1, 'withdrawn', '{"id":"a1","run":"first","agent":"lead","tool":"save","arguments":{"path":"a.txt"},"effect":"write","action":"It saves.","target":["a.txt"],"leaving":[],"label":{"trust":"untrusted","sensitivity":"private"},"risk":"L3","rule":"tools.save.approval","why":"It always asks.","alternatives":["Deny it."],"expires_unix_ms":99999999999999}');
