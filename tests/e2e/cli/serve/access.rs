@@ -342,3 +342,25 @@ fn an_access_file_has_all_of_its_mistakes_named_with_their_lines() {
     refused("version: 1\npool: {usd: 1}\ntenants: {a: {tokens: [{env: LONG, principal: p}]}}")
         .says(&["has no `price`"]);
 }
+
+#[test]
+fn a_memory_reaches_its_principal_at_its_tenant_and_nobody_else() {
+    for scope in ["team", "user"] {
+        let tools = format!(
+            "tools:\n  remember: {{builtin: remember, scope: {scope}}}\n  recall: {{builtin: recall}}\n"
+        );
+        let desk = Desk::new().edit("team.yaml", "tools:\n", &tools);
+        let desk = desk.edit("team.yaml", "[save, post, look]", "[remember, recall]");
+        let server = desk.serve();
+        // The write is held, so it happens in a session that knows its tenant only from the journal.
+        let held = server.client("ANN").finish(r#"call remember {"key": "k", "value": "a plum"}"#);
+        server.client("BOSS").decide(&text(&held["approvals"][0]["id"]), "approve").is(200);
+        assert_eq!(server.client("ANN").rested(&text(&held["run"]))["status"], "completed");
+
+        let has_it = |report: Value| text(&report["output"]).contains("a plum");
+        let recalls = |name| has_it(server.client(name).finish("call recall {}"));
+        // Eve's principal is `ann` too.
+        assert_eq!(["ANN", "EVE", "BOB", "BOSS"].map(recalls), [true, false, false, false]);
+        assert!(!has_it(desk.folder.run("'call recall {}' --user ann --json").json()));
+    }
+}
