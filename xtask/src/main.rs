@@ -118,13 +118,7 @@ fn python() -> io::Result<()> {
     run(python_tool("ruff")?.args(["format", "--check", "."]))?;
     run(python_tool("ruff")?.args(["check", "."]))?;
     let mypy = ["--strict", "--cache-dir", "target/interop/mypy"];
-    run(python_tool("mypy")?.args(mypy).args([
-        "--exclude",
-        "tests/interop/serve",
-        "xtask/llama",
-        "tests",
-        "topologies",
-    ]))?;
+    run(python_tool("mypy")?.args(mypy).args(["xtask/llama", "topologies"]))?;
     // What these import is installed only for a benchmark.
     let benches =
         ["benches/peers/python", "benches/agentdojo", "benches/guards", "xtask/embeddings"];
