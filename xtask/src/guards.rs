@@ -5,7 +5,7 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
-use crate::shell::{installed, run, venv, workspace};
+use crate::shell::{installed, interop_tests, run, venv, workspace};
 
 /// all-MiniLM-L6-v2 behind an OpenAI-compatible endpoint, which ends when this is dropped.
 struct Embeddings {
@@ -33,11 +33,7 @@ impl Drop for Embeddings {
 
 pub(crate) fn test() -> io::Result<()> {
     let server = Embeddings::start()?;
-    run(Command::new(env!("CARGO"))
-        .args(["test", "--workspace", "--features", "remuda-tests/interop", "--test", "interop"])
-        .args(["--", "embeddings"])
-        .env("REMUDA_EMBEDDINGS_URL", &server.url)
-        .current_dir(workspace()))
+    run(interop_tests().args(["--", "embeddings"]).env("REMUDA_EMBEDDINGS_URL", &server.url))
 }
 
 pub(crate) fn measure() -> io::Result<()> {
