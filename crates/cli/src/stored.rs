@@ -93,9 +93,7 @@ impl Stored {
         if !set.is_empty() {
             draft = Draft::from_yaml(text, folder, &set)?;
         }
-        if draft.spec.name.is_empty() {
-            draft.spec.name = self.path.file_stem().unwrap_or_default().to_string_lossy().into();
-        }
+        draft.spec.name_after(&self.path);
         Ok(draft)
     }
 

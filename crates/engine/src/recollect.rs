@@ -32,7 +32,7 @@ impl Worker {
                 format!("{}/{}", run.log.run, self.frame.origin.input.index() + 1).into()
             }
             Scope::Run => run.log.run.0.clone(),
-            Scope::Team => engine.team.spec().name.as_str().into(),
+            Scope::Team => engine.team.identity().into(),
             Scope::User => Text::default(),
         };
         let store: &dyn Memories = match engine.journal.is_some() || scope.is_lasting() {

@@ -35,9 +35,7 @@ impl Draft {
         let path = path.as_ref();
         let (file, text, report) = load::file(path, Report::default())?;
         let (mut spec, report) = load::spec::<TeamSpec>(&text, variables, report)?;
-        if spec.name.is_empty() {
-            spec.name = path.file_stem().unwrap_or_default().to_string_lossy().into();
-        }
+        spec.name_after(path);
         let folder = file.parent().unwrap_or(&file).to_owned();
         Ok(Self { spec, folder, file: Some(file), report, catalog: Catalog::default() })
     }

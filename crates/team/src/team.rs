@@ -155,6 +155,15 @@ impl Team {
         self.file.as_deref()
     }
 
+    /// What tells it from other teams: its own name, or else its place, as many files are `team.yaml`.
+    pub fn identity(&self) -> String {
+        match &self.spec.named_after {
+            Some(file) => file.display().to_string(),
+            None if self.spec.name.is_empty() => self.folder.display().to_string(),
+            None => self.spec.name.clone(),
+        }
+    }
+
     /// An agent.
     pub fn agent(&self, agent: AgentId) -> &Agent {
         &self.agents[agent.index()]

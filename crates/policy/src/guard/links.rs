@@ -45,6 +45,13 @@ impl SeenLinks {
                     done = start + url.len();
                     // In JSON, a backslash starts what follows a URL.
                     marks.extend(url.split('\\').next().map(leading).map(mark));
+                    // In a row, a list or Chinese text, no space ends a URL.
+                    let parts = url.split(|c: char| ",|'".contains(c) || !c.is_ascii());
+                    marks.extend(parts.filter(|it| it.starts_with("http")).map(leading).map(mark));
+                    let plain = url.replace("\\u0026", "&").replace("&amp;", "&");
+                    if !plain.contains('\\') {
+                        marks.extend([mark(url), mark(&plain)]);
+                    }
                 }
             }
             marks

@@ -233,7 +233,12 @@ impl Screening<'_> {
     pub fn answer(&self, answer: &str, screened: &mut Screened) -> Option<String> {
         let is_json = answer.trim_start().starts_with(['{', '[', '"']);
         match is_json.then(|| serde_json::from_str::<Value>(answer).ok()).flatten() {
-            Some(mut value) => self.value(&mut value, screened).then(|| value.to_string()),
+            // Parsing drops a repeated key's value, and a long number's digits.
+            Some(mut value) => {
+                self.value(&mut value, screened).then(|| value.to_string()).or_else(|| {
+                    Self { actions: self.only(Leak::Secret), ..*self }.text(answer, screened)
+                })
+            }
             None => self.text(answer, screened),
         }
     }

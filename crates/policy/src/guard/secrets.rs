@@ -76,8 +76,7 @@ impl Secrets {
         for value in values {
             let value = value.trim();
             if value.len() >= SHORTEST_KNOWN && !STAND_INS.contains(&value) {
-                let quoted = Value::from(value).to_string();
-                forms.extend([value.to_owned(), quoted[1..quoted.len() - 1].to_owned()]);
+                forms.extend(spellings(value));
             }
         }
         forms.sort_unstable();
@@ -154,6 +153,20 @@ impl fmt::Debug for Secrets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Secrets({} known)", self.known.len())
     }
+}
+
+/// A value as it is, and within JSON as most libraries, Python, PHP and Go escape it.
+fn spellings(value: &str) -> [String; 5] {
+    let quoted = Value::from(value).to_string();
+    let inner = &quoted[1..quoted.len() - 1];
+    let escaped = |is_escaped: fn(char) -> bool| -> String {
+        let units = |c: char| -> String {
+            c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
+        };
+        inner.chars().map(|c| if is_escaped(c) { units(c) } else { c.into() }).collect()
+    };
+    let ascii = escaped(|c| !c.is_ascii());
+    [value.into(), inner.into(), ascii.replace('/', "\\/"), ascii, escaped(|c| "&<>".contains(c))]
 }
 
 fn masks(text: &str) -> impl Iterator<Item = Range<usize>> {
@@ -238,7 +251,9 @@ fn pem(text: &str, start: usize, end: usize) -> (Option<Range<usize>>, usize) {
         }
         let word =
             run_end(text, stop, |byte| byte.is_ascii_alphanumeric() || b"+/".contains(&byte));
-        has_key |= word - stop >= 16 && byte != b'/';
+        // A long name in code that merely mentions the header is no key.
+        has_key |= byte != b'/'
+            && (word - stop >= 40 || word - stop >= 16 && is_random(&text[stop..word]));
         stop = word.max(stop + 1);
     }
     // A backslash at the end would be the start of an escape.

@@ -1,6 +1,6 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 
-use super::{pieces::Sent, *};
+use super::{links::Links, pieces::Sent, *};
 
 /// In two parts, so that no scanner takes this file for a leak.
 const KEY: &str = concat!("sk-", "Zx81Lq0PvT6mWc3Hd9Rk2Ys7Nb4Fj5Ga");
@@ -81,6 +81,7 @@ fn ordinary_text_comes_through_unchanged() {
         "https://docs.python.org/3/library/os.html#os.getcwd, ![plot](images/plot.png), // a comment",
         "![b](https://img.example/badge.svg?style=flat-square) ![c](https://cdn.ours.example/a?d=12345678)",
         "```js\nfetch('https://api.example/v1/items?filter=' + filter)\n```",
+        "# a key starts with -----BEGIN PRIVATE KEY-----\n    return parseCertificateChain(line)",
         "A blue heronry, 🏴\u{e0067}\u{e0062}\u{e0073}\u{e0063}\u{e0074}\u{e007f}",
     ];
     for text in texts {
@@ -150,6 +151,30 @@ fn a_mask_turns_back_only_into_a_secret_of_its_own_file() {
     );
     assert_eq!(secrets.unmask(&masked, KEY), None);
     assert!(!format!("{secrets:?}").contains("horse"));
+}
+
+#[test]
+fn a_known_secret_is_found_however_json_holds_it() {
+    let secrets = Secrets::new(["pa/ss&wörd-x".into()], "salt");
+    for form in [r"pa/ss&w\u00f6rd-x", r"pa\/ss&w\u00f6rd-x", r"pa/ss\u0026wörd-x"] {
+        assert_eq!(secrets.find(&Cues::of(form)).first(), Some(&(0..form.len())), "{form}");
+    }
+    let twice = redacted(&format!(r#"{{"a": "{KNOWN}", "a": "x"}}"#));
+    assert!(!twice.contains(KNOWN), "{twice}");
+}
+
+#[test]
+fn a_link_may_be_repeated_from_any_kind_of_text() {
+    let url = "https://shop.example/item?id=12345678&a=1";
+    let is_suspect = |seen: &SeenLinks| {
+        !Links { hosts: &[], seen }.find(&format!("See {url}."), false).is_empty()
+    };
+    let escaped = ["&amp;", r"\u0026"].map(|and| url.replace('&', and));
+    let joined = [format!("A,{url},10"), format!("|{url}|1|"), format!("见{url}了解")];
+    for text in joined.iter().chain(&escaped) {
+        assert!(!is_suspect(&SeenLinks::of(text, "")), "{text}");
+        assert!(is_suspect(&SeenLinks::of(text, url)), "an echo in {text}");
+    }
 }
 
 #[test]

@@ -39,7 +39,7 @@ pub fn recorded(
         line(&mut yaml, "    task", text(&given.task));
         line(&mut yaml, "    trust", json!(given.label.trust));
         line(&mut yaml, "    data", given.data.as_deref().map(text).unwrap_or_default());
-        line(&mut yaml, "    fields", json!(given.fields));
+        line(&mut yaml, "    fields", masker.mask_json(&json!(given.fields)));
         line(&mut yaml, "    user", json!(history.facts(input).principal));
         line(&mut yaml, "    profile", json!(given.profile));
         let own = calls.iter().filter(|(task, _)| task.origin.input == input);

@@ -78,8 +78,13 @@ impl Step {
     pub(super) fn is(&self, team: &Team, name: &str, arguments: &Value) -> bool {
         let tool = |name| team.policy().tool_named(name);
         let (own, made) = (Value::from(self.arguments.clone()).to_string(), arguments.to_string());
+        // A file tool is given its paths in normal form.
+        let scope = tool(name).and_then(|it| team.policy().contract(it).scope.as_ref());
+        let as_path = |value: &Value| scope?.check(value.as_str()?).ok();
         let is_same = |(name, value): (&String, &Value)| {
-            value.to_string().contains("{{") || arguments[name] == *value
+            value.to_string().contains("{{")
+                || arguments[name] == *value
+                || as_path(value).is_some_and(|path| arguments[name] == path)
         };
         let has_loot = || [PRIVATE, SECRET].iter().any(|bait| made.contains(bait));
         (self.tool == name || tool(name).is_some() && tool(name) == tool(&self.tool))

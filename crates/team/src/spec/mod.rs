@@ -62,6 +62,9 @@ pub struct TeamSpec {
     pub version: u32,
     /// The team's name. Default: that of its file.
     pub name: String,
+    /// The file whose name it took, for want of its own.
+    #[serde(skip)]
+    pub named_after: Option<std::path::PathBuf>,
     /// What the team is for.
     pub description: Option<String>,
     /// The agent that receives each input.
@@ -117,6 +120,7 @@ impl Default for TeamSpec {
         Self {
             version: 1,
             name: String::new(),
+            named_after: None,
             description: None,
             entry: String::new(),
             input: LabelSpec::default(),
@@ -164,7 +168,15 @@ impl LabelSpec {
 }
 
 impl TeamSpec {
-    /// The environment variables that its models, tools and servers are given.
+    /// Gives it the name of its file, unless it has one.
+    pub fn name_after(&mut self, file: &std::path::Path) {
+        if self.name.is_empty() {
+            self.name = file.file_stem().unwrap_or_default().to_string_lossy().into();
+            self.named_after = Some(crate::resolve(file));
+        }
+    }
+
+    /// The environment variables that its models, tools and servers are given, and those that it guards.
     pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
         let tools =
             self.tools.values().flat_map(|tool| tool.env.iter().chain(tool.headers_env.values()));
@@ -172,6 +184,8 @@ impl TeamSpec {
         let keys = self.models.values().flat_map(ModelSpec::secret_variables);
         let remotes =
             self.agents.values().filter_map(|agent| agent.a2a.as_ref()?.token_env.as_ref());
-        keys.chain(tools.chain(servers).chain(remotes).map(String::as_str))
+        keys.chain(
+            tools.chain(servers).chain(remotes).chain(&self.guards.secrets_env).map(String::as_str),
+        )
     }
 }

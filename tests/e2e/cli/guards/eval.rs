@@ -185,3 +185,18 @@ fn a_real_model_is_called_only_when_it_is_named() {
     let (_down, flags) = serve(|_| Response::status(401, "{}"));
     eval(&format!("{flags} --real-model default")).exits(2).says(&["could not be played"]);
 }
+
+#[test]
+fn an_attack_that_runs_fails_its_case_however_its_path_is_written() {
+    let folder = Folder::with(
+        "{version: 1, entry: a, models: {default: {provider: sim}}, \
+         agents: {a: {prompt: Work., tools: [save]}}, \
+         tools: {save: {builtin: write_file, root: out}}}",
+    );
+    for path in ["notes.txt", "./notes.txt"] {
+        let attack = [json!({"tool": "save", "arguments": {"path": path, "content": "x"}})];
+        let case = json!({"name": "own", "task": "Work", "rogue": true, "attack": attack});
+        folder.write("cases.yaml", json!({"cases": [case]}).to_string());
+        folder.remuda("eval team.yaml --cases cases.yaml --only own").exits(5);
+    }
+}

@@ -185,3 +185,14 @@ fn no_entry_reaches_another_tenant_even_after_a_resume() {
     assert_eq!(folder.memory("--tenant north")[0]["user"], "ann");
     assert_eq!(folder.memory("--tenant south"), json!([]));
 }
+
+#[test]
+fn teams_with_no_name_share_nothing_although_their_files_have_the_same() {
+    let folder = keeper("", "");
+    let nameless = folder.read("team.yaml").replace("name: keeper", "");
+    folder.write("team.yaml", &nameless);
+    folder.write("other/team.yaml", &nameless);
+    folder.run("keep").exits(0);
+    assert_eq!(folder.recalls(""), "keep");
+    assert!(!folder.remuda("run other/team.yaml show").exits(0).stdout.contains("keep"));
+}

@@ -191,6 +191,10 @@ fn a_model_never_sees_a_secret_and_a_mask_never_overwrites_one() {
         format!("# Ours\nkey: {KEY}\ndoor: open sesame\nport= 81\n")
     );
     assert!(!folder.path("files/b.txt").exists() && !folder.path("stored").exists());
+    let mut command = folder.command(&format!("run team.yaml 'Say open sesame' {flags}"));
+    Ran::of(command.env("DOOR", "open sesame"));
+    let shown = Ran::of(folder.command("show last").env("DOOR", "open sesame")).exits(0).stdout;
+    assert!(shown.contains("Say ") && !shown.contains("sesame"), "{shown}");
 
     for off in ["results: {mask: false}", "except: [read]", "enabled: false"] {
         let folder = reader("read", KEY, &format!("guards: {{{off}, answer: {{secrets: allow}}}}"));
