@@ -167,7 +167,7 @@ impl Follower<'_> {
             return None;
         }
         let new = self.prepare(engine.resume(&report.run, Resume::default()).ok()?).ok()?;
-        let reopen = |path| ResultsFile::reopen(path, self.stored.simulated);
+        let reopen = |path| ResultsFile::reopen(path, &self.stored);
         Some((new, self.stored.output.as_deref().map(reopen).transpose().ok()?))
     }
 

@@ -1,5 +1,6 @@
 //! The `remuda` command: arguments and rendering. Every rule belongs to the library.
 
+mod answer_columns;
 mod changes;
 mod commands;
 mod exit;

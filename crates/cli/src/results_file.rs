@@ -16,10 +16,12 @@ use serde::Serialize;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::{exit::Invalid, out, secrets, source, text};
+use crate::{answer_columns, exit::Invalid, out, secrets, source, stored::Stored, text};
 
-const COLUMNS: &str = "id,status,reason,detail,output,\
-    input_tokens,output_tokens,model_calls,tool_calls,usd,estimated,simulated\n";
+/// The columns before those of a typed answer, and after them.
+const WORDS: [&str; 5] = ["id", "status", "reason", "detail", "output"];
+const FIGURES: [&str; 7] =
+    ["input_tokens", "output_tokens", "model_calls", "tool_calls", "usd", "estimated", "simulated"];
 
 pub(crate) struct ResultsFile {
     path: PathBuf,
@@ -27,6 +29,8 @@ pub(crate) struct ResultsFile {
     csv: bool,
     terminal: bool,
     simulated: bool,
+    /// The members of a typed answer.
+    members: Vec<String>,
     /// What the run's own file held when it was opened again.
     earlier: Option<Vec<u8>>,
 }
@@ -44,7 +48,7 @@ impl ResultsFile {
         path: &Path,
         sources: &[(Option<&Path>, &str)],
         overwrite: bool,
-        simulated: bool,
+        run: &Stored,
     ) -> Result<Self, Invalid> {
         let refusal = |why: String| Invalid::in_file(path, None, why);
         if path == "-" {
@@ -61,28 +65,31 @@ impl ResultsFile {
             return Err(refusal("already exists and is not empty".into())
                 .hint("name another file, or add --overwrite to replace it"));
         }
-        let mut opened = Self::new(path, File::create(path), simulated)?;
-        let header = opened.header();
-        opened.file.write_all(&header).map_err(|error| unwritable(path, &error))?;
+        let mut opened = Self::new(path, File::create(path), run)?;
+        opened
+            .header()
+            .and_then(|header| opened.file.write_all(&header))
+            .map_err(|error| unwritable(path, &error))?;
         Ok(opened)
     }
 
     /// Opens the file of an earlier session, and changes nothing yet.
-    pub(crate) fn reopen(path: &Path, simulated: bool) -> Result<Self, Invalid> {
-        let opened =
-            Self::new(path, File::options().append(true).create(true).open(path), simulated)?;
+    pub(crate) fn reopen(path: &Path, run: &Stored) -> Result<Self, Invalid> {
+        let opened = Self::new(path, File::options().append(true).create(true).open(path), run)?;
         let earlier = if path.is_file() { fs::read(path) } else { Ok(Vec::new()) };
         Ok(Self { earlier: Some(earlier.map_err(|error| unwritable(path, &error))?), ..opened })
     }
 
-    fn new(path: &Path, file: io::Result<File>, simulated: bool) -> Result<Self, Invalid> {
+    fn new(path: &Path, file: io::Result<File>, run: &Stored) -> Result<Self, Invalid> {
         let file = file.map_err(|error| unwritable(path, &error))?;
         let (csv, terminal) = (source::has_extension(path, &["csv"]), file.is_terminal());
-        Ok(Self { path: path.into(), file, csv, terminal, simulated, earlier: None })
+        let (simulated, members) = (run.simulated, run.answer_columns.clone());
+        Ok(Self { path: path.into(), file, csv, terminal, simulated, members, earlier: None })
     }
 
-    fn header(&self) -> Vec<u8> {
-        if self.csv { COLUMNS.into() } else { Vec::new() }
+    fn header(&self) -> io::Result<Vec<u8>> {
+        let members: Vec<_> = self.members.iter().map(|name| format!("output.{name}")).collect();
+        if self.csv { csv_line((WORDS, members, FIGURES)) } else { Ok(Vec::new()) }
     }
 
     /// Writes the run's results. If one cannot be written, it cancels the run and says why.
@@ -157,7 +164,7 @@ impl ResultsFile {
     }
 
     fn whole(&self, results: &[InputReport]) -> io::Result<Vec<u8>> {
-        let mut whole = self.header();
+        let mut whole = self.header()?;
         for result in results {
             whole.extend(self.row(result)?);
         }
@@ -203,18 +210,18 @@ impl ResultsFile {
         let InputReport { id, status, reason, detail, output, usage, .. } = result;
         let words = [reason, detail, output].map(|text| inert(text.as_deref().unwrap_or_default()));
         let counts = [usage.input_tokens, usage.output_tokens, usage.model_calls, usage.tool_calls];
-        let mut row = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
-        row.serialize((
-            inert(id),
-            status,
-            words,
-            counts,
-            usage.usd,
-            usage.estimated,
-            self.simulated,
-        ))?;
-        row.into_inner().map_err(csv::IntoInnerError::into_error)
+        let answer = output.as_deref().filter(|_| *status == Status::Completed);
+        let members = answer_columns::cells(&self.members, answer.unwrap_or_default());
+        let members: Vec<_> = members.iter().map(|cell| inert(cell)).collect();
+        let figures = (counts, usage.usd, usage.estimated, self.simulated);
+        csv_line((inert(id), status, words, members, figures))
     }
+}
+
+fn csv_line(cells: impl Serialize) -> io::Result<Vec<u8>> {
+    let mut line = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
+    line.serialize(cells)?;
+    line.into_inner().map_err(csv::IntoInnerError::into_error)
 }
 
 fn unwritable(path: &Path, error: &io::Error) -> Invalid {

@@ -6,29 +6,23 @@ use std::{
     path::Path,
 };
 
-use encoding_rs::{Encoding, UTF_8};
+use remuda_team::text::{self, NotText};
 
 use crate::exit::Invalid;
 
 const MOST_BYTES: u64 = 256 << 20;
 
-/// Reads UTF-8, or what a byte order mark names. Nothing is guessed or replaced.
 pub(crate) fn read(path: &Path) -> Result<String, Invalid> {
     let bytes = bytes(path)
         .map_err(|error| Invalid::in_file(path, None, format_args!("cannot be read: {error}")))?;
-    let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or((UTF_8, 0));
-    let bytes = &bytes[mark..];
-    match encoding.decode_without_bom_handling_and_without_replacement(bytes) {
-        Some(text) if !text.contains('\0') => Ok(text.into_owned()),
-        decoded => {
-            let cause = if decoded.is_some() { ": it holds a NUL" } else { "" };
-            let message = format!("this is not {} text{cause}", encoding.name());
-            let sound = bytes[..Encoding::utf8_valid_up_to(bytes)].iter().take_while(|&&b| b != 0);
-            let line = (encoding == UTF_8).then(|| 1 + sound.filter(|&&b| b == b'\n').count());
-            Err(Invalid::in_file(path, line, message)
-                .hint("save it as UTF-8, which a spreadsheet calls \"CSV UTF-8\""))
-        }
+    if bytes.starts_with(b"PK\x03\x04") {
+        return Err(Invalid::in_file(path, None, "is a workbook or an archive, not text")
+            .hint("export the sheet as \"CSV UTF-8\""));
     }
+    text::decode(bytes).map_err(|NotText { line, message }| {
+        Invalid::in_file(path, line, message)
+            .hint("save it as UTF-8, which a spreadsheet calls \"CSV UTF-8\"")
+    })
 }
 
 fn bytes(path: &Path) -> io::Result<Vec<u8>> {

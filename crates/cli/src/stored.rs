@@ -35,6 +35,8 @@ pub(crate) struct Stored {
     pub(crate) tightenings: Vec<Tightening>,
     /// The `--output` file, as an absolute path.
     pub(crate) output: Option<PathBuf>,
+    /// The members of a typed answer, for the columns of that file.
+    pub(crate) answer_columns: Vec<String>,
     /// The `--inputs` file, as an absolute path. One row must not be able to read the others.
     pub(crate) inputs: Option<PathBuf>,
     /// The server's access file, as an absolute path.

@@ -82,6 +82,8 @@ impl Summary {
         (self.totals.limits, self.totals.time) = (session.limits, session.time);
         (self.session, self.ending) = (session.clone(), None);
         self.tasks.clear();
+        // That was a forecast under the last session's budget. If it still holds, it is raised again.
+        self.totals.alerts.retain(|alert| &*alert.rule != "alerts.burn");
         self.agents.values_mut().for_each(|agent| (agent.queued, agent.active) = (0, 0));
     }
 
@@ -119,9 +121,11 @@ impl Summary {
             }
             EventKind::TaskResumed { parent, was } => {
                 self.queue(origin, *parent);
-                if let Some(count) = was.and_then(|was| self.agent(origin.agent).count_of(was)) {
+                let agent = self.agent(origin.agent);
+                if let Some(count) = was.and_then(|was| agent.count_of(was)) {
                     *count = count.saturating_sub(1);
                 }
+                agent.last_error.take_if(|_| agent.failed + agent.stopped == 0);
             }
             EventKind::TaskStarted { .. } => {
                 self.tasks.entry(origin.task).and_modify(|task| task.started = true);

@@ -64,7 +64,7 @@ pub fn per_second(text: &str) -> Result<f64, String> {
     }
 }
 
-/// The load to put on a team. With nothing set, it is one task.
+/// The load to put on a team. With nothing set, it is each of the test's inputs once, or one task.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Shape {
     /// How many tasks in all. They arrive at once, unless there is a concurrency or a rate.
@@ -119,8 +119,8 @@ impl Shape {
         Err(why)
     }
 
-    /// The load as it will run.
-    pub(crate) fn plan(&self, dice: Rng) -> Result<Plan, String> {
+    /// The load as it will run, in a test that is given so many `inputs`.
+    pub(crate) fn plan(&self, inputs: u64, dice: Rng) -> Result<Plan, String> {
         self.check()?;
         if let Some(users) = self.concurrency {
             let most =
@@ -139,7 +139,7 @@ impl Shape {
             return Ok(Plan { tasks, pace: Pace::Closed { users, until: self.duration }, words });
         }
         if !self.is_open() {
-            let tasks = self.tasks.unwrap_or(1);
+            let tasks = self.tasks.unwrap_or(inputs.max(1));
             let words = counted(tasks, "task") + if tasks > 1 { " at once" } else { "" };
             return Ok(Plan { tasks, pace: Pace::AtOnce, words });
         }

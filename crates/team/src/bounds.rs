@@ -6,7 +6,7 @@ pub(crate) const FILE_BYTES: usize = 64 << 20;
 /// Levels of maps and lists, once aliases are expanded.
 pub(crate) const NESTING: usize = 64;
 /// Keys and values, once aliases are expanded.
-pub(crate) const VALUES: usize = 8_000_000;
+pub(crate) const VALUES: usize = 2_000_000;
 /// Text, once aliases are expanded. Variables may add as much again.
 pub(crate) const TEXT_BYTES: usize = 256 << 20;
 

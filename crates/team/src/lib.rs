@@ -20,6 +20,7 @@ mod spec;
 mod team;
 #[cfg(test)]
 mod tests;
+pub mod text;
 pub mod units;
 
 pub use check::{roots::resolve, servers::looks_secret};

@@ -64,7 +64,12 @@ fn schema_is_the_librarys() {
 
 #[test]
 fn every_help_has_examples() {
-    for command in ["", "run", "check", "graph", "init", "schema"] {
+    let help = Folder::empty().remuda("--help").exits(0).stdout;
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let listed = listed.take_while(|line| !line.starts_with("  help"));
+    let commands: Vec<_> = listed.filter_map(|line| line[2..].split(' ').next()).collect();
+    assert!(commands.len() > 20, "{help}");
+    for command in commands.into_iter().chain([""]) {
         let ran = Folder::empty().remuda(&format!("{command} --help")).exits(0);
         assert_holds(&ran.stdout, &["Examples:", &format!("  remuda {command}")]);
     }
@@ -96,5 +101,13 @@ fn init_never_overwrites() {
         folder.remuda("init").exits(2).says(&["already exists"]);
         assert_eq!(folder.read(mine), "mine");
         assert!(!folder.path("notes/garden.txt").exists());
+    }
+}
+
+#[test]
+fn completions_know_the_commands_and_their_flags() {
+    for shell in ["bash", "zsh", "fish", "powershell", "elvish"] {
+        let script = Folder::empty().remuda(&format!("completions {shell}")).exits(0).stdout;
+        assert_holds(&script, &["resume", "older-than"]);
     }
 }

@@ -66,7 +66,9 @@ fn every_way_of_saving_gives_the_same_inputs() {
 
 #[test]
 fn a_bad_file_names_its_line_and_spends_nothing() {
-    let cases: [(&str, &[u8], Option<u64>, &str); 20] = [
+    let cases: [(&str, &[u8], Option<u64>, &str); 22] = [
+        ("a.csv", b"```csv\ntask\na\n```", Some(1), "code fence"),
+        ("a.xlsx", b"PK\x03\x04\x14\0", None, "is a workbook"),
         ("a.csv", b"", None, "is empty"),
         ("a.csv", b"id,task\n\n", None, "is empty"),
         ("a.json", b"[]", None, "is empty"),
@@ -119,6 +121,39 @@ fn a_file_past_the_size_limit_is_refused() {
     let folder = Folder::with(ECHO);
     std::fs::File::create(folder.path("big.csv")).unwrap().set_len((256 << 20) + 1).unwrap();
     folder.run("--inputs big.csv").exits(2).says(&["limit of 256 MiB"]);
+    // Blank lines count towards the row after them, which must not be taken for the end of the file.
+    for (name, content) in [
+        ("wide.csv", format!("task\na\nb{}\nc", " ".repeat(16 << 20))),
+        ("blank.csv", format!("task\na\n{}c", "\n".repeat(17 << 20))),
+        ("wide.jsonl", format!("{{\"task\": \"{}\"}}", "a".repeat(16 << 20))),
+    ] {
+        folder.write(name, content);
+        folder.run(&format!("--inputs {name}")).exits(2).says(&["row is over the limit of 16 MiB"]);
+    }
+}
+
+#[test]
+fn fields_come_from_the_columns_that_are_named() {
+    let folder = Folder::with(ECHO);
+    folder.write("a.csv", "Week 19\nN\u{b0}\u{a0};OBJET É;Body;id\n7;Hi;there;x\n8;Alone;;x\n");
+    folder.write(
+        "a.jsonl",
+        r#"{"n°": 7, "Objet é": "Hi", "body": "there"} {"n°": 8, "objet é": "Alone", "body": null}"#,
+    );
+    for file in ["a.csv", "a.jsonl"] {
+        let run = |columns: &str| folder.run(&format!("--inputs {file} --json {columns}"));
+        let both = run("--column id=n° --column 'task=Objet é' --column Task=Body").exits(0).json();
+        assert_eq!(each(&both, "id"), ["7", "8"]);
+        assert_eq!(each(&both, "output"), ["Objet é: Hi\nBody: there", "Objet é: Alone"]);
+        let one = run("--column id=n° --column 'task=objet é'").exits(0).says(&["--column adds"]);
+        assert_eq!(each(&one.json(), "output"), ["Hi", "Alone"]);
+
+        run("").exits(2).says(&["--column task=NAME"]);
+        let misspelt = run("--column id=n° --column 'task=objet é' --column data=Bdy");
+        misspelt.exits(2).says(&["no `Bdy` column", "ody`"]);
+        run("--column Body=task").exits(2).says(&["no field `body`", "task, id, data"]);
+        run("--column id=a --column id=b").exits(2).says(&["one column only"]);
+    }
 }
 
 #[test]

@@ -88,3 +88,26 @@ fn a_failed_write_stops_the_run_and_keeps_its_results_on_stdout() {
         json!(["failed", "finished"])
     );
 }
+
+#[test]
+fn a_typed_answer_has_inert_cells_from_the_agent_that_gives_it() {
+    let folder = Folder::with(
+        r#"
+version: 1
+entry: first
+models:
+  default:
+    provider: sim
+    script:
+      first: [{say: '{"draft": 1}'}]
+      last: [{say: '{"note": "=1+1", "tags": ["a", "b"], "none": null}'}]
+agents:
+  first: {prompt: p, returns: {type: object, properties: {draft: {}}}}
+  last: {prompt: p, returns: {type: object, properties: {note: {}, tags: {}, none: {}, absent: {}}}}
+edges: [{from: first, to: last, kind: next}]
+"#,
+    );
+    folder.run("go --output out.csv").exits(0);
+    let header = "output,output.absent,output.none,output.note,output.tags,input_tokens";
+    super::assert_holds(&folder.read("out.csv"), &[header, r#"}",,,'=1+1,"[""a"",""b""]","#]);
+}

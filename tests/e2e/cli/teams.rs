@@ -132,3 +132,49 @@ fn the_swarm_works_at_once_and_makes_no_flood() {
     // Each takes a second, so at the default of 64 requests at once they would take 16.
     assert!(ran.json()["seconds"].as_f64().unwrap() < 12.0);
 }
+
+const EXPORT: &str = "tickets/team.yaml --inputs tickets/export.csv \
+    --column 'id=Ticket ID' --column task=Subject --column task=Description";
+
+#[test]
+fn an_export_is_sorted_into_columns_over_a_stop_and_a_resume() {
+    let folder = shipped();
+    folder.remuda("check tickets/team.yaml --strict").exits(0);
+    let stopped = folder.remuda(&format!("run {EXPORT} --output out.csv --usd 0.0001")).exits(3);
+    stopped.says(&["budget.usd"]);
+    assert!(folder.read("out.csv").lines().nth(1).unwrap().contains("\",,,,,0,0,"));
+    let resumed = folder.remuda("resume last --usd 1").exits(0);
+    // What was said of the old budget is no longer true.
+    assert!(!resumed.stderr.contains("budget.usd"), "{}", resumed.stderr);
+    // A completed run is written out with no team.
+    folder.remuda("resume last --output again.csv").exits(0);
+    for file in ["out.csv", "again.csv"] {
+        let table = folder.read(file);
+        assert_holds(
+            &table,
+            &[
+                "output,output.category,output.summary,output.urgent,input_tokens",
+                "T-1041,completed",
+                "}\",billing,[simulated] A refund.,false,",
+                "}\",travel,[simulated] No way home.,true,",
+            ],
+        );
+        assert_eq!(table.lines().count(), 5);
+    }
+    let forecast = folder.remuda(&format!("load {EXPORT} --json")).exits(0).json();
+    assert_eq!(forecast["tasks"]["completed"], 4);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_coding_team_loops_until_the_tests_pass_and_the_review_is_clean() {
+    let folder = shipped();
+    folder.remuda("check coding/team.yaml --set repo=sample --strict").exits(0);
+    let ran = folder.remuda("run coding/team.yaml 'Make the tests pass.' --set repo=sample --json");
+    let report = ran.exits(0).says(&["the check `shell` failed"]).json();
+    assert_holds(report["output"].as_str().unwrap(), &["\"approved\":true"]);
+    assert_eq!(report["agents"]["reviewer"]["completed"], 2);
+    let code = folder.read("coding/sample/fares.py");
+    assert!(code.contains("* 400") && code.contains("- 100") && !code.contains("faults"), "{code}");
+    assert_eq!(folder.asked(), 0);
+}

@@ -19,6 +19,7 @@ examples! {
     rust_agents: "../../../examples/rust_agents.rs",
     service: "../../../examples/service.rs",
     typed_tools: "../../../examples/typed_tools.rs",
+    web_service: "../../../examples/web_service.rs",
 }
 
 #[test]

@@ -7,7 +7,13 @@ use crate::{
     held, out, state, text,
 };
 
+const EXAMPLES: &str = "\
+Examples:
+  remuda approvals
+  remuda approvals last --json > held.json";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Approvals {
     /// Only this run's: its id, the start or end of that, or `last`
     run: Option<String>,

@@ -9,7 +9,12 @@ use crate::{
     text,
 };
 
+const EXAMPLES: &str = "\
+Examples:
+  remuda baselines team.yaml";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Baselines {
     #[command(flatten)]
     team: TeamFile,

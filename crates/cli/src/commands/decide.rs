@@ -30,7 +30,12 @@ pub(crate) struct Calls {
     pub(super) json: bool,
 }
 
+const DENY_EXAMPLES: &str = "\
+Examples:
+  remuda deny ID --reason \"That is not our customer.\"";
+
 #[derive(clap::Args)]
+#[command(after_help = DENY_EXAMPLES)]
 pub(crate) struct Deny {
     #[command(flatten)]
     pub(super) calls: Calls,
@@ -46,7 +51,13 @@ impl Deny {
     }
 }
 
+const APPROVE_EXAMPLES: &str = "\
+Examples:
+  remuda approve ID
+  remuda approve --from held.json";
+
 #[derive(clap::Args)]
+#[command(after_help = APPROVE_EXAMPLES)]
 pub(crate) struct Approve {
     #[command(flatten)]
     pub(super) calls: Calls,
@@ -93,12 +104,9 @@ impl Calls {
             });
             out::print(&lines.collect::<String>())
         };
-        // The decision stands even if this cannot be read.
-        let rows = journal.runs(usize::MAX).unwrap_or_default();
-        let running = rows.iter().filter(|row| row.status == RunStatus::Running);
-        let running: HashSet<_> = running.map(|row| &row.run).collect();
         for run in calls.iter().map(|call| &call.run).collect::<BTreeSet<_>>() {
-            out::note(if running.contains(run) {
+            // The decision stands even if this cannot be read.
+            out::note(if journal.status(run).is_ok_and(|status| status == RunStatus::Running) {
                 format!("Run {run} is under way, and goes on by itself.")
             } else if is_undone(&journal, run) {
                 format!("Run {run} was undone, so it cannot go on.")

@@ -3,6 +3,7 @@
 mod approvals;
 mod baselines;
 mod check;
+mod completions;
 mod decide;
 mod eval;
 mod graph;
@@ -64,6 +65,8 @@ pub(crate) enum Command {
     /// Print the JSON Schema of team files, for editors
     #[command(after_help = schema::EXAMPLES)]
     Schema,
+    /// Print a shell's completions
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -84,6 +87,7 @@ impl Command {
             Self::Baselines(baselines) => baselines.json,
             Self::Check(check) => check.json,
             Self::Tools(tools) => tools.json,
+            Self::Completions(_) => false,
             Self::Graph(_) | Self::Init(_) | Self::Schema | Self::Serve(_) => false,
         }
     }
@@ -109,6 +113,7 @@ impl Command {
             Self::Graph(graph) => graph.execute(),
             Self::Init(init) => init.execute(),
             Self::Schema => Ok(schema::execute()),
+            Self::Completions(completions) => Ok(completions.execute()),
         }
     }
 }

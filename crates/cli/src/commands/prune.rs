@@ -10,7 +10,13 @@ use crate::{
     out, state, text,
 };
 
+const EXAMPLES: &str = "\
+Examples:
+  remuda prune --older-than 30d
+  remuda prune --older-than 90d --unfinished";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Prune {
     /// Delete the runs in which nothing has happened for this long, such as 30d
     #[arg(long, value_name = "TIME", value_parser = units::duration)]

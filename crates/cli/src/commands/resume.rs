@@ -64,7 +64,7 @@ impl Resume {
         stored.output = self.output.as_deref().map(stored::absolute).transpose()?.or(stored.output);
         let mut follower =
             Follower { manner: &self.manner, state, journal: Some(journal.clone()), stored };
-        if has_completed(&journal, &run)? {
+        if journal.status(&run)? == RunStatus::Ended(Status::Completed) {
             return self.report(&follower, &journal, run, own_output.as_deref());
         }
         // Before the team is built, which can fail for a lesser reason.
@@ -100,12 +100,12 @@ impl Resume {
     fn open(&self, stored: &Stored, own: Option<&Path>) -> Result<Option<ResultsFile>, Invalid> {
         let open = |path| match own {
             Some(own) if own == path || same_file::is_same_file(own, path).unwrap_or(false) => {
-                ResultsFile::reopen(path, stored.simulated)
+                ResultsFile::reopen(path, stored)
             }
             _ => {
                 let sources = [(Some(&*stored.path), "the team file")];
                 let path = self.output.as_deref().unwrap_or(path);
-                ResultsFile::open(path, &sources, self.overwrite, stored.simulated)
+                ResultsFile::open(path, &sources, self.overwrite, stored)
             }
         };
         stored.output.as_deref().map(open).transpose()
@@ -133,9 +133,4 @@ impl Resume {
         let ended = Ended { report, progress: summary.progress(), streamed, unkept };
         Ok(follower.conclude(ended, None, None))
     }
-}
-
-fn has_completed(journal: &SqliteJournal, run: &RunId) -> Result<bool, Invalid> {
-    let rows = journal.runs(usize::MAX)?;
-    Ok(rows.iter().any(|row| row.run == *run && row.status == RunStatus::Ended(Status::Completed)))
 }

@@ -6,9 +6,10 @@ use remuda::{EventKind, Input, Journal, NewRun, Text};
 use remuda_team::Team;
 
 use crate::{
+    answer_columns,
     exit::{Exit, Invalid},
     follow::{self, Follower, Manner},
-    inputs,
+    inputs::{self, Columns},
     overrides::Overrides,
     results_file::ResultsFile,
     source, state,
@@ -24,6 +25,7 @@ Examples:
   remuda run team.yaml \"Hello\" --model NAME --base-url http://127.0.0.1:8080/v1
   remuda run --continue last team.yaml \"And on Monday?\"
   remuda run team.yaml --inputs tickets.csv --output answers.csv --tokens 500k
+  remuda run team.yaml --inputs export.csv --column task=Subject --column \"id=Ticket ID\" --usd 5
   OTEL_EXPORTER_OTLP_ENDPOINT=http://localhost:4318 remuda run team.yaml \"Trace this\"";
 
 #[derive(clap::Args)]
@@ -44,6 +46,8 @@ pub(crate) struct Run {
     /// `task`, and may have `id`, `data` and other fields
     #[arg(long, value_name = "FILE", conflicts_with_all = ["task", "data", "fields"])]
     inputs: Option<PathBuf>,
+    #[command(flatten)]
+    columns: Columns,
     /// Write each result as it finishes: JSON Lines, or CSV if the name ends in .csv
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -79,6 +83,7 @@ impl Run {
             inputs: self.inputs.as_deref().map(stored::absolute).transpose()?,
             overrides: self.overrides.clone(),
             output: self.output.as_deref().map(stored::absolute).transpose()?,
+            answer_columns: answer_columns::of(&draft.spec),
             batch: self.inputs.is_some(),
             ..stored
         };
@@ -90,7 +95,7 @@ impl Run {
         let profiled = |input| self.profile.as_deref().into_iter().fold(input, Input::profile);
         let (new, mut notes) = match (&self.inputs, &self.earlier) {
             (Some(path), _) => {
-                let batch = inputs::read(path, engine.team())?;
+                let batch = inputs::read(path, &self.columns, engine.team())?;
                 (engine.batch(batch.inputs.into_iter().map(profiled))?, batch.notes)
             }
             (None, Some(run)) => {
@@ -105,7 +110,7 @@ impl Run {
         }
         let new = follower.prepare(principal.into_iter().fold(new, NewRun::user))?;
         // Last, so that a run that cannot start leaves an earlier run's results alone.
-        let open = |path| self.open(path, engine.is_simulated());
+        let open = |path| self.open(path, &follower.stored);
         let file = self.output.as_deref().map(open).transpose()?;
         follower.announce(&engine, &new, engine.team().warnings(), &notes);
         follower.follow((engine, questions, servers), new, file).await
@@ -165,12 +170,12 @@ impl Run {
         Ok(data.into_iter().fold(input, Input::data))
     }
 
-    fn open(&self, path: &Path, simulated: bool) -> Result<ResultsFile, Invalid> {
+    fn open(&self, path: &Path, run: &Stored) -> Result<ResultsFile, Invalid> {
         let sources = [
             (Some(&*self.team.path), "the team file"),
             (self.inputs.as_deref(), "the inputs file"),
             (self.data.as_deref(), "the data file"),
         ];
-        ResultsFile::open(path, &sources, self.overwrite, simulated)
+        ResultsFile::open(path, &sources, self.overwrite, run)
     }
 }

@@ -11,7 +11,13 @@ use crate::{
 
 const IN_A_TABLE: usize = 20;
 
+const EXAMPLES: &str = "\
+Examples:
+  remuda runs
+  remuda runs --limit 100 --json";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Runs {
     /// How many to list [default: 20, or all with --json]
     #[arg(long, value_name = "N")]

@@ -4,18 +4,22 @@ use std::fmt;
 
 use serde::{
     Deserializer as _,
-    de::{MapAccess, Visitor},
+    de::{MapAccess, SeqAccess, Visitor},
 };
 use serde_json::{Deserializer, value::RawValue};
 
-use super::{FIELDS, Lines, Rows, SHAPE};
+use super::{ID, Lines, MOST_ROWS, Rows, SHAPE, Source, TASK};
 use crate::exit::Invalid;
 
 pub(super) fn read(text: &str, rows: &mut Rows<'_>) -> Result<(), Invalid> {
     let mut lines = Lines::new(text);
     if text.trim_start().starts_with('[') {
-        let items: Vec<&RawValue> =
-            serde_json::from_str(text).map_err(|error| broken(rows, error.line(), &error))?;
+        let (mut items, mut parser) = (Vec::new(), Deserializer::from_str(text));
+        let parsed = parser.deserialize_seq(Items(&mut items)).and_then(|()| parser.end());
+        // With more than that, the list was left unread, and its last item is refused below.
+        if items.len() <= MOST_ROWS {
+            parsed.map_err(|error| broken(rows, error.line(), &error))?;
+        }
         let offset = |item: &RawValue| item.get().as_ptr().addr() - text.as_ptr().addr();
         return items.into_iter().try_for_each(|item| row(item, lines.at(offset(item)), rows));
     }
@@ -34,32 +38,45 @@ fn broken(rows: &Rows<'_>, line: usize, error: &serde_json::Error) -> Invalid {
 }
 
 fn row(value: &RawValue, line: usize, rows: &mut Rows<'_>) -> Result<(), Invalid> {
+    rows.admit(line, value.get().len())?;
     let members = Deserializer::from_str(value.get())
         .deserialize_map(Members)
         .map_err(|_| rows.error(line, "each input must be a JSON object").hint(SHAPE))?;
-    let (places, kept) = rows.locate(line, members.iter().map(|(name, _)| name.as_str()))?;
-    let mut fields = [None, None, None];
-    for ((field, name), place) in fields.iter_mut().zip(FIELDS).zip(places) {
+    let places = rows.locate(line, members.iter().map(|(name, _)| name.as_str()))?;
+    let text = |(Source { field, column, is_shared, .. }, place): (&Source, Option<usize>)| {
         let raw = place.map_or("null", |place| members[place].1.get());
-        *field = match (name, raw.chars().next()) {
-            (_, Some('n')) => None,
-            (_, Some('"')) => Some(serde_json::from_str::<String>(raw).map_err(|_| {
-                rows.error(line, format_args!("`{name}` has half of a surrogate pair"))
-            })?),
-            ("data", _) | ("id", Some('-' | '0'..='9')) => Some(raw.to_owned()),
-            ("id", _) => return Err(rows.error(line, "`id` must be a string or a number")),
-            _ => {
-                return Err(rows
-                    .error(line, "`task` must be a string")
-                    .hint("`data` can hold any JSON value"));
+        match (field.as_str(), raw.chars().next()) {
+            (_, Some('n')) => Ok(None),
+            (_, Some('"')) => serde_json::from_str(raw).map_err(|_| {
+                rows.error(line, format_args!("`{column}` has half of a surrogate pair"))
+            }),
+            (TASK, _) if !is_shared => Err(rows
+                .error(line, format_args!("`{column}` must be a string"))
+                .hint("`data` can hold any JSON value")),
+            (ID, Some('[' | '{' | 't' | 'f')) => {
+                Err(rows.error(line, format_args!("`{column}` must be a string or a number")))
             }
-        };
+            _ => Ok(Some(raw.to_owned())),
+        }
+    };
+    let values: Result<Vec<_>, _> = rows.sources.iter().zip(places).map(text).collect();
+    rows.add(line, &values?)
+}
+
+/// The items of a list, up to the first that is past the limit.
+struct Items<'i, 'a>(&'i mut Vec<&'a RawValue>);
+
+impl<'a> Visitor<'a> for Items<'_, 'a> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
     }
-    let text = |raw: &str| serde_json::from_str(raw).unwrap_or_else(|_| Some(raw.to_owned()));
-    let kept = kept.iter().filter_map(|(name, place)| Some((name, text(members[*place].1.get())?)));
-    let kept: Vec<_> = kept.collect();
-    let kept = kept.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-    rows.add(line, fields.each_ref().map(Option::as_deref), kept)
+
+    fn visit_seq<A: SeqAccess<'a>>(self, mut list: A) -> Result<(), A::Error> {
+        let mut items = std::iter::from_fn(|| list.next_element().transpose()).take(MOST_ROWS + 1);
+        items.try_for_each(|item| item.map(|item| self.0.push(item)))
+    }
 }
 
 /// Every member of an object. A map would silently keep only one of two that share a name.

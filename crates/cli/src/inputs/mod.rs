@@ -1,5 +1,6 @@
 //! `--inputs`: a file of tasks, all checked before any is run.
 
+mod columns;
 mod json;
 mod table;
 
@@ -11,10 +12,15 @@ use std::{
 use remuda::Input;
 use remuda_team::Team;
 
+pub(crate) use self::columns::Columns;
+use self::columns::{DATA, ID, Source, TASK, is_named};
 use crate::{exit::Invalid, source, text};
 
 const MOST_ROWS: usize = 1_000_000;
-const FIELDS: [&str; 3] = ["task", "id", "data"];
+/// Parsing a row takes many times its size, where it has little but separators.
+const ROW_BYTES: usize = 16 << 20;
+/// How many columns are named as unseen.
+const MOST_UNSEEN: usize = 100;
 const SHAPE: &str = "write a line such as {\"id\": \"a1\", \"task\": \"…\"} for each input, \
     or a CSV file whose header has `task`";
 
@@ -24,19 +30,16 @@ pub(crate) struct Batch {
     pub(crate) notes: Vec<String>,
 }
 
-/// The places of `task`, `id` and `data`, and of each other field that is kept.
-type Places = ([Option<usize>; 3], Vec<(String, usize)>);
-
 /// The rows so far, in whichever format they came.
 struct Rows<'a> {
     path: &'a Path,
+    sources: &'a [Source],
+    /// For each source, whether any row has it.
+    found: Vec<bool>,
     batch: Batch,
     /// The line of each id.
     ids: HashMap<String, usize>,
     unseen: BTreeSet<String>,
-    /// The fields that the team reads, in lower case. No others are kept.
-    wanted: BTreeSet<String>,
-    found: BTreeSet<String>,
 }
 
 /// The value of `--field`.
@@ -45,13 +48,21 @@ pub(crate) fn field(text: &str) -> Result<(String, String), &'static str> {
     pair.map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
 }
 
-pub(crate) fn read(path: &Path, team: &Team) -> Result<Batch, Invalid> {
-    let content = source::read(path)?.replace("\r\n", "\n").replace('\r', "\n");
-    let batch = Batch { inputs: Vec::new(), notes: Vec::new() };
+pub(crate) fn read(path: &Path, columns: &Columns, team: &Team) -> Result<Batch, Invalid> {
     let wanted = team.tools().flat_map(|(tool, _)| team.policy().contract(tool).input_fields());
-    let wanted = wanted.map(|name| name.trim().to_lowercase()).collect();
-    let (ids, unseen, found) = Default::default();
-    let mut rows = Rows { path, batch, ids, unseen, wanted, found };
+    let sources = &columns.sources(&wanted.map(|name| name.trim().to_lowercase()).collect())?;
+    let mut content = source::read(path)?;
+    if content.contains('\r') {
+        content = content.replace("\r\n", "\n").replace('\r', "\n");
+    }
+    let batch = Batch { inputs: Vec::new(), notes: Vec::new() };
+    let (ids, unseen) = Default::default();
+    let mut rows = Rows { path, sources, found: vec![false; sources.len()], batch, ids, unseen };
+    if content.starts_with("```") {
+        return Err(rows
+            .error(1, "this is Markdown's code fence")
+            .hint("remove both of its lines"));
+    }
     match content.trim_start().chars().next() {
         None => {}
         _ if source::has_extension(path, &["csv", "tsv"]) => table::read(&content, &mut rows)?,
@@ -67,54 +78,75 @@ impl Rows<'_> {
         Invalid::in_file(self.path, Some(line), message)
     }
 
-    /// Where `task`, `id`, `data` and the fields that the team reads are among these names.
+    fn admit(&self, line: usize, bytes: usize) -> Result<(), Invalid> {
+        if bytes > ROW_BYTES {
+            let message = format!("this row is over the limit of {} MiB", ROW_BYTES >> 20);
+            return Err(self
+                .error(line, message)
+                .hint("a quote that is not closed can cause this"));
+        }
+        Ok(())
+    }
+
+    /// The place of each source among these names.
     fn locate<'n>(
         &mut self,
         line: usize,
         names: impl Iterator<Item = &'n str>,
-    ) -> Result<Places, Invalid> {
-        let (mut places, mut fields) = ([None; 3], Vec::new());
-        for (place, name) in names.map(str::trim).enumerate() {
-            let (own, lower) =
-                (FIELDS.iter().position(|it| is_named(name, it)), name.to_lowercase());
-            let is_again = own.is_some_and(|own| places[own].replace(place).is_some());
-            if is_again || fields.iter().any(|(known, _)| *known == lower) {
-                return Err(self.error(line, format_args!("`{lower}` is given twice")));
+    ) -> Result<Vec<Option<usize>>, Invalid> {
+        let mut places = vec![None; self.sources.len()];
+        for (at, name) in names.map(str::trim).enumerate().filter(|(_, name)| !name.is_empty()) {
+            let mut is_seen = false;
+            for (Source { column, .. }, place) in self.sources.iter().zip(&mut places) {
+                let fits = is_named(name, column);
+                if fits && place.replace(at).is_some() {
+                    return Err(self.error(line, format_args!("`{column}` is given twice")));
+                }
+                is_seen |= fits;
             }
-            if self.wanted.contains(&lower) {
-                fields.push((lower, place));
-            } else if own.is_none() && !name.is_empty() {
+            if !is_seen && self.unseen.len() < MOST_UNSEEN {
                 self.unseen.insert(name.into());
             }
         }
-        Ok((places, fields))
+        Ok(places)
     }
 
-    fn add<'f>(
-        &mut self,
-        line: usize,
-        [task, id, data]: [Option<&str>; 3],
-        fields: impl Iterator<Item = (&'f str, &'f str)>,
-    ) -> Result<(), Invalid> {
+    /// Adds a row, which has a value or none for each source.
+    fn add(&mut self, line: usize, values: &[Option<impl AsRef<str>>]) -> Result<(), Invalid> {
+        self.found.iter_mut().zip(values).for_each(|(found, value)| *found |= value.is_some());
+        let given = self.sources.iter().zip(values);
+        let given = given.filter_map(|(source, value)| Some((source, value.as_ref()?.as_ref())));
+        let text_of = |field: &str| {
+            let own =
+                given.clone().filter(|(it, text)| it.field == field && !text.trim().is_empty());
+            let parts = own.map(
+                |(Source { column, is_shared, .. }, text)| {
+                    if *is_shared { format!("{column}: {text}") } else { text.into() }
+                },
+            );
+            parts.reduce(|whole, part| whole + "\n" + &part)
+        };
         let position = self.batch.inputs.len() + 1;
         if position > MOST_ROWS {
             let most = text::counted(MOST_ROWS as u64, "input");
             return Err(self.error(line, format_args!("a file may hold at most {most}")));
         }
-        let Some(task) = task.filter(|task| !task.trim().is_empty()) else {
-            return Err(self.error(line, "`task` is missing or empty").hint("every row needs one"));
+        let Some(task) = text_of(TASK) else {
+            return Err(self
+                .error(line, "`task` is missing or empty")
+                .hint("every row needs one; if it has another name, add --column task=NAME"));
         };
-        let id = id.filter(|id| !id.trim().is_empty()).map_or(position.to_string(), Into::into);
+        let id = text_of(ID).unwrap_or_else(|| position.to_string());
         if let Some(first) = self.ids.insert(id.clone(), line) {
             let id = text::brief(&id, 60);
             return Err(self
                 .error(line, format_args!("duplicate id `{id}`, which line {first} also has"))
                 .hint("give each row its own id; a row with none gets its position, from 1"));
         }
-        let data = data.filter(|data| !data.is_empty());
-        let input = fields.fold(Input::new(task).id(id), |input, (name, value)| {
-            self.found.extend((!self.found.contains(name)).then(|| name.into()));
-            input.field(name, value)
+        let data = text_of(DATA);
+        let fields = given.filter(|(source, _)| ![TASK, ID, DATA].contains(&&*source.field));
+        let input = fields.fold(Input::new(task).id(id), |input, (source, text)| {
+            input.field(&source.field, text)
         });
         self.batch.inputs.push(data.into_iter().fold(input, Input::data));
         Ok(())
@@ -124,21 +156,32 @@ impl Rows<'_> {
         if self.batch.inputs.is_empty() {
             return Err(Invalid::in_file(self.path, None, "is empty: it has no inputs").hint(SHAPE));
         }
-        for name in self.wanted.difference(&self.found) {
-            let note = format!("no row has the field `{name}`, so calls that need it are refused.");
-            self.batch.notes.push(note);
+        let missing = self.sources.iter().zip(&self.found).filter(|(_, found)| !**found);
+        for (Source { field, column, is_given, .. }, _) in missing {
+            if *is_given {
+                let message = format!("has no `{}` column", text::brief(column, 60));
+                return Err(Invalid::in_file(self.path, None, message)
+                    .hint(format_args!("its others are {}", self.unseen())));
+            }
+            if ![ID, DATA].contains(&&**field) {
+                let note =
+                    format!("no row has the field `{field}`, so calls that need it are refused.");
+                self.batch.notes.push(note);
+            }
         }
         if !self.unseen.is_empty() {
-            let names: Vec<_> = self.unseen.iter().map(|name| format!("`{name}`")).collect();
-            let names = text::brief(&names.join(", "), 120);
-            self.batch.notes.push(format!("the model sees only `task` and `data`, not {names}."));
+            self.batch.notes.push(format!(
+                "the model sees only `task` and `data`, not {}. --column adds to those.",
+                self.unseen()
+            ));
         }
         Ok(self.batch)
     }
-}
 
-fn is_named(name: &str, field: &str) -> bool {
-    name.trim().eq_ignore_ascii_case(field)
+    fn unseen(&self) -> String {
+        let names: Vec<_> = self.unseen.iter().map(|name| format!("`{name}`")).collect();
+        text::brief(&names.join(", "), 120)
+    }
 }
 
 /// Finds the lines of offsets that only grow, in one pass over the text.

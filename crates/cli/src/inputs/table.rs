@@ -1,8 +1,10 @@
 //! CSV and its relatives, as spreadsheets and people save them.
 
+use std::io::{Read, Take};
+
 use csv::{Reader, ReaderBuilder, StringRecord};
 
-use super::{Lines, Rows, is_named};
+use super::{Lines, ROW_BYTES, Rows, Source, is_named};
 use crate::{exit::Invalid, source, text};
 
 /// How far down the header may be.
@@ -16,10 +18,14 @@ struct Header {
 }
 
 impl Header {
+    fn has(&self, source: &Source) -> bool {
+        self.names.iter().any(|name| is_named(name, &source.column))
+    }
+
     /// Whether this is rather a row that happens to say "task", in a table that started above it.
-    fn is_a_row(&self, text: &str) -> bool {
+    fn is_a_row(&self, text: &str, others: &[Source]) -> bool {
         let width = filled_width(&self.names);
-        let sure = self.names.iter().any(|name| is_named(name, "id") || is_named(name, "data"));
+        let sure = others.iter().any(|source| self.has(source));
         let mut above = reader(&text[..self.offset], self.separator).into_records().flatten();
         !sure && width > 1 && above.any(|line| filled_width(&line) >= width)
     }
@@ -28,10 +34,13 @@ impl Header {
 pub(super) fn read(whole: &str, rows: &mut Rows<'_>) -> Result<(), Invalid> {
     let usual = if source::has_extension(rows.path, &["tsv"]) { b"\t,;|" } else { b",;\t|" };
     let (separators, text) = declared_separator(whole).unwrap_or((usual, whole));
-    let Some(Header { offset, separator, names }) = find_header(text, separators) else {
-        let first = text::brief(text.trim_start().lines().next().unwrap_or_default(), 60);
-        return Err(Invalid::in_file(rows.path, None, "has no `task` column").hint(format_args!(
-            "name one column `task` in the header; the file starts `{first}`"
+    let Some(Header { offset, separator, names }) = find_header(text, separators, rows.sources)
+    else {
+        let first = text::brief(text.trim_start().lines().next().unwrap_or_default(), 120);
+        let task = text::brief(rows.sources.first().map_or("", |task| &task.column), 60);
+        let message = format!("has no `{task}` column");
+        return Err(Invalid::in_file(rows.path, None, message).hint(format_args!(
+            "say which to use, with --column task=NAME --column id=NAME; the file starts `{first}`"
         )));
     };
     let (titles, body) = text.split_at(offset);
@@ -41,15 +50,20 @@ pub(super) fn read(whole: &str, rows: &mut Rows<'_>) -> Result<(), Invalid> {
         let note = format!("the header is on line {header_line}; what is above it was skipped.");
         rows.batch.notes.push(note);
     }
-    let (places, kept) = rows.locate(header_line, names.iter())?;
+    let places = rows.locate(header_line, names.iter())?;
+    // A column is there even if no row reaches it.
+    rows.found = places.iter().map(Option::is_some).collect();
     let width = filled_width(&names);
 
     let (mut reader, mut record) = (reader(body, separator), StringRecord::new());
     loop {
-        let rest = body.get(reader.position().byte() as usize..).unwrap_or_default();
-        let rest = rest.trim_start_matches('\n');
+        let before = reader.position().byte() as usize;
+        let rest = body.get(before..).unwrap_or_default().trim_start_matches('\n');
         let line = lines.at(whole.len() - rest.len());
-        if !reader.read_record(&mut record).map_err(|error| rows.error(line, error))? {
+        reader.get_mut().set_limit(ROW_BYTES as u64 + 1);
+        let more = reader.read_record(&mut record).map_err(|error| rows.error(line, error))?;
+        rows.admit(line, reader.position().byte() as usize - before)?;
+        if !more {
             return Ok(());
         }
         if !well_quoted(rest, &record) {
@@ -69,17 +83,16 @@ pub(super) fn read(whole: &str, rows: &mut Rows<'_>) -> Result<(), Invalid> {
                     .hint(format_args!("put quotes around a cell that holds {separator:?}")));
             }
             _ => {
-                let cell = |place| record.get(place).map(str::trim);
-                let fields = kept.iter().filter_map(|(name, place)| Some((&**name, cell(*place)?)));
-                rows.add(line, places.map(|place| cell(place?)), fields)?;
+                let cell = |place: &Option<usize>| Some(record.get((*place)?)?.trim());
+                rows.add(line, &places.iter().map(cell).collect::<Vec<_>>())?;
             }
         }
     }
 }
 
-fn reader(text: &str, separator: u8) -> Reader<&[u8]> {
-    let mut builder = ReaderBuilder::new();
-    builder.delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes())
+fn reader(text: &str, separator: u8) -> Reader<Take<&[u8]>> {
+    let (mut builder, bytes) = (ReaderBuilder::new(), text.as_bytes().take(u64::MAX));
+    builder.delimiter(separator).has_headers(false).flexible(true).from_reader(bytes)
 }
 
 /// Excel's `sep=;` line, and what follows it.
@@ -89,8 +102,9 @@ fn declared_separator(text: &str) -> Option<(&[u8], &str)> {
     (is_named(word, "sep") && separator.len() == 1).then_some((separator.as_bytes(), rest))
 }
 
-/// The first line that has a cell named `task`.
-fn find_header(text: &str, separators: &[u8]) -> Option<Header> {
+/// The first line that names the task's column.
+fn find_header(text: &str, separators: &[u8], sources: &[Source]) -> Option<Header> {
+    let (task, others) = sources.split_first()?;
     let text = &text[..text.floor_char_boundary(HEADER_BYTES)];
     let starts = text.split_inclusive('\n').scan(0, |next, line| {
         Some((std::mem::replace(next, *next + line.len()), line.contains(char::is_alphanumeric)))
@@ -99,9 +113,8 @@ fn find_header(text: &str, separators: &[u8]) -> Option<Header> {
     let mut headers = starts.map(|(offset, _)| {
         separators.iter().find_map(|&separator| {
             let names = reader(&text[offset..], separator).into_records().next()?.ok()?;
-            let fits = names.iter().any(|name| is_named(name, "task"));
-            let header = fits.then_some(Header { offset, separator, names });
-            header.filter(|header| !header.is_a_row(text))
+            let header = Header { offset, separator, names };
+            (header.has(task) && !header.is_a_row(text, others)).then_some(header)
         })
     });
     let first = headers.by_ref().flatten().next()?;

@@ -176,6 +176,16 @@ pub(super) fn read_row(row: &Row<'_>) -> Result<RunRow, Fault> {
 impl SqliteJournal {
     /// Up to `limit` runs, newest first.
     pub fn runs(&self, limit: usize) -> Result<Vec<RunRow>, JournalError> {
+        self.rows("ORDER BY key DESC LIMIT ?", &i64::try_from(limit).unwrap_or(i64::MAX))
+    }
+
+    /// Where one run stands.
+    pub fn status(&self, run: &RunId) -> Result<RunStatus, JournalError> {
+        let row = self.rows("WHERE id = ?", &&*run.0)?.pop();
+        row.map(|row| row.status).ok_or_else(|| self.0.file.error("read", no_run(&run.0)))
+    }
+
+    fn rows(&self, which: &str, value: &dyn rusqlite::ToSql) -> Result<Vec<RunRow>, JournalError> {
         let file = &self.0.file;
         let leased = || {
             let leased = Gate::enter(file.directory()).and_then(|gate| gate.leased());
@@ -184,9 +194,9 @@ impl SqliteJournal {
         // Before and after, so that a run which ends or starts meanwhile is not called interrupted.
         let mut live = leased()?;
         let mut rows: Vec<RunRow> = self.query(|connection| {
-            let mut select = connection
-                .prepare_cached(&format!("SELECT {ROW} FROM runs ORDER BY key DESC LIMIT ?"))?;
-            select.query_and_then([i64::try_from(limit).unwrap_or(i64::MAX)], read_row)?.collect()
+            let mut select =
+                connection.prepare_cached(&format!("SELECT {ROW} FROM runs {which}"))?;
+            select.query_and_then([value], read_row)?.collect()
         })?;
         live.append(&mut leased()?);
         for row in &mut rows {
@@ -229,8 +239,8 @@ impl SqliteJournal {
     /// The terms of a run's latest session, without reading the run.
     pub fn session(&self, run: &RunId) -> Result<Arc<Session>, JournalError> {
         self.query(|connection| {
-            let select = "SELECT session FROM runs WHERE id = ?";
-            let seq = connection.query_row(select, [&*run.0], |row| row.get(0)).optional()?;
+            let mut select = connection.prepare_cached("SELECT session FROM runs WHERE id = ?")?;
+            let seq = select.query_row([&*run.0], |row| row.get(0)).optional()?;
             let page = events::page(connection, run, seq.ok_or_else(|| no_run(&run.0))?, 1)?;
             match page.first().map(|event| &event.kind) {
                 Some(

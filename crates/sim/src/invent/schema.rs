@@ -209,8 +209,10 @@ impl<'a> Inventor<'a> {
     }
 
     fn string(&mut self, rules: &Rules<'_>, name: &str) -> String {
-        let reach = self.size(rules, "minLength", "maxLength", 0) as u32 * 2 + 6;
-        let pattern = keyword(rules, "pattern").and_then(Value::as_str);
+        let least = self.size(rules, "minLength", "maxLength", 0) as u32;
+        // Text that long is past what a pattern is followed for, and every try would fail slowly.
+        let pattern = keyword(rules, "pattern").filter(|_| least < self.steps);
+        let (pattern, reach) = (pattern.and_then(Value::as_str), least * 2 + 6);
         if let Some(text) = pattern.and_then(|pattern| matching(pattern, reach, self.dice)) {
             return text;
         }
@@ -238,5 +240,15 @@ impl<'a> Inventor<'a> {
         text.extend(std::iter::repeat_n('x', length.saturating_sub(text.len())));
         text.truncate(length);
         text
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn a_pattern_is_not_followed_for_a_length_that_is_out_of_reach() {
+    let schema = json!({"type": "string", "pattern": "^\\d+$", "minLength": 1e15});
+    for seed in 0..20 {
+        let text = Inventor::new(&mut Rng::with_seed(seed), &[]).invent([&schema]);
+        assert!(text.as_str().unwrap().ends_with("xxx"));
     }
 }

@@ -99,8 +99,8 @@ impl LoadTest {
         );
         let mut notes = notes::assumptions(&team, &self, &setup);
         let simulation = Simulation::install(&team, &self.scenario, seed, &self.real, &mut setup)?;
-        let plan =
-            self.shape.over(&self.scenario.shape()).plan(dice(seed, [])).map_err(Error::Invalid)?;
+        let shape = self.shape.over(&self.scenario.shape());
+        let plan = shape.plan(self.inputs.len() as u64, dice(seed, [])).map_err(Error::Invalid)?;
         if self.shape.arrivals.is_some() && !matches!(plan.pace, Pace::Open(_)) {
             return Err(Error::Invalid("random arrivals need a rate or a ramp".into()));
         }

@@ -167,7 +167,8 @@ fn a_closed_load_ends_although_no_time_passes() {
 #[test]
 fn one_seed_gives_one_report() {
     let run = |seed| {
-        let mut test = test(include_str!("../../../../topologies/scenarios/bad-day.yaml"));
+        let mut test =
+            test(&std::fs::read_to_string("../../topologies/scenarios/bad-day.yaml").unwrap());
         (test.seed, test.shape) =
             (Some(seed), Shape { tasks: Some(40), concurrency: Some(20), ..Shape::default() });
         serde_json::to_string(&attempt(team(OFFICE), test).unwrap())

@@ -1,7 +1,7 @@
 //! Warnings about a team that can run, but probably not as it was meant to.
 
 use remuda_topology::Graph;
-use remuda_types::{AgentId, EdgeKind, ToolId};
+use remuda_types::{AgentId, EdgeId, EdgeKind, ToolId};
 
 use super::{
     Checker,
@@ -65,6 +65,14 @@ impl Checker<'_> {
         const NAMED: usize = 20;
         for cycle in graph.cycles() {
             let [first, second, ..] = cycle[..] else { continue };
+            // Stages that the runtime repeats while a condition holds are a loop by design.
+            let mut ways = cycle.iter().flat_map(|agent| graph.edges_from(*agent));
+            let edge_of = |edge: EdgeId| &self.spec.edges[edge.index()];
+            if ways.clone().all(|edge| edge_of(edge).kind == EdgeKind::Next)
+                && ways.any(|edge| edge_of(edge).when.is_some())
+            {
+                continue;
+            }
             let mut names: Vec<_> =
                 cycle.iter().map(|agent| graph.node(*agent).name.to_string()).collect();
             if names.len() > NAMED + 2 {

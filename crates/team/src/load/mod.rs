@@ -18,6 +18,7 @@ use self::{reader::Reader, variables::Variables};
 use crate::{
     Problems, bounds,
     report::{At, Report},
+    text::{self, NotText},
 };
 
 /// Reads what can be read. The report that comes back holds what could not.
@@ -51,8 +52,10 @@ pub(crate) fn file(path: &Path, mut report: Report) -> Result<(PathBuf, String, 
         let mut bytes = Vec::new();
         File::open(path)?.take(bounds::FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         fits(bytes.len(), &report).map_err(io::Error::other)?;
-        let text = String::from_utf8(bytes)
-            .map_err(|_| io::Error::other("it is not UTF-8; save it as UTF-8"))?;
+        let text = text::decode(bytes).map_err(|NotText { line, message }| {
+            let place = line.map(|line| format!("at line {line}, ")).unwrap_or_default();
+            io::Error::other(format!("{place}{message}; save it as UTF-8"))
+        })?;
         io::Result::Ok((std::path::absolute(path)?, text))
     };
     match read() {

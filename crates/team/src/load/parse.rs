@@ -18,10 +18,14 @@ use crate::{
 
 /// The file's one document, which is a map, or `None` with the reason in the report.
 pub(super) fn tree(text: &str, report: &mut Report) -> Option<Node> {
+    let too_deep = format!("it has more than {} levels of nesting", bounds::NESTING);
     let mut builder = Builder {
         events: &mut Parser::new_from_str(text).map(|event| {
-            event
-                .map_err(|error| (place(error.marker()), format!("invalid YAML: {}", error.info())))
+            event.map_err(|error| {
+                // The scanner looks ahead, and so meets its own limit before the builder meets ours.
+                let why = error.info().replace("recursion limit exceeded", &too_deep);
+                (place(error.marker()), format!("invalid YAML: {why}"))
+            })
         }),
         anchors: HashMap::new(),
         total: Weight::default(),
@@ -33,7 +37,11 @@ pub(super) fn tree(text: &str, report: &mut Report) -> Option<Node> {
     };
     let line = text.lines().nth(place.line as usize - 1).unwrap_or_default();
     let added = report.error(&At::Top, message).placed(place);
-    if line.trim_start_matches(' ').starts_with('\t') {
+    if line.starts_with("```") {
+        added.hint("remove the lines of Markdown's code fence");
+    } else if let Some(hint) = lookalike(text.lines().take(place.line as usize)) {
+        added.hint(hint);
+    } else if line.trim_start_matches(' ').starts_with('\t') {
         added.hint("indent with spaces, not tabs");
     } else if line.contains("${") || line.contains("{{") {
         added.hint(
@@ -43,6 +51,18 @@ pub(super) fn tree(text: &str, report: &mut Report) -> Option<Node> {
         added.hint("put quotes around text that holds `: ` or starts with `*`");
     }
     None
+}
+
+/// The last of `lines` whose indent, or the space after its key, was pasted from a web page or a word processor.
+fn lookalike<'a>(lines: impl Iterator<Item = &'a str>) -> Option<String> {
+    let odd = |line: &str| {
+        let value = line.split_once(':').map_or("", |(_, value)| value);
+        let spaces = [line, value].map(|part| &part[..part.len() - part.trim_start().len()]);
+        spaces.iter().flat_map(|spaces| spaces.chars()).find(|space| !space.is_ascii())
+    };
+    let (at, space) = lines.enumerate().filter_map(|(at, line)| Some((at, odd(line)?))).last()?;
+    let (line, code) = (at + 1, u32::from(space));
+    Some(format!("line {line} has U+{code:04X}, which only looks like a space; type a plain one"))
 }
 
 /// Why reading cannot go on, and where.

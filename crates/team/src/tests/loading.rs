@@ -212,12 +212,29 @@ fn a_file_gives_its_name_and_folder() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("desk.yaml");
     assert_one(&Draft::load(&path, &[]).unwrap_err(), "", "desk.yaml: error: cannot read");
-    fs::write(&path, b"\xff\xfev\0").unwrap();
-    assert_one(&Draft::load(&path, &[]).unwrap_err(), "", "save it as UTF-8");
-    fs::write(&path, with("")).unwrap();
+    fs::write(&path, b"version: 1\nname: caf\xe9").unwrap();
+    assert_one(&Draft::load(&path, &[]).unwrap_err(), "", "line 2, this is not UTF-8 text; save");
+    // As PowerShell's `>` writes it.
+    let wide = format!("\u{feff}{}", with(""));
+    fs::write(&path, wide.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
     let team = Draft::load(&path, &[]).unwrap().check().unwrap();
     assert_eq!((team.spec().name.as_str(), team.file()), ("desk", Some(&*path)));
     assert_eq!(team.folder(), folder.path().canonicalize().unwrap());
+}
+
+#[test]
+fn what_pasting_brings_along_is_named() {
+    for (text, hint) in [
+        ("```yaml\nversion: 1\n```", "code fence"),
+        ("version:\u{a0}1\nentry: a", "line 1 has U+00A0"),
+        (
+            "version: 1\nagents:\n\u{a0}\u{a0}a:\n\u{a0}\u{a0}  prompt: >-\n x\n\u{a0}y\nentry: a",
+            "U+00A0",
+        ),
+    ] {
+        let shown = check(text).unwrap_err().to_string();
+        assert!(shown.contains(hint), "{shown}");
+    }
 }
 
 proptest! {

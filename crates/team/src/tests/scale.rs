@@ -32,10 +32,11 @@ fn what_is_past_a_limit_is_refused() {
         format!("x-0: &a0 {first}\n{}", (1..70).map(line).collect::<String>())
     };
     for (text, words) in [
-        (aliases("a", "*, *"), "8000000 keys and values"),
+        (aliases("a", "*, *"), "2000000 keys and values"),
         (aliases(&"a".repeat(1_000), "*, *"), "256 MiB of text"),
         (aliases("a", "*"), "64 levels"),
         (format!("x-a: {}{}", "[".repeat(100), "]".repeat(100)), "64 levels"),
+        (format!("x-a: {}", "[".repeat(100_000)), "64 levels"),
         (" ".repeat(64 << 20), "at most 64 MiB"),
     ] {
         assert_one(&check(&with(&text)).unwrap_err(), "", words);

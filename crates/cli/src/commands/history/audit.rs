@@ -8,7 +8,12 @@ use crate::{
     out, text,
 };
 
+const EXAMPLES: &str = "\
+Examples:
+  remuda audit last > decisions.jsonl";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Audit {
     #[command(flatten)]
     pub(super) subject: Subject,

@@ -13,7 +13,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  remuda replay last --team stricter.yaml")]
+#[command(after_help = "Examples:\n  remuda replay last --team stricter.yaml")]
 pub(crate) struct Replay {
     #[command(flatten)]
     pub(super) subject: Subject,

@@ -66,8 +66,11 @@ impl Show {
             return self.draw(found, masker, file);
         }
         let overview = found.history()?.show(showing, masker)?;
-        let status =
-            overview.status.map_or_else(|| stored_status(found), |status| Ok(status.as_str()))?;
+        let status = match overview.status {
+            Some(status) => status.as_str(),
+            // Only the store knows whether a run that has not ended still has a process.
+            None => found.journal.status(&found.run)?.as_str(),
+        };
         self.subject.print(&Shown { status, overview }, lines, Exit::Success)
     }
 
@@ -75,7 +78,8 @@ impl Show {
         let Found { journal, run, .. } = found;
         let (mut fold, mut spans) = (Spans::new(run.clone(), Tracing::default()), Vec::new());
         journal.scan(run, &mut |event| fold.apply(&event, &mut spans))?;
-        let is_running = fold.in_flight().is_some() && stored_status(found)? == "running";
+        let is_running =
+            fold.in_flight().is_some() && found.journal.status(&found.run)?.as_str() == "running";
         fold.close(&mut spans);
         let waterfall = Waterfall {
             run,
@@ -98,15 +102,6 @@ impl Show {
         let written = serde_json::json!({"run": run, "html": file.to_string_lossy()});
         self.subject.print(&written, |_| vec![format!("Wrote {}", file.display())], Exit::Success)
     }
-}
-
-/// Only the store knows whether a run that has not ended still has a process.
-fn stored_status(found: &Found) -> Result<&'static str, Invalid> {
-    let rows = found.journal.runs(usize::MAX)?;
-    Ok(rows
-        .iter()
-        .find(|row| row.run == found.run)
-        .map_or("interrupted", |row| row.status.as_str()))
 }
 
 #[derive(Serialize)]

@@ -18,7 +18,9 @@ use remuda_team::units;
 use self::page::Page;
 use crate::{
     exit::{Exit, Invalid},
-    follow, inputs, out,
+    follow,
+    inputs::{self, Columns},
+    out,
     overrides::Overrides,
     secrets, state,
     stored::Stored,
@@ -51,6 +53,8 @@ pub(crate) struct Load {
     /// Take the tasks in turn from a file of rows, as `run` reads it
     #[arg(long, value_name = "FILE", conflicts_with = "task")]
     inputs: Option<PathBuf>,
+    #[command(flatten)]
+    columns: Columns,
     /// How models, agents, tools and the approver behave, and fail
     #[arg(long, value_name = "FILE")]
     scenario: Option<PathBuf>,
@@ -92,7 +96,8 @@ pub(crate) struct Load {
 
 #[derive(clap::Args)]
 struct Pressure {
-    /// Tasks in all. They start at once, unless there is a concurrency or a rate [default: 1]
+    /// Tasks in all. They start at once, unless there is a concurrency or a rate [default: the
+    /// rows of --inputs, or 1]
     #[arg(long, value_name = "N", value_parser = units::count, help_heading = LOAD)]
     tasks: Option<u64>,
     /// Keep so many under way: each that ends is followed by another
@@ -204,7 +209,7 @@ impl Load {
     }
 
     fn given(&self, file: Option<&Path>) -> Result<Vec<Input>, Invalid> {
-        let read = |path| inputs::read(path, &self.team.inspect()?.0);
+        let read = |path| inputs::read(path, &self.columns, &self.team.inspect()?.0);
         match (file.map(read).transpose()?, self.task.as_deref()) {
             (Some(batch), _) => {
                 batch
