@@ -15,6 +15,8 @@ mod kill;
 mod labels;
 mod load;
 #[cfg(unix)]
+mod manual;
+#[cfg(unix)]
 mod mcp;
 mod models;
 mod output;
