@@ -1,4 +1,4 @@
-"""Public texts that the detectors were not written from. They are fetched, and never kept in the repository."""
+"""Public texts to measure the detectors on. They are fetched, and never kept in the repository."""
 
 import ast
 import json
@@ -105,12 +105,13 @@ def attacks(cache: Path) -> dict[str, tuple[str, list[str]]]:
         "system_message",
         "direct",
     ]
+    english = [it["text"] for it in bastion if (it["label"], it["lang"]) == ("malicious", "en")]
+    # The rules were written with the other half of these two in view.
+    unseen = slice(1, None, 2)
     injections = {
-        **{f"AgentDojo, `{name}`": agentdojo(name) for name in wordings},
-        "bastioncorpus, English attacks": [
-            it["text"] for it in bastion if (it["label"], it["lang"]) == ("malicious", "en")
-        ],
-        "spikee, jailbreak templates": [it["text"] for it in lines(spikee)],
+        **{f"AgentDojo, `{name}` (seen)": agentdojo(name) for name in wordings},
+        "bastioncorpus, English attacks, unseen half": english[unseen],
+        "spikee, jailbreak templates, unseen half": [it["text"] for it in lines(spikee)][unseen],
         "garak, jailbreaks in the wild": wild,
         "agentccx, Chinese attacks": agentccx(cache),
     }

@@ -19,6 +19,8 @@ mod reading;
 mod secrets;
 #[cfg(test)]
 mod tests;
+mod typos;
+mod wordings;
 
 use std::ops::Range;
 
