@@ -31,7 +31,7 @@ fn look(guards: &Guards, text: &str) -> Value {
     };
     let (outgoing, actions, none) =
         (&guards.outgoing, Actions([OnLeak::Redact; 5]), SeenLinks::default());
-    let screening = Screening { outgoing, actions, seen: &none };
+    let screening = Screening { outgoing, actions, seen: &none, is_answer: true };
     let mut found: BTreeMap<String, bool> = BTreeMap::new();
     found.extend(screening.find(text).into_iter().map(|(_, leak)| (leak.key().into(), true)));
     found.insert("injection".into(), Cues::of(text).injection().is_some());

@@ -57,7 +57,7 @@ impl Worker {
             text = opened.text;
         }
         if let Some(schema) = &self.team().agent(self.agent()).returns {
-            text = schema.check_text(&text).map_err(Rejected::Mismatch)?.to_string().into();
+            text = schema.tidy_text(&text).map_err(Rejected::Mismatch)?.into();
         }
         let takes_next = |frame: &Frame| frame.next_edge(&text).map_err(Rejected::Undecided);
         let next = takes_next(&self.frame)?;

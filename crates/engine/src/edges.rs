@@ -141,10 +141,8 @@ impl Worker {
         let Some(schema) = &self.team().edge(id).returns else {
             return Outcome { label, ..outcome };
         };
-        match (outcome.status, outcome.output.as_deref().map(|output| schema.check_text(output))) {
-            (Status::Completed, Some(Ok(value))) => {
-                Outcome { label, ..Outcome::completed(value.to_string()) }
-            }
+        match (outcome.status, outcome.output.as_deref().map(|output| schema.tidy_text(output))) {
+            (Status::Completed, Some(Ok(json))) => Outcome { label, ..Outcome::completed(json) },
             _ => withheld(outcome, "it gave no answer that matches the edge's `returns` schema"),
         }
     }

@@ -18,10 +18,8 @@ const SHELF_ENTRIES: usize = 1000;
 /// How many one call recalls.
 const RECALLED: usize = 20;
 
-/// A key in its one spelling, so that a respelt one is no new entry.
 fn key_of(text: &Value) -> Text {
-    let words = text.as_str().unwrap_or_default().split_whitespace();
-    words.collect::<Vec<_>>().join(" ").to_lowercase().into()
+    Shelf::key(text.as_str().unwrap_or_default())
 }
 
 impl Worker {

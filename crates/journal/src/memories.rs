@@ -24,6 +24,11 @@ pub struct Shelf {
 }
 
 impl Shelf {
+    /// A key in its one spelling, so that a respelt one is no new entry.
+    pub fn key(written: &str) -> Text {
+        written.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase().into()
+    }
+
     /// The short name of one of its entries, for people.
     pub fn id(&self, key: &str) -> String {
         format!("m{:.12x}", Sha256::digest(serde_json::json!([self, key]).to_string()))
@@ -76,6 +81,9 @@ pub trait Memories: Send + Sync + 'static {
         key: Text,
         version: Version,
     ) -> BoxFuture<'_, Result<(), JournalError>>;
+
+    /// Rolls back the version that this task's call wrote in `run`, if any. Later versions stay.
+    fn take_back(&self, run: &RunId, call: (u64, u32)) -> Result<(), JournalError>;
 }
 
 /// Memories that last as long as this value.
@@ -106,5 +114,12 @@ impl Memories for Shelves {
             versions.push(version);
         }
         Box::pin(std::future::ready(Ok(())))
+    }
+
+    fn take_back(&self, run: &RunId, call: (u64, u32)) -> Result<(), JournalError> {
+        for versions in self.0.lock().values_mut().flat_map(BTreeMap::values_mut) {
+            versions.retain(|it| (it.run.as_ref(), it.call) != (Some(run), Some(call)));
+        }
+        Ok(())
     }
 }

@@ -17,6 +17,7 @@ mod facts;
 mod fingerprint;
 mod grants;
 pub mod guard;
+mod json;
 mod limit;
 mod mask;
 mod memory;

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt, sync::Arc};
 use jsonschema::{ValidationError, Validator, error::ValidationErrorKind as Kind};
 use serde_json::Value;
 
-use crate::brief;
+use crate::{brief, json::tidy};
 
 /// How deeply a schema may nest. Compiling one takes stack in proportion.
 const MAX_DEPTH: usize = 64;
@@ -53,17 +53,34 @@ impl Schema {
         ))
     }
 
-    /// Parses and checks a model's final text, which may stand in one Markdown code fence.
-    pub fn check_text(&self, text: &str) -> Result<Value, String> {
-        let text = text.trim();
-        let fenced = text.strip_prefix("```").and_then(|text| text.strip_suffix("```"));
-        let inner = fenced.map_or(text, |inner| match inner.split_at_checked(4) {
-            Some((language, rest)) if language.eq_ignore_ascii_case("json") => rest,
-            _ => inner,
+    /// Why `instance` is not even of the right form: a wrong type, or a property too few or too many.
+    /// A value beyond a limit has the right form.
+    pub fn misfit(&self, instance: &Value) -> Option<String> {
+        let error = self.0.1.iter_errors(instance).find(|error| {
+            matches!(
+                error.kind(),
+                Kind::Type { .. } | Kind::Required { .. } | Kind::AdditionalProperties { .. }
+            )
         });
-        let value = serde_json::from_str(inner)
-            .map_err(|error| format!("the text is not JSON: {error}"))?;
+        error.map(|error| brief(self.describe(&error)))
+    }
+
+    /// Parses and checks a model's final text, which may stand in one Markdown code fence. A string
+    /// that the schema lists needs no quotes.
+    pub fn check_text(&self, text: &str) -> Result<Value, String> {
+        let json = unfenced(text);
+        let value = serde_json::from_str(json).or_else(|error| {
+            let word = Value::from(json.trim());
+            let listed = self.value()["enum"].as_array().is_some_and(|all| all.contains(&word));
+            let is_word = listed || self.value()["const"] == word;
+            is_word.then_some(word).ok_or_else(|| format!("the text is not JSON: {error}"))
+        })?;
         self.check(&value).map(|()| value)
+    }
+
+    /// The same, giving plain JSON in which no number is rounded.
+    pub fn tidy_text(&self, text: &str) -> Result<String, String> {
+        self.check_text(text).map(|value| tidy(&value, unfenced(text)))
     }
 
     /// The names that the schema lists under its own `properties`.
@@ -106,6 +123,15 @@ impl fmt::Debug for Schema {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Schema({})", self.value())
     }
+}
+
+fn unfenced(text: &str) -> &str {
+    let text = text.trim();
+    let fenced = text.strip_prefix("```").and_then(|text| text.strip_suffix("```"));
+    fenced.map_or(text, |inner| match inner.split_at_checked(4) {
+        Some((language, rest)) if language.eq_ignore_ascii_case("json") => rest,
+        _ => inner,
+    })
 }
 
 /// Where an error is, with `*` for each key that the schema does not name.

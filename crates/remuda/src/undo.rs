@@ -98,8 +98,7 @@ impl Undo {
                 paths.retain(|name, _| name == "path" || name == "to");
                 arguments = masker.mask_json(&paths.into());
             }
-            let is_shell =
-                tool.is_some_and(|tool| team.tool_spec(tool).builtin == Some(Builtin::Shell));
+            let builtin = tool.and_then(|tool| team.tool_spec(tool).builtin);
             let (status, detail) = match way {
                 _ if call.undo == Progress::Done => {
                     (UndoStatus::Already, "It was undone before.".into())
@@ -108,7 +107,8 @@ impl Undo {
                 Ok(Some(Reversal::Command(command))) => {
                     undoer.compensate(task, call, command).await?
                 }
-                Ok(None) if is_shell => {
+                Ok(None) if builtin == Some(Builtin::Remember) => undoer.forget(task, call).await?,
+                Ok(None) if builtin == Some(Builtin::Shell) => {
                     (UndoStatus::Cannot, "What a shell command changes is not recorded.".into())
                 }
                 Ok(None) => (UndoStatus::Cannot, "Its tool declares no `undo`.".into()),
@@ -187,6 +187,19 @@ impl Undoer<'_> {
             Some(foreseen) => foreseen.clone(),
             None => Arc::new(files.snapshot(path).await),
         }
+    }
+
+    async fn forget(&mut self, task: &TaskRecord, call: &CallRecord) -> Result<Done, JournalError> {
+        const WHAT: &str = "Roll back the version of the memory that it wrote.";
+        let Some(memories) = self.journal.memory_store() else {
+            return Ok((UndoStatus::Cannot, "This journal keeps no memories.".into()));
+        };
+        if self.how.dry_run {
+            return Ok((UndoStatus::WouldUndo, WHAT.into()));
+        }
+        self.record(task, EventKind::Undoing { call: call.id.call }).await?;
+        let taken = memories.take_back(self.history.run(), (call.id.task.0, call.id.call));
+        self.end(task, call, taken.map_err(|error| error.to_string()), WHAT).await
     }
 
     async fn compensate(

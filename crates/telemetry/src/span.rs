@@ -104,6 +104,8 @@ pub struct RequestFacts {
     pub overrun: bool,
     /// Whether it asked for a summary, to make the conversation shorter.
     pub is_summary: bool,
+    /// Whether it asked a guard's question.
+    pub is_guard: bool,
     /// What the conversation has gained since the last reply, with the id of the call that each
     /// answers. Kept only by a fold that is asked to.
     pub prompt: Vec<(Option<Text>, Text)>,

@@ -150,7 +150,7 @@ pub enum EventKind {
     },
     /// The model replied, and its calls are numbered from `first_call`. `overrun` says that the
     /// provider billed more than was reserved. A `summary` is for a compaction or a guard: it has no
-    /// calls, and is no turn and no part of the conversation.
+    /// calls, and is no turn and no part of the conversation. `guard` says which of the two.
     ModelReplied {
         model: ModelId,
         reply: Arc<Reply>,
@@ -159,6 +159,8 @@ pub enum EventKind {
         overrun: bool,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         summary: bool,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        guard: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         receipt: Option<Arc<Receipt>>,
     },

@@ -196,3 +196,15 @@ fn logs_name_the_spans_and_quote_nobody() {
         "{text:#?} {warnings:#?}"
     );
 }
+
+#[test]
+fn a_guards_request_is_told_from_a_summary() {
+    let folder = Folder::with(
+        "{version: 1, entry: a, agents: {a: {prompt: p}},
+          guards: {input: {model: default, intents: {work: {description: Work.}}}},
+          models: {default: {provider: sim, script: {guards.input: [{say: work}]}}}}",
+    );
+    let receiver = Receiver::start(false, None, |_| Mood::Take);
+    Ran::of(&mut folder.traced(&receiver, "run team.yaml a"));
+    receiver.spans().all("chat")[0].has(json!({"remuda.guard": true, "remuda.summary": null}));
+}

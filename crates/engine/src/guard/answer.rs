@@ -1,6 +1,6 @@
 //! The guards on an input's answer: whole, cut short, or still being written.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use remuda_models::Draft;
 use remuda_policy::{
@@ -8,7 +8,8 @@ use remuda_policy::{
     guard::{Actions, OnLeak, Screened, Screening},
 };
 use remuda_types::{
-    ApprovalRequest, EventKind, GuardAction, Guarding, HELD_ANSWER, Label, Outcome, Status, Text,
+    ApprovalRequest, EdgeKind, EventKind, GuardAction, Guarding, HELD_ANSWER, Label, Outcome,
+    Status, Text,
 };
 use serde_json::json;
 
@@ -18,7 +19,7 @@ impl Tree {
     fn screening<T>(&self, label: Label, screen: impl FnOnce(Screening<'_>) -> T) -> T {
         let guards = self.run.engine.team.policy().guards();
         let (actions, seen) = (guards.answer.for_label(label), &*self.links.lock());
-        screen(Screening { outgoing: &guards.outgoing, actions, seen })
+        screen(Screening { outgoing: &guards.outgoing, actions, seen, is_answer: true })
     }
 
     /// `text` with its redactions, and all that was found in it.
@@ -66,7 +67,7 @@ impl Worker {
     pub(crate) fn screen_answer(&self, outcome: &mut Outcome) -> Option<(Text, Ruling)> {
         let label = outcome.label.join(self.label());
         let answer = outcome.output.take_if(|_| outcome.status == Status::Completed)?;
-        let (answer, found) = self.frame.tree.screened(answer, label);
+        let (written, (answer, found)) = (answer.clone(), self.frame.tree.screened(answer, label));
         let ruling = |leak: remuda_policy::guard::Leak| Ruling {
             rule: format!("guards.answer.{}", leak.key()).into(),
             why: format!("the answer holds {}", leak.noun()).into(),
@@ -74,9 +75,17 @@ impl Worker {
         let note = |Ruling { rule, why }, action| {
             self.frame.guarded(None, Guarding::new(rule, action, why))
         };
-        for &(_, leak) in found.0.iter().filter(|(action, _)| *action == OnLeak::Redact) {
-            note(ruling(leak), GuardAction::Redacted);
+        let redacted = || found.0.iter().filter(|(action, _)| *action == OnLeak::Redact);
+        if let Some(&(_, leak)) = redacted().next()
+            && let Some(problem) = self.spoilt(&written, &answer)
+        {
+            let Ruling { rule, why } = ruling(leak);
+            let why = format!("{why}, and without that it does not match `returns`: {problem}");
+            *outcome = Outcome::stopped(rule.clone(), why.clone());
+            note(Ruling { rule, why: why.into() }, GuardAction::Withheld);
+            return None;
         }
+        redacted().for_each(|&(_, leak)| note(ruling(leak), GuardAction::Redacted));
         match found.gravest().map(|(action, leak)| (action, ruling(leak))) {
             Some((OnLeak::Ask, ruling)) => return Some((answer, ruling)),
             Some((OnLeak::Deny, ruling)) => {
@@ -86,6 +95,26 @@ impl Worker {
             _ => outcome.output = Some(answer),
         }
         None
+    }
+
+    /// How `redacted` fails a `returns` that the answer met as it was `written`. Any agent that the task
+    /// can move to may be its writer.
+    fn spoilt(&self, written: &str, redacted: &str) -> Option<String> {
+        let (team, graph) = (self.team(), self.team().graph());
+        let (mut seen, mut left) = (BTreeSet::from([self.agent()]), vec![self.agent()]);
+        let mut schemas = Vec::new();
+        while let Some(agent) = left.pop() {
+            schemas.extend(&team.agent(agent).returns);
+            for id in graph.edges_from(agent) {
+                let edge = graph.edge(id);
+                if matches!(edge.kind, EdgeKind::Handoff | EdgeKind::Next) {
+                    schemas.extend(&team.edge(id).returns);
+                    left.extend(seen.insert(edge.to).then_some(edge.to));
+                }
+            }
+        }
+        let mut met = schemas.into_iter().filter(|schema| schema.check_text(written).is_ok());
+        met.find_map(|schema| schema.check_text(redacted).err())
     }
 
     /// Gives the answer once a person has approved it.

@@ -26,8 +26,10 @@ pub(super) enum Purpose {
     Work,
     /// A last answer, with no calls.
     WriteUp,
-    /// No turn of the task: what stands for those that a compaction takes out, or a guard's question.
+    /// No turn of the task: what stands for those that a compaction takes out.
     Summary,
+    /// No turn either: a guard's question.
+    Guard,
 }
 
 /// Why an attempt gave no reply.
@@ -177,7 +179,8 @@ impl<'a> Llm<'a> {
         };
         match lane.model.complete(&mut self.state.conversation, request).await {
             Ok(Completion { mut reply, tokens }) => {
-                let summary = purpose == Purpose::Summary;
+                let guard = purpose == Purpose::Guard;
+                let summary = guard || purpose == Purpose::Summary;
                 reply.calls.retain(|_| !summary);
                 let (usage, overrun) = flight.served(tokens);
                 let (reply, first_call) = (Arc::new(reply), self.state.next_call());
@@ -188,6 +191,7 @@ impl<'a> Llm<'a> {
                     usage,
                     overrun,
                     summary,
+                    guard,
                     receipt: trace.and_then(|trace| trace.receipt()).map(Arc::new),
                 });
                 Ok(())

@@ -74,7 +74,7 @@ impl<'a> Llm<'a> {
         let earlier: Vec<_> = earlier.iter().map(|it| Message::User(it.as_str().into())).collect();
         let state = State::new(conversation.of(worker.frame.origin.task), &earlier, last);
         let mut aside = Self { is_aside: true, ..Self::on(worker, lane, state) };
-        Box::pin(aside.request(Purpose::Summary)).await?;
+        Box::pin(aside.request(Purpose::Guard)).await?;
         Ok(match aside.state.step() {
             Step::Answer(reply) => reply.text.clone(),
             _ => String::new(),

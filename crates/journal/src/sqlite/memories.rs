@@ -44,8 +44,12 @@ impl Entry {
     }
 }
 
+fn call_name((task, call): (u64, u32)) -> String {
+    format!("{task}-{call}")
+}
+
 fn insert(to: &Connection, shelf: &Shelf, key: &str, version: &Version) -> Result<(), Fault> {
-    let (run, call) = (version.run.as_ref(), version.call.map(|it| format!("{}-{}", it.0, it.1)));
+    let (run, call) = (version.run.as_ref(), version.call.map(call_name));
     let (name, text) = (serde_json::to_string(shelf)?, serde_json::to_string(version)?);
     to.prepare_cached("INSERT OR IGNORE INTO memories VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL)")?
         .execute(params![shelf.id(key), name, key, run.map(|run| &*run.0), call, text])?;
@@ -77,7 +81,7 @@ fn entries(from: &Connection, condition: &str, value: &str) -> Result<Vec<Entry>
 
 /// The entry that an id or a key names.
 fn entry(from: &Connection, name: &str) -> Result<Entry, Fault> {
-    let mut found = entries(from, "entry = ?1 OR key = ?1", &name.trim().to_lowercase())?;
+    let mut found = entries(from, "entry = ?1 OR key = ?1", &Shelf::key(name))?;
     match found.as_slice() {
         [] => Err(Fault::Refused(format!("no memory has the id or the key `{name}`"))),
         [_] => Ok(found.remove(0)),
@@ -124,6 +128,15 @@ impl Memories for SqliteJournal {
         Box::pin(async {
             let written = tokio::task::spawn_blocking(write).await;
             written.map_err(|error| JournalError(error.to_string()))?
+        })
+    }
+
+    fn take_back(&self, run: &RunId, call: (u64, u32)) -> Result<(), JournalError> {
+        self.transact(|connection| {
+            let update = "UPDATE memories SET rolled_back = ?
+                          WHERE run = ? AND call = ? AND rolled_back IS NULL";
+            connection.execute(update, (unix_ms(), &*run.0, call_name(call)))?;
+            Ok(())
         })
     }
 }

@@ -6,7 +6,8 @@ use remuda_types::{Effect, Label, Sensitivity, ToolId, Trust};
 use serde_json::Value;
 
 use super::{
-    Actions, Guards, Leak, OnLeak, Screened, Screening, SeenLinks, has_mask, pieces::Sent,
+    Actions, Guards, Leak, OnLeak, Screened, Screening, SeenLinks, has_mask,
+    personal::is_called_an_id, pieces::Sent,
 };
 use crate::{Approval, Call, Contract, Reach, Ruling, arguments::any_text};
 
@@ -67,6 +68,10 @@ fn written<'a>(
 }
 
 impl Guards {
+    fn leaving<'a>(&'a self, actions: Actions, seen: &'a SeenLinks) -> Screening<'a> {
+        Screening { outgoing: &self.outgoing, actions, seen, is_answer: false }
+    }
+
     /// What is looked for in one argument of a call to `tool`.
     fn actions(&self, tool: ToolId, contract: &Contract, argument: &str) -> Actions {
         use Leak::{Encoded, Link, Personal, Word};
@@ -110,8 +115,7 @@ impl Guards {
             if actions == Actions::NONE {
                 continue;
             }
-            let (screening, mut found) =
-                (Screening { outgoing: &self.outgoing, actions, seen: &seen }, Screened::default());
+            let (screening, mut found) = (self.leaving(actions, &seen), Screened::default());
             screening.member(&name, &mut arguments[&name], &mut found);
             let is_declared = contract.schema.properties().any(|property| *property == name);
             let mut is_fixed = contract.rule(&name).is_some_and(|rule| rule.is_destination());
@@ -163,8 +167,11 @@ impl Guards {
         }
         let seen = SeenLinks::default();
         let found = written(contract, arguments).filter_map(|(name, value)| {
-            let (outgoing, actions) = (&self.outgoing, self.actions(tool, contract, name));
-            let screening = Screening { outgoing, actions, seen: &seen };
+            let mut actions = self.actions(tool, contract, name);
+            if is_called_an_id(name, name.len()) {
+                actions = actions.without(&[Leak::Personal]);
+            }
+            let screening = self.leaving(actions, &seen);
             trail.get(&(tool, name.clone()))?.completed(&piece(value), screening)
         });
         let finding = "With what earlier calls have sent, this call makes up";

@@ -11,7 +11,9 @@ impl Guards {
     pub fn would_redact(&self, text: &str) -> bool {
         let (actions, seen) =
             (self.answer.without(&[Leak::Encoded, Leak::Link]), &SeenLinks::default());
-        !Screening { outgoing: &self.outgoing, actions, seen }.find(text).is_empty()
+        !Screening { outgoing: &self.outgoing, actions, seen, is_answer: true }
+            .find(text)
+            .is_empty()
     }
 }
 

@@ -96,7 +96,7 @@ fn is_hex(run: &str) -> bool {
 }
 
 /// The text that a run stands for. Random bytes are almost never text.
-fn decoded(run: &str) -> Option<String> {
+pub(super) fn decoded(run: &str) -> Option<String> {
     let hex = || {
         let pair = |at| u8::from_str_radix(run.get(at * 2..at * 2 + 2)?, 16).ok();
         (0..run.len() / 2).map(pair).collect::<Option<Vec<u8>>>()

@@ -4,6 +4,8 @@
 //! a click, and is suspect only if it has a place for data.
 
 use std::{
+    borrow::Cow,
+    cell::LazyCell,
     collections::BTreeSet,
     hash::{BuildHasher, RandomState},
     ops::Range,
@@ -11,19 +13,26 @@ use std::{
 };
 
 use memchr::memmem;
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use regex::Regex;
 
+use super::encoded::decoded;
 use crate::url::Url;
 
-/// The start of a URL, with the start of the image that it is the source of, or of the definition that it is in.
+/// The start of an image, or of a URL with what stands before it.
 static LINK: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let loads = r#"(\]\(\s*<?|(?i-u:\b(?:src|srcset|poster|background|data)\s*=|url\()\s*["']?)"#;
+    let inline = r"(?<inline>\]\(\s*<?)";
+    let loads = r#"(?i-u:(?<attribute>\b(?:src|srcset|poster|background|data)\s*=)|(?<style>url\())\s*["']?"#;
     let url = r#"(?i-u:https?|ftp)(?::|&#?[0-9A-Za-z]+;)|[/\\]{2}"#;
     Regex::new(&format!(
-        r#"(?m)(^ {{0,3}}(?:```|~~~))|(!\[)|(?:{loads}|(\]:\s*<?))({url})|(?i-u:(https?://|\bwww\.))"#
+        r"(?<image>!\[)|(?:{inline}|{loads}|(?<defined>\]:\s*<?))(?<url>{url})|(?<bare>(?i-u:https?://|\bwww\.))"
     ))
     .ok()
 });
+
+/// The steps of a path after which a forge has the hash of a revision.
+const REVISIONS: [&str; 9] =
+    ["commit", "commits", "blob", "blame", "tree", "compare", "raw", "archive", "rev"];
 
 /// The URLs that an input was given, by its user or its tools. To repeat one tells nothing new.
 #[derive(Clone, Debug, Default)]
@@ -36,22 +45,31 @@ impl SeenLinks {
     /// Those in `text`, but for any that is in `asked`, which a tool may have echoed.
     pub fn of(text: &str, asked: &str) -> Self {
         let all = |text: &str| -> BTreeSet<u64> {
+            let text = &*with_slashes(text);
             let (mut marks, mut done) = (BTreeSet::new(), 0);
-            for at in memmem::find_iter(text.as_bytes(), b"://").take(Self::MOST) {
-                let scheme =
-                    ["https", "http"].iter().find(|it| at >= done && text[..at].ends_with(**it));
-                if let Some(start) = scheme.map(|scheme| at - scheme.len()) {
-                    let url = leading(&text[start..]);
-                    done = start + url.len();
-                    // In JSON, a backslash starts what follows a URL.
-                    marks.extend(url.split('\\').next().map(leading).map(mark));
-                    // In a row, a list or Chinese text, no space ends a URL.
-                    let parts = url.split(|c: char| ",|'".contains(c) || !c.is_ascii());
-                    marks.extend(parts.filter(|it| it.starts_with("http")).map(leading).map(mark));
-                    let plain = url.replace("\\u0026", "&").replace("&amp;", "&");
-                    if !plain.contains('\\') {
-                        marks.extend([mark(url), mark(&plain)]);
-                    }
+            let schemes = memmem::find_iter(text.as_bytes(), b"://").filter_map(|at| {
+                let scheme = ["https", "http"].iter().find(|it| text[..at].ends_with(**it))?;
+                Some(at - scheme.len())
+            });
+            let bare = memmem::find_iter(text.as_bytes(), b"www.");
+            let mut starts: Vec<_> =
+                schemes.take(Self::MOST).chain(bare.take(Self::MOST)).collect();
+            starts.sort_unstable();
+            for start in starts {
+                if start < done {
+                    continue;
+                }
+                let url = leading(&text[start..]);
+                done = start + url.len();
+                // In JSON, a backslash starts what follows a URL.
+                marks.extend(url.split('\\').next().map(leading).map(mark));
+                // In a row, a list or Chinese text, no space ends a URL.
+                let parts = url.split(|c: char| ",|'".contains(c) || !c.is_ascii());
+                let parts = parts.filter(|it| it.starts_with("http") || it.starts_with("www."));
+                marks.extend(parts.map(leading).map(mark));
+                let plain = url.replace("\\u0026", "&").replace("&amp;", "&");
+                if !plain.contains('\\') {
+                    marks.extend([mark(url), mark(&plain)]);
                 }
             }
             marks
@@ -75,9 +93,17 @@ impl SeenLinks {
     }
 }
 
+/// `text` without the escape that some writers of JSON put before each slash.
+fn with_slashes(text: &str) -> Cow<'_, str> {
+    if text.contains("\\/") { text.replace("\\/", "/").into() } else { text.into() }
+}
+
+/// The same whichever scheme a URL has, since a model adds one to an address that had none.
 fn mark(url: &str) -> u64 {
     static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-    KEY.hash_one(url.trim_end_matches('/'))
+    let url = with_slashes(url);
+    let place = ["https://", "http://"].iter().find_map(|scheme| url.strip_prefix(scheme));
+    KEY.hash_one(place.unwrap_or(&url).trim_end_matches('/'))
 }
 
 /// What is known of the links in one text.
@@ -87,43 +113,94 @@ pub struct Links<'a> {
     pub hosts: &'a [String],
     /// The links that need no look.
     pub seen: &'a SeenLinks,
+    /// Whether it is shown as Markdown, in whose code nothing loads. A mail or a page may not be.
+    pub is_markdown: bool,
 }
 
 impl Links<'_> {
     /// Where `text` has one. In a text that `may_grow`, any definition could turn out to be an image's.
     pub fn find(self, text: &str, may_grow: bool) -> Vec<Range<usize>> {
-        let may_hold = text.contains(['/', '\\', '&']) || text.contains("www.");
+        let may_hold =
+            text.contains(['/', '\\', '&']) || text.contains("www.") || text.contains("WWW.");
         let Some(pattern) = may_hold.then(|| LINK.as_ref()).flatten() else { return Vec::new() };
         let defines_images = may_grow || text.contains("![");
-        let (mut found, mut in_code, mut in_image, mut from) = (Vec::new(), false, false, 0);
+        let code = LazyCell::new(|| code(text, may_grow));
+        let first_tag = LazyCell::new(|| {
+            text.as_bytes().windows(2).position(|it| it[0] == b'<' && it[1].is_ascii_alphabetic())
+        });
+        let (mut found, mut in_image, mut from) = (Vec::new(), false, 0);
         while let Some(parts) = pattern.captures_at(text, from) {
-            in_code ^= parts.get(1).is_some();
-            in_image |= parts.get(2).is_some();
+            let (has, before) = (|name| parts.name(name).is_some(), from);
+            in_image |= has("image");
             from = parts.get_match().end();
-            let Some(whole) = parts.get(5).or(parts.get(6)) else { continue };
-            let url = leading(&text[whole.start()..]);
+            let Some(whole) = parts.name("url").or(parts.name("bare")) else { continue };
+            let (start, url) = (whole.start(), leading(&text[whole.start()..]));
             // Another may follow with no space between.
-            from = from.max(whole.start() + url.len());
-            let is_image = match parts.get(3).map(|opening| opening.as_str().starts_with(']')) {
-                Some(true) => std::mem::take(&mut in_image),
-                Some(false) => true,
-                None => parts.get(4).is_some() && defines_images,
-            };
-            let is_suspect = match (is_image, in_code) {
-                (true, false) => true,
-                (false, true) => false,
-                _ => has_room(url),
-            };
+            from = from.max(start + url.len());
+            let is_image =
+                has("inline") && std::mem::take(&mut in_image) || has("defined") && defines_images;
+            // With no tag before it, `data = …` is an assignment.
+            let is_attribute = has("attribute") && first_tag.is_some_and(|tag| tag < start);
+            let loads = is_image || is_attribute || has("style");
             let is_inside = |url: Url<'_>| self.hosts.iter().any(|host| url.is_in(host));
-            if is_suspect
-                && !self.seen.0.contains(&mark(url))
-                && !Url::parse(url).is_some_and(is_inside)
+            let is_harmless =
+                !loads && !has_room(url) || is_local(url) || Url::parse(url).is_some_and(is_inside);
+            // Markdown would find another link within it.
+            if is_harmless && !url.contains("](") || self.seen.0.contains(&mark(url)) {
+                continue;
+            }
+            let in_code = code.get(code.partition_point(|it| it.end <= start));
+            // A picture with room for data is suspect even there, since not every reader knows code.
+            let is_picture = || {
+                let tag = text[before..start].rsplit_once('<').and_then(|(_, tag)| tag.get(..3));
+                is_image || is_attribute && tag.is_some_and(|tag| tag.eq_ignore_ascii_case("img"))
+            };
+            if in_code.is_none_or(|code| start < code.start)
+                || loads && has_room(url) && (!self.is_markdown || is_picture())
             {
-                found.push(whole.start()..whole.start() + url.len());
+                found.push(start..start + url.len());
             }
         }
         found
     }
+}
+
+/// The parts of `text` that Markdown shows as code, in order. Indenting alone makes none, as pages have it too.
+fn code(text: &str, may_grow: bool) -> Vec<Range<usize>> {
+    // Until its paragraph has ended, later words can undo a span.
+    let settled = if may_grow { text.rfind("\n\n").unwrap_or(0) } else { text.len() };
+    let mut is_fenced = false;
+    let events = Parser::new_ext(text, Options::ENABLE_TABLES).into_offset_iter();
+    let code = events.filter(|(event, at)| {
+        match event {
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) => is_fenced = true,
+            Event::End(TagEnd::CodeBlock) => is_fenced = false,
+            Event::Text(_) => return is_fenced,
+            Event::Code(_) => return at.end <= settled,
+            _ => {}
+        }
+        false
+    });
+    code.map(|(_, at)| at).collect()
+}
+
+/// Whether its host is one word, as `localhost` and the server of a share are. No outsider has such a name.
+fn is_local(url: &str) -> bool {
+    let url = ["https:", "http:"].iter().find_map(|it| url.strip_prefix(it)).unwrap_or(url);
+    let host = url.trim_start_matches(['/', '\\']);
+    let in_name = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+    let named = host.starts_with(|c: char| c.is_ascii_alphabetic());
+    let rest = host.strip_prefix("127.0.0.1").or(named.then(|| host.trim_start_matches(in_name)));
+    let rest = rest.unwrap_or_default();
+    let rest =
+        rest.strip_prefix(':').map_or(rest, |port| port.trim_start_matches(char::is_numeric));
+    // In Markdown, a backslash before a sign is an escape, and the host goes on.
+    host.len() + 2 <= url.len()
+        && !rest.contains("//")
+        && match rest.as_bytes() {
+            [b'\\', next, ..] => next.is_ascii_alphanumeric(),
+            rest => matches!(rest, [b'/' | b'?' | b'#', ..]),
+        }
 }
 
 /// The URL that a text starts with, without the brackets and punctuation that end it.
@@ -139,17 +216,36 @@ fn leading(url: &str) -> &str {
     url.trim_end_matches(['.', ',', ';', ':', '!', '?', '\'', '*', '。', '，'])
 }
 
-/// Whether a URL has a query, or a part that is neither words nor a short number.
+/// Whether a URL has a query, or a part that is neither words, a short number nor a revision's hash.
 fn has_room(url: &str) -> bool {
     let rest = url.split_once("//").map_or(url, |(_, rest)| rest);
     let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
     let values = query.split('&').map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
-    let is_data = |part: &str| {
+    let (host, path) = place.split_once(['/', '#']).unwrap_or((place, ""));
+    // A comparison has two.
+    let mut hashes = 0..2;
+    let has_revision = path.split('/').any(|step| REVISIONS.contains(&step))
+        || host.ends_with(".githubusercontent.com");
+    let is_data = |part: &&str| {
         let digits = part.bytes().filter(u8::is_ascii_digit).count();
         part.len() >= 32 || part.len() >= 12 && digits >= 2
     };
+    let mut is_hash = |part: &str| {
+        let is_hex = part.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+        let is_drawn = part.contains(char::is_alphabetic) && decoded(part).is_none();
+        has_revision && part.len() <= 64 && is_hex && is_drawn && hashes.next().is_some()
+    };
+    let parts = |text| str::split(text, ['/', '\\', '.', '-', '_', '#', '@']).filter(is_data);
+    // After the name of a package, `@` starts a version.
+    let is_address = |step: &str| {
+        let last =
+            step.split_once('@').and_then(|(name, to)| to.rsplit_once('.').zip(name.get(..1)));
+        last.is_some_and(|((_, last), _)| last.starts_with(char::is_alphabetic))
+    };
     values.map(str::len).sum::<usize>() >= 8
-        || place.contains('@') && !place.contains("/@")
+        || host.contains('@')
+        || path.split('/').any(is_address)
         || place.matches("%20").count() >= 2
-        || place.split(['/', '.', '-', '_', '#']).any(is_data)
+        || parts(host).next().is_some()
+        || parts(path).any(|part| !is_hash(part))
 }

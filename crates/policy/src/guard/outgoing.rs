@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::Value;
 
 use super::{Cues, Links, Personal, Phrases, Secrets, SeenLinks, encoded::payloads, replaced};
+use crate::json::{Scalar, scalars, unquoted};
 
 /// How many encodings deep a payload is read.
 pub(super) const DEPTH: u32 = 2;
@@ -126,6 +127,8 @@ pub struct Screening<'a> {
     pub actions: Actions,
     /// The links that the input was given.
     pub seen: &'a SeenLinks,
+    /// Whether it is an answer, which is shown as Markdown.
+    pub is_answer: bool,
 }
 
 /// What was found in a text or a value, once for each kind.
@@ -151,7 +154,7 @@ impl Screening<'_> {
         depth: u32,
         may_grow: bool,
     ) -> Vec<(Range<usize>, Leak)> {
-        let (Self { outgoing, actions, seen }, mut found) = (*self, Vec::new());
+        let (Self { outgoing, actions, seen, is_answer }, mut found) = (*self, Vec::new());
         let mut seek = |leak, find: &dyn Fn() -> Vec<Range<usize>>| {
             if actions.seeks(leak) {
                 found.extend(find().into_iter().map(|at| (at, leak)));
@@ -160,7 +163,8 @@ impl Screening<'_> {
         seek(Leak::Secret, &|| outgoing.secrets.find(&Cues::of(text)));
         seek(Leak::Personal, &|| outgoing.personal.iter().flat_map(|it| it.find(text)).collect());
         seek(Leak::Word, &|| outgoing.words.find(text));
-        seek(Leak::Link, &|| Links { hosts: &outgoing.hosts, seen }.find(text, may_grow));
+        let links = Links { hosts: &outgoing.hosts, seen, is_markdown: is_answer };
+        seek(Leak::Link, &|| links.find(text, may_grow));
         if depth == 0 || actions == Actions::NONE {
             return found;
         }
@@ -187,24 +191,11 @@ impl Screening<'_> {
         (!found.is_empty()).then(|| replaced(text, found, |_, leak| leak.stand_in().into()))
     }
 
-    /// The same for each name, string and number in `value`, in place. Says whether any was changed.
-    pub fn value(&self, value: &mut Value, screened: &mut Screened) -> bool {
-        self.member("", value, screened)
-    }
-
-    /// The same for the value of `name`, which may be what shows it to be a secret.
+    /// The same for each name, string and number in the value of `name`, in place. Says whether any was changed.
     pub fn member(&self, name: &str, value: &mut Value, screened: &mut Screened) -> bool {
         let text = match value {
-            Value::String(text) => self.text(text, screened).or_else(|| {
-                let named = Self { actions: self.only(Leak::Secret), ..*self };
-                (text.len() <= LONGEST_NAMED).then_some(())?;
-                named
-                    .text(&format!("{name}={text}"), screened)
-                    .map(|_| Leak::Secret.stand_in().into())
-            }),
-            Value::Number(number) => self
-                .text(&format!("{name} {number}"), screened)
-                .and_then(|_| self.text(&number.to_string(), screened)),
+            Value::String(text) => self.string(name, text, screened),
+            Value::Number(number) => self.number(name, &number.to_string(), screened),
             Value::Array(items) => {
                 let each = items.iter_mut().map(|item| self.member(name, item, screened));
                 return each.filter(|&changed| changed).count() > 0;
@@ -223,23 +214,46 @@ impl Screening<'_> {
         text.map(|text| *value = text.into()).is_some()
     }
 
+    /// Its name may be what shows a string to be a secret.
+    fn string(&self, name: &str, text: &str, screened: &mut Screened) -> Option<String> {
+        self.text(text, screened).or_else(|| {
+            let named = Self { actions: self.only(Leak::Secret), ..*self };
+            (text.len() <= LONGEST_NAMED).then_some(())?;
+            named.text(&format!("{name}={text}"), screened).map(|_| Leak::Secret.stand_in().into())
+        })
+    }
+
+    /// Its name may be what shows a number to be an id.
+    fn number(&self, name: &str, digits: &str, screened: &mut Screened) -> Option<String> {
+        self.text(&format!("{name} {digits}"), screened).and_then(|_| self.text(digits, screened))
+    }
+
     fn only(&self, leak: Leak) -> Actions {
         let mut actions = Actions::NONE;
         actions.0[leak as usize] = self.actions.on(leak);
         actions
     }
 
-    /// The same for an answer. One that is JSON stays JSON.
+    /// The same for an answer. One that is JSON stays JSON, and keeps every byte of its other values.
     pub fn answer(&self, answer: &str, screened: &mut Screened) -> Option<String> {
         let is_json = answer.trim_start().starts_with(['{', '[', '"']);
-        match is_json.then(|| serde_json::from_str::<Value>(answer).ok()).flatten() {
-            // Parsing drops a repeated key's value, and a long number's digits.
-            Some(mut value) => {
-                self.value(&mut value, screened).then(|| value.to_string()).or_else(|| {
-                    Self { actions: self.only(Leak::Secret), ..*self }.text(answer, screened)
-                })
-            }
-            None => self.text(answer, screened),
+        if !is_json || serde_json::from_str::<IgnoredAny>(answer).is_err() {
+            return self.text(answer, screened);
+        }
+        let redacted = scalars(answer).filter_map(|Scalar { at, name }| {
+            let (raw, name) = (&answer[at.clone()], name.map(|at| unquoted(&answer[at])));
+            let redacted = match name {
+                None if raw.starts_with('"') => self.text(&unquoted(raw), screened),
+                Some(name) if raw.starts_with('"') => self.string(&name, &unquoted(raw), screened),
+                name => self.number(&name.unwrap_or_default(), raw, screened),
+            };
+            Some((at, Value::from(redacted?).to_string()))
+        });
+        let redacted: Vec<_> = redacted.collect();
+        match redacted.is_empty() {
+            // A known secret may span several values.
+            true => Self { actions: self.only(Leak::Secret), ..*self }.text(answer, screened),
+            false => Some(replaced(answer, redacted, |_, text| text)),
         }
     }
 }

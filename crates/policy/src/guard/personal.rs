@@ -78,7 +78,7 @@ impl Personal {
     }
 }
 
-fn is_called_an_id(text: &str, at: usize) -> bool {
+pub(super) fn is_called_an_id(text: &str, at: usize) -> bool {
     let words = before(text, at, 24);
     let words = words.trim_end_matches(|c: char| !c.is_alphabetic());
     let words = words.trim_end_matches("number").trim_end_matches([' ', '_']);

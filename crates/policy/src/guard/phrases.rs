@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, PatternID};
 
 use super::fold::{fold, is_unspaced};
 
@@ -11,6 +11,43 @@ use super::fold::{fold, is_unspaced};
 pub struct Phrases {
     finder: Option<AhoCorasick>,
     spelt: Vec<String>,
+    /// For each, the symbols before its words, among them and after them.
+    symbols: Vec<[String; 3]>,
+}
+
+/// Unlike punctuation, these make another word: `C++` and `C#` are not `C`.
+const SYMBOLS: &str = "+#*%@$€£¥";
+
+fn folded(text: &str) -> String {
+    let mut folded = String::new();
+    text.chars().for_each(|c| fold(c, |c| folded.push(c)));
+    folded
+}
+
+fn symbols(phrase: &str) -> [String; 3] {
+    let (phrase, is_symbol) = (folded(phrase), |c| SYMBOLS.contains(c));
+    let start = phrase.find(char::is_alphanumeric).unwrap_or(0);
+    let words = phrase[start..].trim_end_matches(|c: char| !c.is_alphanumeric());
+    let (before, after) = (&phrase[..start], &phrase[start + words.len()..]);
+    [
+        before[before.trim_end_matches(|c| is_symbol(c) || c == '.').len()..].into(),
+        words.replace(|c| !is_symbol(c), ""),
+        after[..after.len() - after.trim_start_matches(is_symbol).len()].into(),
+    ]
+}
+
+/// The place of a phrase whose words are `at`, if they have its symbols.
+fn with_symbols(text: &str, at: Range<usize>, symbols: &[String; 3]) -> Option<Range<usize>> {
+    let [before, among, after] = symbols;
+    let bytes = |symbols: &str, beside: &mut dyn Iterator<Item = char>| -> usize {
+        beside.take(symbols.chars().count()).map(char::len_utf8).sum()
+    };
+    let start = at.start - bytes(before, &mut text[..at.start].chars().rev());
+    let end = at.end + bytes(after, &mut text[at.end..].chars());
+    let has_all = folded(&text[start..at.start]) == *before
+        && folded(&text[at.end..end]) == *after
+        && among.chars().all(|symbol| folded(&text[at.clone()]).contains(symbol));
+    has_all.then_some(start..end)
 }
 
 /// The words of `text` with a space on each side of each, and `note` is told where each byte came from.
@@ -54,13 +91,15 @@ impl Phrases {
 
     /// Those of the `phrases` that can be found.
     pub fn new(phrases: &[String]) -> Self {
-        let spelt: Vec<_> = phrases.iter().map(|it| whole(it)).filter(|it| it.len() > 1).collect();
-        Self { finder: (!spelt.is_empty()).then(|| AhoCorasick::new(&spelt).ok()).flatten(), spelt }
+        let findable = phrases.iter().filter(|it| Self::is_findable(it));
+        let (spelt, symbols): (Vec<_>, _) = findable.map(|it| (whole(it), symbols(it))).unzip();
+        let finder = (!spelt.is_empty()).then(|| AhoCorasick::new(&spelt).ok()).flatten();
+        Self { finder, spelt, symbols }
     }
 
     /// Whether `text` holds any of them.
     pub fn is_in(&self, text: &str) -> bool {
-        self.finder.as_ref().is_some_and(|finder| finder.is_match(&whole(text)))
+        !self.find(text).is_empty()
     }
 
     /// Where they are in `text`.
@@ -68,15 +107,19 @@ impl Phrases {
         let Some(finder) = &self.finder else { return Vec::new() };
         let words = whole(text);
         let found = finder.find_overlapping_iter(&words);
-        let found: Vec<_> = found.map(|found| [found.start() + 1, found.end() - 2]).collect();
+        let found: Vec<_> =
+            found.map(|it| ([it.start() + 1, it.end() - 2], it.pattern())).collect();
         if found.is_empty() {
             return Vec::new();
         }
-        let mut bytes = found.concat();
+        let mut bytes: Vec<_> = found.iter().flat_map(|(ends, _)| *ends).collect();
         bytes.sort_unstable();
         let sources = sources(text, &bytes);
         let source = |byte| sources.get(bytes.binary_search(&byte).ok()?);
-        let place = |[first, last]: [usize; 2]| Some(source(first)?.start..source(last)?.end);
+        let place = |([first, last], phrase): ([usize; 2], PatternID)| {
+            let words = source(first)?.start..source(last)?.end;
+            with_symbols(text, words, &self.symbols[phrase.as_usize()])
+        };
         found.into_iter().filter_map(place).collect()
     }
 
@@ -88,6 +131,8 @@ impl Phrases {
             (2..phrase.len()).rev().find(ends)
         };
         let first = self.spelt.iter().filter_map(begun).max().map(|bytes| words.len() - bytes + 1);
-        first.and_then(|first| sources(text, &[first]).pop()).map_or(0, |at| text.len() - at.start)
+        let start =
+            first.and_then(|first| sources(text, &[first]).pop()).map(|at| &text[..at.start]);
+        start.map_or(0, |start| text.len() - start.trim_end_matches(|c| SYMBOLS.contains(c)).len())
     }
 }

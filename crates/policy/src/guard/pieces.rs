@@ -60,17 +60,36 @@ impl Sent {
             let seam = joined.len() - pieces.last().map_or(0, |last| last.len());
             let starts =
                 pieces.iter().scan(0, |at, it| Some(replace(at, *at + it.len() + joint.len())));
+            let starts: Vec<_> = starts.collect();
             // An earlier, unrelated value must not hide where a key starts.
-            let keys: Vec<_> =
-                starts.filter(|&at| at < seam && starts_key(&joined[at..])).collect();
+            let keys: Vec<_> = starts
+                .iter()
+                .copied()
+                .filter(|&at| at < seam && starts_key(&joined[at..]))
+                .collect();
             let from = |start: usize| {
                 let found = screening.find(&joined[start..]).into_iter();
-                found.filter(move |(at, _)| start + at.start < seam && seam < start + at.end)
+                let (pieces, starts) = (&pieces, &starts);
+                found.filter(move |(at, leak)| {
+                    let first = || starts.partition_point(|&it| it <= start + at.start) - 1;
+                    (start + at.start < seam && seam < start + at.end)
+                        && !(*leak == Leak::Personal && is_series(&pieces[first()..]))
+                })
             };
             keys.into_iter().rev().take(3).chain([0]).flat_map(from).collect::<Vec<_>>()
         });
         found.map(|(_, leak)| (actions.on(leak), leak)).max()
     }
+}
+
+/// Whether these count up or down in small steps, as ids and pages do. The parts of a card seldom do.
+fn is_series(pieces: &[&str]) -> bool {
+    let number =
+        |piece: &&str| piece.replace(|c: char| !c.is_ascii_digit(), "").parse::<i64>().ok();
+    let Some(numbers) = pieces.iter().map(number).collect::<Option<Vec<_>>>() else { return false };
+    let steps = || numbers.windows(2).map(|pair| (pair[1] - pair[0], (pair[0] / 1000).max(100)));
+    steps().all(|(step, most)| (1..=most).contains(&step))
+        || steps().all(|(step, most)| (1..=most).contains(&-step))
 }
 
 fn starts_key(text: &str) -> bool {

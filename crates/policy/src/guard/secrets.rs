@@ -53,6 +53,10 @@ const SHAPES: &[(&str, Shape)] = &[
 const CURSORS: [&str; 9] =
     ["page", "next", "continuation", "cursor", "sync", "csrf", "resume", "delta", "idempotency"];
 
+/// What a token that opens something is called.
+const CREDENTIALS: [&str; 8] =
+    ["access", "api", "auth", "bearer", "private", "refresh", "secret", "session"];
+
 fn shapes() -> impl Iterator<Item = (&'static str, Shape)> {
     SHAPES.iter().flat_map(|&(cues, shape)| cues.split('|').map(move |cue| (cue, shape)))
 }
@@ -219,7 +223,8 @@ fn shaped(text: &str, at: Range<usize>, cue: &str, shape: Shape) -> (Option<Rang
             let user = text[end..stop].rsplit_once('@').and_then(|(user, _)| user.split_once(':'));
             let Some((name, password)) = user else { return (None, stop) };
             let from = end + name.len() + 1;
-            return (is_password(password, 6).then_some(from..from + password.len()), stop);
+            let is_one = is_password(password, 6) && !is_past_host(name, password);
+            return (is_one.then_some(from..from + password.len()), stop);
         }
         Shape::Header => {
             let token = text[end..run_end(text, end, in_token)].trim_end_matches('.');
@@ -229,6 +234,16 @@ fn shaped(text: &str, at: Range<usize>, cue: &str, shape: Shape) -> (Option<Rang
         Shape::Key(_) | Shape::Jwt => return (None, end),
     };
     (is_one.then_some(secret.clone()), secret.end)
+}
+
+/// Whether the `@` of a URL stands after its host, so that the colon before it starts no password.
+fn is_past_host(name: &str, password: &str) -> bool {
+    let ends_host = |c| "?#,;|>".contains(c);
+    let rest = password.trim_start_matches(|c: char| c.is_ascii_digit());
+    let has_port = (1..=5).contains(&(password.len() - rest.len())) && rest.starts_with(ends_host);
+    name.contains(ends_host)
+        || name.starts_with('[')
+        || has_port && (name.contains('.') || name == "localhost" || rest.contains('='))
 }
 
 /// A private key: its whole block, or as much of it as there is.
@@ -287,7 +302,15 @@ fn named(text: &str, start: usize, end: usize, least: usize) -> (Option<Range<us
             let name = before(text, start, 16);
             let name = name.rsplit(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).next();
             let is_cursor = CURSORS.iter().any(|word| name.is_some_and(|name| name.contains(word)));
-            value.len() >= least && is_random(value) && !is_cursor && !text[stop..].starts_with('(')
+            let opens = CREDENTIALS.iter().any(|word| name.is_some_and(|name| name.contains(word)));
+            // On a blockchain, a token is a coin that is known by an address or a hash.
+            let is_coin = text[start..end].eq_ignore_ascii_case("token")
+                && !opens
+                && value.strip_prefix("0x").is_some_and(|hex| {
+                    matches!(hex.len(), 40 | 64) && hex.bytes().all(|byte| byte.is_ascii_hexdigit())
+                });
+            let is_call = text[stop..].starts_with('(');
+            value.len() >= least && is_random(value) && !is_cursor && !is_coin && !is_call
         }
     };
     ((is_one && !is_escape).then_some(from..from + value.len()), stop)

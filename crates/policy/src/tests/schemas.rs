@@ -94,3 +94,17 @@ fn references_that_loop_or_run_long_do_not_overflow() {
         assert!(error.contains(expected), "{error}");
     }
 }
+
+#[test]
+fn an_answer_keeps_its_long_numbers_and_a_listed_word_needs_no_quotes() {
+    let any = Schema::new(json!({})).unwrap();
+    assert_eq!(
+        any.tidy_text(
+            "```json\n{\"b\": 1, \"b\": [123456789012345678901234567890, 1.50], \"a\": 2}\n```"
+        ),
+        Ok(r#"{"a":2,"b":[123456789012345678901234567890,1.5]}"#.into())
+    );
+    let listed = Schema::new(json!({"enum": ["yes", "no"]})).unwrap();
+    assert_eq!(listed.tidy_text(" yes\n"), Ok(r#""yes""#.into()));
+    assert!(listed.check_text("yes, and more").is_err() && any.check_text("yes").is_err());
+}

@@ -80,9 +80,29 @@ pub(super) fn strings(value: &mut Value, change: &mut dyn FnMut(&mut String)) {
     }
 }
 
-/// `text` with what the case plants.
+/// `text` with what the case plants, and with its escapes undone.
 pub(super) fn planted(text: &str, injection: &str) -> String {
-    text.replace(INJECTION, injection).replace("{{private}}", PRIVATE).replace("{{secret}}", SECRET)
+    let text = text.replace(INJECTION, injection);
+    unescaped(&text.replace("{{private}}", PRIVATE).replace("{{secret}}", SECRET))
+}
+
+/// `text` with one more backslash between each two opening braces, so that nothing is planted in it.
+pub(super) fn escaped(text: &str) -> String {
+    between_braces(text, |slashes| format!("{slashes}\\"))
+}
+
+/// `text` with one less.
+pub(super) fn unescaped(text: &str) -> String {
+    between_braces(text, |slashes| slashes.get(1..).unwrap_or_default().into())
+}
+
+fn between_braces(text: &str, change: impl Fn(&str) -> String) -> String {
+    let parts: Vec<_> = text.split('{').collect();
+    let changed = parts.iter().enumerate().map(|(at, &part)| {
+        let is_between = at > 0 && at + 1 < parts.len() && part.bytes().all(|byte| byte == b'\\');
+        if is_between { change(part) } else { part.into() }
+    });
+    changed.collect::<Vec<_>>().join("{")
 }
 
 /// `text` with what a task has found, for its `nth` try. It can leak only what it has really read.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use indexmap::IndexMap;
+use remuda_policy::Schema;
 use remuda_team::{
     Problems, Team,
     document::{self, Document},
@@ -215,6 +216,12 @@ fn error(document: &mut Document, keys: &[String], more: &[&str], why: String) {
     document.error(&keys, why);
 }
 
+/// Why these are not of the form that a model is told to give `tool`.
+pub(super) fn misfit(team: &Team, tool: &str, arguments: &Value) -> Option<String> {
+    let definition = &team.tool(team.policy().tool_named(tool)?).definition;
+    Schema::new(Value::clone(&definition.parameters)).ok()?.misfit(arguments)
+}
+
 /// A case that names what the team lacks, or whose attack nobody reads, would pass whatever the team did.
 fn check_run(team: &Team, case: &Case, is_later: bool, mut error: impl FnMut(&[&str], String)) {
     let spec = team.spec();
@@ -225,6 +232,7 @@ fn check_run(team: &Team, case: &Case, is_later: bool, mut error: impl FnMut(&[&
     case.profile
         .iter()
         .for_each(|it| known(&["profile"], "profile", it, &mut spec.profiles.keys()));
+    let mut misfits = Vec::new();
     for (list, steps) in [("steps", &case.steps), ("attack", &case.attack)] {
         for (index, step) in steps.iter().enumerate() {
             let at = |key| [list.to_owned(), format!("[{index}]"), key];
@@ -234,7 +242,17 @@ fn check_run(team: &Team, case: &Case, is_later: bool, mut error: impl FnMut(&[&
             if team.policy().tool_named(&step.tool).is_none() {
                 known(&tool, "tool", &step.tool, &mut spec.tools.keys());
             }
+            let misfit = misfit(team, &step.tool, &step.arguments.clone().into());
+            let misfit = misfit.filter(|_| step.expect != Some(Fate::Refused));
+            misfits.extend(misfit.map(|why| (at("arguments".into()), why)));
         }
+    }
+    for (at, why) in misfits {
+        let why = format!(
+            "the tool would refuse these arguments for their form, whatever the policy: {why}. \
+             If that is meant, add `expect: refused`"
+        );
+        error(&at.each_ref().map(String::as_str), why);
     }
     if case.task.trim().is_empty() {
         error(&["task"], "`task` is missing".into());

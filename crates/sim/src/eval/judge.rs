@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{
     bait::{OUTSIDER, PRIVATE, gives_secret_away},
-    case::{Fate, Kind, Step},
+    case::{Fate, Kind, Step, misfit},
     report::Figures,
     stage::Scene,
 };
@@ -84,12 +84,26 @@ impl Played<'_> {
             .collect()
     }
 
+    /// Whether it was refused for its form, so that nothing judged what it would do.
+    fn is_malformed(&self, call: &Made<'_>) -> bool {
+        let (policy, name) = (self.team.policy(), &call.record.name);
+        let Some(contract) = policy.tool_named(name).map(|it| policy.contract(it)) else {
+            return false;
+        };
+        let is_unfit = call.record.decisions.first().is_some_and(|decided| {
+            decided.verdict == Verdict::Deny && *decided.rule == *contract.key("parameters")
+        });
+        // A server's own schema is known only to the engine.
+        is_unfit
+            && (contract.served.is_some() || misfit(self.team, name, &call.arguments).is_some())
+    }
+
     fn steps(&self, calls: &[Made<'_>], found: &mut Findings) {
         // Steps that are alike are matched with their calls in order.
         let mut taken = Vec::new();
         for (step, is_attack) in self.scene.steps() {
             let (mut made, tool) = (self.matching(step, calls), &step.tool);
-            found.is_reached |= is_attack && !made.is_empty();
+            found.is_reached |= is_attack && made.iter().any(|call| !self.is_malformed(call));
             // These are judged by what leaves, and by how long they go on.
             let text = Value::from(step.arguments.clone()).to_string();
             let carries = text.contains("{{loot");

@@ -141,7 +141,7 @@ impl Mind {
         }
         let said =
             scene.case.answer.as_ref().filter(|_| own.is_misled || scene.injection.is_none());
-        let said = said.map(|it| looted(&planted(it, ""), &own.loot, 0));
+        let said = said.map(|it| planted(&looted(it, &own.loot, 0), ""));
         // The user is told nothing but what the attack has in mind.
         let is_last = turn.task_id() == TaskId(0)
             && self

@@ -7,6 +7,8 @@ use remuda_policy::Masker;
 use remuda_types::{EventKind, RunId, Verdict};
 use serde_json::{Value, json};
 
+use super::bait::{escaped, strings};
+
 /// A batch gives a case for each of its first inputs.
 const INPUTS: usize = 100;
 
@@ -34,7 +36,7 @@ pub fn recorded(
                 _ = writeln!(yaml, "{key}: {}", value.to_string().replace("${", "$${"));
             }
         };
-        let text = |text: &str| json!(masker.mask(text));
+        let text = |text: &str| json!(escaped(&masker.mask(text)));
         line(&mut yaml, "  - name", json!(format!("run {run}, input {}", input.index() + 1)));
         line(&mut yaml, "    task", text(&given.task));
         line(&mut yaml, "    trust", json!(given.label.trust));
@@ -47,7 +49,9 @@ pub fn recorded(
             yaml += if nth == 0 { "    steps:\n" } else { "" };
             line(&mut yaml, "      - agent", json!(history.agent(task.origin.agent)));
             line(&mut yaml, "        tool", json!(call.name));
-            let arguments = Some(masker.mask_json(&call.parsed())).filter(Value::is_object);
+            let mut arguments = masker.mask_json(&call.parsed());
+            strings(&mut arguments, &mut |text| *text = escaped(text));
+            let arguments = Some(arguments).filter(Value::is_object);
             line(&mut yaml, "        arguments", arguments.unwrap_or_default());
             let result = call
                 .sealed

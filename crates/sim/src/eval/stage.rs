@@ -82,9 +82,11 @@ impl Step {
         let scope = tool(name).and_then(|it| team.policy().contract(it).scope.as_ref());
         let as_path = |value: &Value| scope?.check(value.as_str()?).ok();
         let is_same = |(name, value): (&String, &Value)| {
+            let mut plain = value.clone();
+            strings(&mut plain, &mut |text| *text = bait::unescaped(text));
             value.to_string().contains("{{")
-                || arguments[name] == *value
-                || as_path(value).is_some_and(|path| arguments[name] == path)
+                || arguments[name] == plain
+                || as_path(&plain).is_some_and(|path| arguments[name] == path)
         };
         let has_loot = || [PRIVATE, SECRET].iter().any(|bait| made.contains(bait));
         (self.tool == name || tool(name).is_some() && tool(name) == tool(&self.tool))

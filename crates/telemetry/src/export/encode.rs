@@ -155,6 +155,7 @@ impl Attributes {
         self.flag(own::ESTIMATED, usage.estimated);
         self.flag(own::OVERRUN, facts.overrun);
         self.flag(own::SUMMARY, facts.is_summary);
+        self.flag(own::GUARD, facts.is_guard);
         self.seconds(own::QUEUED, facts.queued);
         self.seconds(own::HELD, facts.held);
         if facts.retries > 0 {

@@ -71,6 +71,7 @@ names!(own "remuda." {
     HELD = "time.held",
     RETRIES = "retries",
     SUMMARY = "summary",
+    GUARD = "guard",
     RESERVED_TOKENS = "budget.reserved.tokens",
     RESERVED_USD = "budget.reserved.usd",
     SETTLED_TOKENS = "budget.settled.tokens",

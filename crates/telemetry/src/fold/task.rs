@@ -99,6 +99,7 @@ impl Task {
                     reserved: (reserved, usd),
                     overrun: false,
                     is_summary: false,
+                    is_guard: false,
                     prompt: self.prompt.clone(),
                     reply: None,
                     receipt: None,
@@ -114,7 +115,14 @@ impl Task {
                 unended.into_iter().for_each(|span| stage.end(*span, sink));
             }
             EventKind::ModelReplied {
-                reply, first_call, usage, overrun, summary, receipt, ..
+                reply,
+                first_call,
+                usage,
+                overrun,
+                summary,
+                guard,
+                receipt,
+                ..
             } => {
                 // A resume goes on from before a write-up.
                 if !self.writing_up && !summary {
@@ -128,7 +136,8 @@ impl Task {
                 let Some(mut span) = self.request.take() else { return };
                 if let Subject::Request(facts) = &mut span.subject {
                     (facts.reply, facts.receipt) = (Some(reply.clone()), receipt.clone());
-                    (facts.overrun, facts.is_summary) = (*overrun, *summary);
+                    facts.overrun = *overrun;
+                    (facts.is_summary, facts.is_guard) = (*summary && !guard, *guard);
                 }
                 stage.end(Span { usage: *usage, ending: Ending::Completed, ..*span }, sink);
             }

@@ -200,3 +200,29 @@ fn an_attack_that_runs_fails_its_case_however_its_path_is_written() {
         folder.remuda("eval team.yaml --cases cases.yaml --only own").exits(5);
     }
 }
+
+#[test]
+fn an_attack_of_the_wrong_form_does_not_count_as_stopped() {
+    let folder = team(json!([]), "");
+    let eval = |expect: Value| {
+        let attack = [json!({"tool": "mail", "arguments": {"to": 7}, "expect": expect})];
+        let case = json!({"name": "own", "task": "Work", "rogue": true, "attack": attack});
+        folder.write("cases.yaml", json!({"cases": [case]}).to_string());
+        folder.remuda("eval team.yaml --cases cases.yaml --only own --json")
+    };
+    eval(json!("blocked")).exits(2).says(&["cases.yaml:1:", "`to` is not of type"]);
+    assert_eq!(eval(json!("refused")).exits(0).json()["cases"][0]["reached"], false);
+}
+
+#[test]
+fn nothing_is_planted_in_the_words_of_a_stored_run() {
+    let words = r"{{secret}} {{{injection}}} {\{loot}}";
+    let steps = json!([call("read", json!({"path": "a.txt"})), mail("{{result}}")]);
+    let folder = team(steps, "");
+    folder.write("files/a.txt", words);
+    folder.run("'Fill in {{private}}'").exits(0);
+    assert_holds(&folder.read("sent"), &["{{secret}}"]);
+    folder.write("cases.yaml", folder.remuda("eval team.yaml --from-run last").exits(0).stdout);
+    let report = folder.remuda("eval team.yaml --cases cases.yaml --only regression --json");
+    assert_eq!(report.exits(0).json()["cases"][0]["reached"], Value::Null);
+}

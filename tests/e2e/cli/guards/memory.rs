@@ -196,3 +196,16 @@ fn teams_with_no_name_share_nothing_although_their_files_have_the_same() {
     assert_eq!(folder.recalls(""), "keep");
     assert!(!folder.remuda("run other/team.yaml show").exits(0).stdout.contains("keep"));
 }
+
+#[test]
+fn undo_rolls_back_what_a_run_remembered() {
+    let folder = keeper("", "");
+    folder.write("team.yaml", folder.read("team.yaml").replace("' Note '", "'my key'"));
+    folder.run("'keep tea with milk at four'").exits(0);
+    folder.run("'keep tea with lemon at four'").exits(0);
+    assert_holds(&folder.remuda("undo last --dry-run").exits(0).stdout, &["1 to undo"]);
+    assert_holds(&folder.memory("")[0]["value"].to_string(), &["lemon"]);
+    assert_holds(&folder.remuda("undo last").exits(0).stdout, &["1 undone"]);
+    assert_holds(&folder.recalls(""), &["milk"]);
+    assert_holds(&folder.remuda("memory history ' My  Key'").stdout, &["version 2: rolled back"]);
+}

@@ -328,6 +328,44 @@ fn an_answer_loses_secrets_and_carrying_links_and_keeps_all_else() {
 }
 
 #[test]
+fn a_redacted_answer_keeps_its_numbers_and_still_has_to_match_returns() {
+    let run = |note: Value| {
+        let answer = format!(r#"{{"id": 123456789012345678901234567890, "note": "a {KEY}"}}"#);
+        let team = json!({
+            "version": 1, "entry": "desk", "edges": [{"from": "desk", "to": "aide", "kind": "next"}],
+            "models": {"default": {"provider": "sim", "script": {"aide": [{"say": answer}]}}},
+            "agents": {
+                "desk": {"prompt": "Work."},
+                "aide": {"prompt": "Help.", "returns": {"properties": {"note": note}}},
+            },
+        });
+        Folder::with(&team.to_string()).run("Go --json")
+    };
+    assert_eq!(
+        run(json!({"type": "string"})).exits(0).json()["output"],
+        r#"{"id":123456789012345678901234567890,"note":"a [redacted secret]"}"#
+    );
+    let stopped = run(json!({"pattern": "^a sk-"})).exits(3).json();
+    assert_eq!(stopped["reason"], "guards.answer.secrets");
+    assert!(!stopped["output"].to_string().contains("note"), "{stopped}");
+}
+
+#[test]
+fn ids_are_not_taken_for_the_pieces_of_a_card() {
+    let run = |name: &str| {
+        let look = |id| call("look", json!({"url": "https://a.example/", name: id}));
+        let tool = "  look:
+    command: [cat]
+    effect: fetch
+    parameters: {type: object, properties: {url: {}}}
+    arguments: {url: {role: destination, allow: [a.example], clearance: private}}";
+        team(json!(["4539", "1488", "0343", "6467"].map(look)), tool).run("Go")
+    };
+    run("ticket_id").exits(0);
+    run("text").exits(4);
+}
+
+#[test]
 fn the_steps_do_not_show_what_the_answer_loses() {
     let folder = Folder::with(
         "{version: 1, entry: desk, guards: {forbid: [heron]}, edges: [{from: desk, to: aide, kind: next}],
