@@ -114,3 +114,8 @@ pub(crate) fn name(name: &str) -> String {
 pub(crate) fn name_width<'a>(names: impl Iterator<Item = &'a str>) -> usize {
     names.map(|each| measure_text_width(&name(each))).max().unwrap_or_default()
 }
+
+/// A blank name is most often a variable that was not set, and would make all such users one.
+pub(crate) fn principal(name: &str) -> Result<String, &'static str> {
+    Some(name.into()).filter(|_| !name.trim().is_empty()).ok_or("a user's name cannot be blank")
+}

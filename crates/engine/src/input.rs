@@ -80,7 +80,7 @@ impl Input {
     }
 
     /// Makes it a follow-up: the entry agent has the `earlier` conversation, and its label.
-    /// It keeps the profile that was named then, unless it names its own.
+    /// It keeps the profile that was named then, unless it names its own, and the fields, unless it has any.
     #[must_use]
     pub fn following(self, earlier: Earlier) -> Self {
         let profile = self.profile.or_else(|| earlier.profile.clone());
@@ -91,6 +91,8 @@ impl Input {
     pub(crate) fn assign(self, position: usize, team: LabelSpec) -> Assignment {
         let Self { id, task, earlier, data, fields, profile, default, declared } = self;
         let id = id.unwrap_or_else(|| (position + 1).to_string().into());
+        // All or none, since the fields of one input are about one party.
+        let fields = fields.or_else(|| earlier.as_ref()?.fields.clone());
         Assignment {
             id,
             task,

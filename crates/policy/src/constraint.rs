@@ -78,10 +78,20 @@ fn is_within(domains: &[String], text: &str) -> bool {
         !name.starts_with('-')
             && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._+-".contains(&byte))
     };
+    let ends_url = |c: char| ",;'".contains(c) || !c.is_ascii() && !c.is_alphanumeric();
     let host = match text.split_once('@') {
         Some((name, host)) if is_name(name) => Some(host).filter(|host| is_name(host)),
         // A second link may follow at once, as in Markdown or HTML.
         _ if text.matches("//").count() > 1 || text.contains(|c| "<>\"([]|`*".contains(c)) => None,
+        // A tool, or a reader's software, may end the URL at one of these.
+        _ if text
+            .split(ends_url)
+            .skip(1)
+            .flat_map(|rest| links(rest, true))
+            .any(|next| !is_within(domains, next)) =>
+        {
+            None
+        }
         _ => Url::parse(text).map(|url| url.host()),
     };
     host.map(str::to_ascii_lowercase).is_some_and(|host| {

@@ -62,6 +62,7 @@ pub use recall::Recalled;
 pub use results::{FieldRule, Reading, Watch};
 pub use schema::Schema;
 pub use scope::FileScope;
+pub use sending::LINK;
 pub use state::{Attempt, RunState};
 pub use terms::Terms;
 pub use web::WebScope;

@@ -191,22 +191,54 @@ fn rows_sent(contract: &Contract, arguments: &Value) -> u64 {
     given(arguments).filter(|(name, _)| is_content(name)).map(|(_, value)| rows(value)).sum()
 }
 
-/// The items of a list, the lines of a text, or the rows of all that is in an object.
+/// The items of a list, the lines of a text, or the rows of all that is in an object. A table counts in
+/// full wherever it stands: within an item, or written out as JSON in a text.
 pub(crate) fn rows(value: &Value) -> u64 {
-    // One line of text is a cell, and several may be a table.
-    let nested = |value: &Value| match value {
-        Value::Array(_) | Value::Object(_) => rows(value),
-        _ => Some(rows(value)).filter(|&rows| rows > 1).unwrap_or(0),
-    };
-    match value {
-        Value::Null => 0,
-        Value::String(text) => lines(text),
-        Value::Array(items) => items.len() as u64,
-        Value::Object(fields) => fields.values().map(nested).sum::<u64>().max(1),
-        _ => 1,
+    Shape { reads_text: true }.rows(value)
+}
+
+#[derive(Clone, Copy)]
+struct Shape {
+    /// Only one layer of text is read as JSON, which bounds the work.
+    reads_text: bool,
+}
+
+impl Shape {
+    fn rows(self, value: &Value) -> u64 {
+        // One line of text is a cell, and several may be a table.
+        let nested = |value: &Value| match value {
+            Value::Array(_) | Value::Object(_) => self.rows(value),
+            _ => Some(self.rows(value)).filter(|&rows| rows > 1).unwrap_or(0),
+        };
+        let item = |it: &Value| if it.is_string() { self.rows(it) } else { self.records(it) };
+        match value {
+            Value::Null => 0,
+            Value::String(text) => lines(text).max(self.written(text, Self::rows)),
+            Value::Array(items) => items.iter().map(|it| item(it).max(1)).sum(),
+            Value::Object(fields) => fields.values().map(nested).sum::<u64>().max(1),
+            _ => 1,
+        }
+    }
+
+    /// The rows of the tables within one item. Its own texts and its lists of plain values are cells.
+    fn records(self, value: &Value) -> u64 {
+        let is_record = |item: &Value| item.is_array() || item.is_object();
+        match value {
+            Value::Array(items) if items.iter().any(is_record) => self.rows(value),
+            Value::Object(fields) => fields.values().map(|it| self.records(it)).sum(),
+            Value::String(text) => self.written(text, Self::records),
+            _ => 0,
+        }
+    }
+
+    fn written(self, text: &str, count: fn(Self, &Value) -> u64) -> u64 {
+        let may_be_json = self.reads_text && text.trim_start().starts_with(['[', '{']);
+        let value = may_be_json.then(|| serde_json::from_str(text).ok()).flatten();
+        value.map_or(0, |value| count(Self { reads_text: false }, &value))
     }
 }
 
 pub(crate) fn lines(text: &str) -> u64 {
-    text.lines().filter(|line| !line.trim().is_empty()).count() as u64
+    let ends = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
+    text.split(ends).filter(|line| !line.trim().is_empty()).count() as u64
 }

@@ -1,6 +1,8 @@
 //! The key of a resource. The tool's own idea of sameness is not known, so this errs towards taking two
 //! names for one, which can only reach a limit sooner.
 
+use std::collections::BTreeSet;
+
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -15,7 +17,11 @@ pub(crate) fn keys(contract: &Contract, arguments: &Value) -> Vec<Key> {
     let mut keys = Vec::new();
     for name in contract.resource_arguments() {
         any_text(&arguments[name], &mut |text| {
-            let each = text.split([',', ';', '\n']).flat_map(spellings);
+            // A comma may part several names, or be in the query of one.
+            let has_list =
+                text.split_once('?').is_some_and(|(_, query)| query.contains([',', ';']));
+            let names = text.split([',', ';', '\n']).chain(has_list.then_some(text));
+            let each = names.flat_map(spellings);
             keys.extend(each.map(|name| Key::from(Sha256::digest(name))));
             false
         });
@@ -75,6 +81,13 @@ fn located(name: &str) -> String {
             Ok(number) if number.abs() < 9e15 => number.to_string(),
             _ => name.into(),
         },
+    };
+    let name = match name.split_once('?') {
+        Some((place, query)) => {
+            let pairs = Vec::from_iter(query.split('&').collect::<BTreeSet<_>>());
+            format!("{place}?{}", pairs.join("&"))
+        }
+        None => name,
     };
     let mut steps = Vec::new();
     for step in name.split(['/', '\\']) {

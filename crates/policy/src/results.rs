@@ -1,5 +1,7 @@
 //! What a result means to the policy: its label, the values that it vouches for, and its size.
 
+use std::collections::BTreeMap;
+
 use remuda_types::{Effect, Endorsement, Findings, InputId, Label, Sensitivity, ToolId, Trust};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,6 +12,7 @@ use crate::{
     arguments::any_text,
     limit::{lines, rows},
     memory::given_link,
+    pattern::nearest,
     vouch::urls,
 };
 
@@ -27,6 +30,10 @@ pub struct FieldRule {
     pub trust: Option<Trust>,
     /// Who may see it. Default: as for what holds it.
     pub sensitivity: Option<Sensitivity>,
+    /// Whether a result may leave it out. Otherwise one that has its name nowhere gets its label, as the
+    /// name may be wrong.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
     /// The `kind` of argument for which its values are vouched for, or `link` for links in content. Name
     /// only a field that outsiders cannot write: never a sender or a payer.
     pub vouches: Option<String>,
@@ -96,12 +103,14 @@ impl Policy {
     pub fn read(&self, watch: &Watch, content: &str, is_data: bool, stored: Label) -> Reading {
         let (Watch { input, tool, given }, contract) = (watch, self.contract(watch.tool));
         let value = is_data.then(|| parse(content)).flatten();
-        let mut walk = Walk { given, label: None, vouched: Vec::new() };
+        let mut walk = Walk { given, label: None, vouched: Vec::new(), sought: BTreeMap::new() };
         let label = value.as_ref().map_or(contract.worst_result(), |value| {
             let rules = contract.terms.fields.iter();
-            let rules: Vec<_> = rules.map(|(path, rule)| (path.trim_matches('.'), rule)).collect();
-            walk.visit(value, &rules, contract.result);
-            walk.label.unwrap_or(contract.result)
+            let rules =
+                rules.enumerate().map(|(at, (path, rule))| (path.trim_matches('.'), rule, at));
+            walk.visit(value, &rules.collect::<Vec<_>>(), contract.result);
+            let unfound = walk.sought.values().flatten().copied();
+            unfound.fold(walk.label.unwrap_or(contract.result), Label::join)
         });
         // A misled task could have written the very field that outsiders cannot.
         if stored.trust == Trust::Untrusted {
@@ -137,12 +146,19 @@ struct Walk<'a> {
     given: &'a str,
     label: Option<Label>,
     vouched: Vec<Endorsement>,
+    /// For a rule, and so much of its path as is left: the label that another field would have if it
+    /// were the one meant. `None` once the name has been found.
+    sought: BTreeMap<(usize, usize), Option<Label>>,
 }
 
+/// What is left of a rule's path, the rule, and its place among the rules.
+type Rest<'a> = (&'a str, &'a FieldRule, usize);
+
 impl Walk<'_> {
-    /// Each of `rules` has what is left of its path, and `outer` is the label of what holds `value`.
-    fn visit(&mut self, value: &Value, rules: &[(&str, &FieldRule)], outer: Label) {
-        let here = || rules.iter().filter(|(rest, _)| rest.is_empty()).map(|(_, rule)| rule);
+    /// `outer` is the label of what holds `value`.
+    fn visit(&mut self, value: &Value, rules: &[Rest<'_>], outer: Label) {
+        let here = || rules.iter().filter(|(rest, ..)| rest.is_empty()).map(|(_, rule, _)| rule);
+        let deeper = || rules.iter().filter(|(rest, ..)| !rest.is_empty());
         let label = here().map(|rule| rule.over(outer)).reduce(Label::join).unwrap_or(outer);
         match value {
             Value::Null => {}
@@ -151,24 +167,37 @@ impl Walk<'_> {
             Value::Object(fields) => {
                 for (key, field) in fields {
                     let (mut within, mut is_named) = (Vec::new(), false);
-                    for &(path, rule) in rules.iter().filter(|(rest, _)| !rest.is_empty()) {
+                    for &(path, rule, at) in deeper() {
                         let (step, rest) = path.split_once('.').unwrap_or((path, ""));
-                        is_named |= step == key && step != "*";
-                        within.extend((step == key || step == "*").then_some((rest, rule)));
+                        if step == key && step != "*" {
+                            is_named = true;
+                            self.sought.insert((at, path.len()), None);
+                        }
+                        within.extend((step == key || step == "*").then_some((rest, rule, at)));
                     }
                     // A key that the contract does not spell out is text like any other.
                     if !is_named {
                         self.take(label);
+                        deeper().for_each(|&rule| self.suspect(key, rule, label));
                     }
                     self.visit(field, &within, label);
                 }
             }
             _ => {
                 // Text may stand where the contract expected fields, and hold what they would have.
-                let deeper = rules.iter().filter(|(rest, _)| !rest.is_empty());
-                self.take(deeper.fold(label, |worst, (_, rule)| worst.join(rule.over(label))));
+                self.take(deeper().fold(label, |worst, (_, rule, _)| worst.join(rule.over(label))));
                 here().for_each(|rule| self.vouch(rule, value));
             }
+        }
+    }
+
+    /// Notes that `key` may be what a rule misnames.
+    fn suspect(&mut self, key: &str, (path, rule, at): Rest<'_>, label: Label) {
+        let (step, worse) = (path.split('.').next().unwrap_or(path), label.join(rule.over(label)));
+        let is_near = || nearest(key, [step]).is_some();
+        if step != "*" && worse != label && (!rule.optional || is_near()) {
+            let known = self.sought.entry((at, path.len())).or_insert(Some(worse));
+            *known = known.map(|known| known.join(worse));
         }
     }
 

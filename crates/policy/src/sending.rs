@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The kind of a link in content.
-const LINK: &str = "link";
+pub const LINK: &str = "link";
 
 impl Case<'_> {
     pub(crate) fn send(&self) -> Standing {

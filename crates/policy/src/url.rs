@@ -37,13 +37,16 @@ impl<'a> Url<'a> {
             label.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
         };
+        let starts_another = |part: &str| {
+            part.contains("://") || part.get(..4).is_some_and(|it| it.eq_ignore_ascii_case("www."))
+        };
         let path = percent_decode_str(url.path()).decode_utf8_lossy();
         let plain =
             ["", "http", "https"].iter().any(|scheme| url.scheme.eq_ignore_ascii_case(scheme))
                 && url.host.split('.').all(name)
                 && url.port.bytes().all(|byte| byte.is_ascii_digit())
                 && !url.rest.contains(|c: char| c.is_whitespace() || c.is_control() || c == '\\')
-                && !url.rest.split([',', ';']).skip(1).any(|part| part.contains("://"))
+                && !url.rest.split([',', ';']).skip(1).any(starts_another)
                 && !path.split(['/', '\\', ';']).any(|step| matches!(step, "." | ".."));
         plain.then_some(url)
     }

@@ -122,7 +122,7 @@ impl Drop for Abandoned<'_> {
     fn drop(&mut self) {
         if let Some(run) = self.1.take() {
             let (service, tenant) = (self.0.service.clone(), self.0.bearer.tenant.clone());
-            tokio::spawn(async move { service.carry_out(tenant, run, Order::Cancel).await });
+            tokio::spawn(async move { service.carry_out(tenant, run, Order::Cancel, false).await });
         }
     }
 }

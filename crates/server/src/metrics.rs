@@ -160,10 +160,10 @@ impl Service {
         let mut page = Page::default();
         let is_shown = |name: &str| only.is_none_or(|only| &*only.name == name);
         for tenant in self.tenants.values().filter(|tenant| is_shown(&tenant.name)) {
-            page.tenant(tenant, self.journal.spent(self.tenancy(tenant))?);
+            page.tenant(tenant, tenant.purse.spent(&self.journal, self.tenancy(tenant))?);
         }
         if let (None, Some(pool)) = (only, &self.pool) {
-            let spent = self.journal.spent(self.whole())?;
+            let spent = pool.spent(&self.journal, self.whole())?;
             page.budget("scope=\"pool\"", pool, spent);
         }
         for ((tenant, route, status), histogram) in self.requests.0.lock().iter() {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{AgentId, EdgeKind, Effect, Label, Limits, Message, Text, Trust};
+use crate::{AgentId, EdgeKind, Effect, Fields, Label, Limits, Message, Text, Trust};
 
 /// The terms on which a run was started or resumed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -111,6 +111,9 @@ pub struct Earlier {
     /// The task profile that was named for it, which holds until another is named.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<Text>,
+    /// Its input's fields, which hold until any is given again.
+    #[serde(skip)]
+    pub fields: Option<Arc<Fields>>,
 }
 
 /// The time of day, in milliseconds since 1970. It is for people and for expiry: no limit of a

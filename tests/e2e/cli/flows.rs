@@ -253,3 +253,26 @@ agents: {lead: {prompt: p, tools: [bank.*]}}
 ";
     assert_eq!(paths(team, "")[0], "untrusted: bank__read > lead > bank__pay");
 }
+
+#[test]
+fn a_tool_that_no_role_or_profile_leaves_is_no_finding() {
+    let found = |more: &str| paths(&(team("page, save", "") + more), "").len();
+    let roles = "roles: {anyone: {tools: [page]}, editor: {tools: [save]}}\n";
+    assert_eq!([found(roles), found(&format!("{roles}users: {{ann: [editor]}}"))], [0, 1]);
+    let profiles =
+        |tools| format!("profiles: {{default: {{tools: [page]}}, more: {{tools: [{tools}]}}}}");
+    assert_eq!([found(&profiles("inbox")), found(&profiles("save"))], [0, 1]);
+}
+
+#[test]
+fn a_kind_that_matches_nothing_is_warned_of() {
+    let check = |vouches: &str| {
+        let fields = format!("effect: send\n    result_fields: {{to: {{vouches: {vouches}}}}}");
+        let team = team("mail", "").replace("effect: send", &fields);
+        let team = team.replace("role: destination", "role: destination, kind: reader");
+        folder(&team).remuda("check team.yaml").exits(0)
+    };
+    assert!(!check("reader").stderr.contains("the kind"));
+    check("raeder")
+        .says(&["no argument has the kind `raeder`", "no result vouches for the kind `reader`"]);
+}

@@ -240,3 +240,48 @@ fn an_answer_that_cannot_be_written_is_a_failure() {
     let ran = Ran::of(folder.command("run team.yaml go").stdout(full));
     ran.exits(1).says(&["cannot write to stdout"]);
 }
+
+#[test]
+fn a_follow_up_keeps_the_fields_until_it_gives_its_own() {
+    let folder = Folder::with(
+        "{version: 1, entry: a, agents: {a: {prompt: p, tools: [look]}},
+          models: {default: {provider: sim, script: {a: [{calls: [{tool: look}]}, {say: '{{result}}'}]}}},
+          tools: {look: {command: [cat], effect: read, parameters: {properties: {who: {}}},
+                         arguments: {who: {from: input.sender}}}}}",
+    );
+    let said = |flags: &str| folder.run(&format!("Look {flags}")).exits(0).stdout;
+    said("--field sender=ann");
+    for _ in 0..2 {
+        super::assert_holds(&said("--continue last"), &[r#""who":"ann""#]);
+    }
+    super::assert_holds(&said("--continue last --field lang=de"), &["arguments.who.from"]);
+}
+
+#[test]
+fn a_blank_user_is_refused() {
+    let folder = Folder::with(super::ECHO);
+    for command in
+        ["run team.yaml a --user=", "run team.yaml a --user ' '", "serve team.yaml --user="]
+    {
+        folder.remuda(command).exits(2).says(&["--user", "cannot be blank"]);
+    }
+}
+
+#[test]
+fn an_alert_is_masked() {
+    let folder = Folder::with(
+        "{version: 1, entry: albatross, alerts: {calls: 1/h}, guards: {secrets_env: [KEY]},
+          models: {default: {provider: sim, script: {albatross: [{calls: [{tool: look}]}, {say: done}]}}},
+          tools: {look: {command: [cat], effect: read}},
+          agents: {albatross: {prompt: p, tools: [look]}}}",
+    );
+    let run = |flags| {
+        super::Ran::of(folder.command(&format!("run team.yaml a {flags}")).env("KEY", "albatross"))
+    };
+    let alert = "`[masked]` is making more calls";
+    super::assert_holds(
+        &run("--json").exits(0).json()["alerts"][0]["message"].to_string(),
+        &[alert],
+    );
+    assert!(!run("").exits(0).says(&[alert]).stderr.contains("`albatross` is making"));
+}

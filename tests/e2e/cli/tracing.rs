@@ -1,6 +1,10 @@
 //! The command, traced by its environment alone.
 
-use std::{fs, process::Command, sync::Arc};
+use std::{
+    fs,
+    process::{Command, Stdio},
+    sync::Arc,
+};
 
 use remuda::{Event, Journal, RunId, SqliteJournal};
 use rustix::process::{Pid, Signal, kill_process};
@@ -72,7 +76,8 @@ fn a_wait_and_its_resume_are_one_tree_over_each_transport() {
 
 #[test]
 fn a_signal_ends_and_sends_every_span() {
-    for signal in [Signal::INT, Signal::TERM] {
+    let hangup = cfg!(target_os = "linux").then_some(Signal::HUP);
+    for signal in [Signal::INT, Signal::TERM].into_iter().chain(hangup) {
         let (folder, receiver) = (Folder::with(WAITS), Receiver::http());
         let child = folder
             .traced(&receiver, "run team.yaml a")
@@ -86,6 +91,20 @@ fn a_signal_ends_and_sends_every_span() {
         spans.check(&folder.all_events());
         assert_eq!(folder.read("spans").trim(), spans.one("execute_tool wait").traceparent());
     }
+}
+
+#[test]
+fn a_run_under_nohup_outlasts_a_hangup() {
+    let folder = Folder::with(WAITS);
+    let run = folder.command("run team.yaml a");
+    let mut nohup = Command::new("nohup");
+    nohup.arg(run.get_program()).args(run.get_args()).current_dir(folder.path(""));
+    nohup.envs(run.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let child = nohup.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    folder.await_command();
+    kill_process(Pid::from_child(&child), Signal::HUP).unwrap();
+    folder.write("go", "");
+    Ran::from(child.wait_with_output().unwrap()).exits(0);
 }
 
 #[test]

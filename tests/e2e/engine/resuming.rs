@@ -296,7 +296,7 @@ async fn a_follow_up_has_the_earlier_conversation_and_its_label_in_every_session
     };
     let label = Label { trust: Trust::Untrusted, sensitivity: Sensitivity::Confidential };
     let (run, messages) = (remuda::RunId("before".into()), vec![Message::User("then".into())]);
-    let earlier = Earlier { run, messages, label, doubts: Vec::new(), profile: None };
+    let earlier = Earlier { run, messages, label, doubts: Vec::new(), profile: None, fields: None };
     let input = Input::typed("now").following(earlier);
     let whole = scripted("", script).run(input).await;
     for kept in 2..=whole.events.len() {

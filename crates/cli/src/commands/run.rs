@@ -55,7 +55,7 @@ pub(crate) struct Run {
     #[arg(long, requires = "output")]
     overwrite: bool,
     /// The user that the run acts for
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = crate::text::principal)]
     user: Option<String>,
     /// The task profile of every input, in place of those that the team's rules would choose
     #[arg(long, value_name = "NAME")]

@@ -62,7 +62,7 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "NAME", value_parser = host)]
     host: Vec<String>,
     /// Without --access: the user that runs act for
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = crate::text::principal)]
     user: Option<String>,
     /// Without --access: post here when a call is held for a person
     #[arg(long, value_name = "URL")]

@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM.
+//! Ctrl-C, SIGTERM and SIGHUP.
 
 use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
@@ -18,6 +18,8 @@ const LONG_FLUSH: Duration = Duration::from_secs(1);
 pub(crate) struct Interrupts {
     #[cfg(unix)]
     signals: [Signal; 2],
+    #[cfg(unix)]
+    hangup: Option<Signal>,
 }
 
 impl Interrupts {
@@ -25,6 +27,8 @@ impl Interrupts {
         Ok(Self {
             #[cfg(unix)]
             signals: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?],
+            #[cfg(unix)]
+            hangup: heeds_hangup().then(|| signal(SignalKind::hangup())).transpose()?,
         })
     }
 
@@ -67,6 +71,7 @@ impl Interrupts {
         tokio::select! {
             Some(()) = interrupt.recv() => {}
             Some(()) = terminate.recv() => {}
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => {}
             else => std::future::pending().await,
         }
     }
@@ -77,4 +82,14 @@ impl Interrupts {
             std::future::pending().await
         }
     }
+}
+
+/// Under `nohup` the signal is ignored, which listening for it would undo. Only Linux tells.
+#[cfg(unix)]
+fn heeds_hangup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    ignored
+        .and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok())
+        .is_some_and(|mask| mask & 1 == 0)
 }

@@ -52,6 +52,7 @@ pub fn earlier(journal: &dyn Journal, run: &RunId) -> Result<Earlier, JournalErr
         messages,
         doubts: doubts(&history),
         profile: history.input(InputId(0)).and_then(|input| input.profile.clone()),
+        fields: history.input(InputId(0)).and_then(|input| input.fields.clone()),
         label: result.label.join(own).join(root.label_before(u64::MAX)),
     })
 }

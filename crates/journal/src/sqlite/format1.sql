@@ -30,18 +30,20 @@ CREATE INDEX runs_by_request ON runs (request) WHERE request IS NOT NULL;
 CREATE INDEX runs_by_thread ON runs (thread) WHERE thread IS NOT NULL;
 CREATE INDEX runs_cut_off ON runs (team) WHERE tenant IS NOT NULL AND (status IS NULL OR reason = 'shutdown');
 
--- What each tenant of a team has spent in the period that began at `since`. The tenant '' is all of
--- them together. Pruning leaves it alone.
+-- What each tenant of a team has spent in the period of `per` milliseconds that began at `since`. Each
+-- length that it has been served with keeps its count. The tenant '' is all of them together. Pruning
+-- leaves it alone.
 CREATE TABLE spend (
     team TEXT NOT NULL,
     tenant TEXT NOT NULL,
+    per INTEGER NOT NULL,
     since INTEGER NOT NULL,
     input_tokens INTEGER NOT NULL DEFAULT 0,
     output_tokens INTEGER NOT NULL DEFAULT 0,
     model_calls INTEGER NOT NULL DEFAULT 0,
     tool_calls INTEGER NOT NULL DEFAULT 0,
     nanos INTEGER NOT NULL DEFAULT 0,
-    PRIMARY KEY (team, tenant)
+    PRIMARY KEY (team, tenant, per)
 ) STRICT, WITHOUT ROWID;
 
 -- Consecutive events of one run as JSON Lines, from number `first` on, with their CRC-32.

@@ -247,25 +247,36 @@ impl SqliteJournal {
         Ok(id.map(|id| RunId(id.into())))
     }
 
-    /// Has a tenant's spend counted from `since_unix_ms` on, unless it is counted from then or later
-    /// already. The tenant `""` is all tenants together.
-    pub fn begin_period(&self, of: Tenancy<'_>, since_unix_ms: u64) -> Result<(), JournalError> {
-        let upsert = "INSERT INTO spend (team, tenant, since) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE
-             SET since = ?3, input_tokens = 0, output_tokens = 0, model_calls = 0, tool_calls = 0, nanos = 0
-             WHERE since < ?3";
-        let values = params![of.team, of.tenant, since_unix_ms];
-        self.change(|connection| Ok(connection.execute(upsert, values).map(drop)?))
+    /// Has a tenant's spend counted in periods of `per_ms`, and starts each count again whose period is
+    /// over. A new length starts from the highest count so far, so that changing it frees nothing.
+    /// The tenant `""` is all tenants together.
+    pub fn begin_period(
+        &self,
+        of: Tenancy<'_>,
+        per_ms: u64,
+        now_unix_ms: u64,
+    ) -> Result<(), JournalError> {
+        let renew = "UPDATE spend SET since = ?3 - ?3 % per, input_tokens = 0, output_tokens = 0,
+             model_calls = 0, tool_calls = 0, nanos = 0 WHERE team = ?1 AND tenant = ?2 AND since + per <= ?3";
+        let add = "INSERT OR IGNORE INTO spend SELECT ?1, ?2, ?4, ?3 - ?3 % ?4, ifnull(max(input_tokens), 0),
+             ifnull(max(output_tokens), 0), ifnull(max(model_calls), 0), ifnull(max(tool_calls), 0),
+             ifnull(max(nanos), 0) FROM spend WHERE team = ?1 AND tenant = ?2";
+        self.change(|connection| {
+            connection.execute(renew, params![of.team, of.tenant, now_unix_ms])?;
+            connection.execute(add, params![of.team, of.tenant, now_unix_ms, per_ms])?;
+            Ok(())
+        })
     }
 
-    /// What a tenant has spent in its period.
-    pub fn spent(&self, of: Tenancy<'_>) -> Result<Usage, JournalError> {
+    /// What a tenant has spent in its period of `per_ms`.
+    pub fn spent(&self, of: Tenancy<'_>, per_ms: u64) -> Result<Usage, JournalError> {
         self.query(|connection| {
             let mut select = connection.prepare_cached(
                 "SELECT input_tokens, output_tokens, model_calls, tool_calls, nanos FROM spend
-                 WHERE team = :team AND tenant = :tenant",
+                 WHERE team = ? AND tenant = ? AND per = ?",
             )?;
             let (input_tokens, output_tokens, model_calls, tool_calls, nanos) =
-                select.query_row(&*of.values(), |row| row.try_into())?;
+                select.query_row((of.team, of.tenant, per_ms), |row| row.try_into())?;
             let (usd, rest) = (Usd { nanos }, Usage::default());
             Ok(Usage { input_tokens, output_tokens, model_calls, tool_calls, usd, ..rest })
         })

@@ -101,6 +101,15 @@ struct Ceiling {
 }
 
 impl Privileges {
+    /// Whether any principal, under any profile, is left this tool.
+    pub fn leaves(&self, tool: ToolId) -> bool {
+        let is_held = |at: usize| self.users.iter().any(|(_, roles)| roles.contains(&at));
+        let mut roles =
+            self.roles.iter().enumerate().filter(|(_, (_, tools))| tools.contains(tool));
+        (self.roles.is_empty() || roles.any(|(at, (name, _))| name == ANYONE || is_held(at)))
+            && (self.profiles.is_empty() || self.profiles.iter().any(|it| it.tools.contains(tool)))
+    }
+
     /// Whether any grant can be narrowed.
     pub fn narrows(&self) -> bool {
         !(self.roles.is_empty()

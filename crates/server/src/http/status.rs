@@ -13,7 +13,10 @@ pub(super) async fn health() -> Json<Value> {
 pub(super) async fn readiness(State(service): State<Service>) -> Result<Json<Value>, Refusal> {
     service.is_open()?;
     let any = |it: &Service| {
-        it.tenants.first().map(|(_, tenant)| it.journal.spent(it.tenancy(tenant))).transpose()
+        it.tenants
+            .first()
+            .map(|(_, tenant)| tenant.purse.spent(&it.journal, it.tenancy(tenant)))
+            .transpose()
     };
     service.stored(any).await?;
     Ok(Json(json!({"status": "ready"})))

@@ -229,7 +229,7 @@ impl Service {
     /// What a bearer's tenant has spent in this period.
     pub(crate) async fn spent(&self, bearer: &Bearer) -> Result<Usage, Refusal> {
         let tenant = bearer.tenant.clone();
-        self.stored(move |it| it.journal.spent(it.tenancy(&tenant))).await
+        self.stored(move |it| tenant.purse.spent(&it.journal, it.tenancy(&tenant))).await
     }
 
     pub(crate) fn bearer(&self, token: &str) -> Option<Bearer> {

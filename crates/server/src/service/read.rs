@@ -194,6 +194,10 @@ impl Service {
         let run = found.id().clone();
         let mut report = self.board(found, move |board| board.summary().report(run)).await?;
         report.mask(|text| self.options.masker.mask(text));
+        // Nobody can decide on them.
+        if found.standing() == Standing::Ended(Status::Cancelled) {
+            report.approvals.clear();
+        }
         if !matches!(found.standing(), Standing::Ended(_)) {
             (report.reason, report.detail) = (None, None);
             report.results.clear();

@@ -113,7 +113,9 @@ impl Service {
             }
             let read =
                 move |service: &Self| Ok(remuda_journal::earlier(&service.journal, &found.row.run));
-            input = input.following(self.stored(read).await?.map_err(Refusal::conflict)?);
+            let mut earlier = self.stored(read).await?.map_err(Refusal::conflict)?;
+            earlier.fields.take_if(|_| !bearer.may(Right::Vouch));
+            input = input.following(earlier);
             thread = Some(found.thread);
         }
         let places = self.admit(tenant).await?;

@@ -13,6 +13,13 @@ use super::{
 };
 use crate::{Right, refusal::Refusal};
 
+/// The `detail` of a run that only an overseer can go on with.
+const OVERSEEN: &str = "an overseer stopped it";
+
+fn overruled() -> Refusal {
+    Refusal::forbidden("an overseer stopped this run, so this needs the right `oversee`")
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Order {
     Cancel,
@@ -31,7 +38,7 @@ impl Service {
     ) -> Result<Found, Refusal> {
         bearer.needs(Right::Control)?;
         let Found { stored, tenant, .. } = self.find(bearer, run).await?;
-        self.carry_out(tenant, stored.row.run, order).await
+        self.carry_out(tenant, stored.row.run, order, bearer.may(Right::Oversee)).await
     }
 
     pub(crate) async fn carry_out(
@@ -39,14 +46,16 @@ impl Service {
         tenant: Arc<Tenant>,
         run: RunId,
         order: Order,
+        oversees: bool,
     ) -> Result<Found, Refusal> {
         let service = self.clone();
         self.detached(async move {
+            let signed = |cause| Outcome { detail: oversees.then(|| OVERSEEN.into()), ..cause };
             match order {
-                Order::Resume => service.resume(&tenant, &run).await?,
-                Order::Pause => service.stop(&tenant, &run, halt(PAUSED)).await?,
+                Order::Resume => service.resume(&tenant, &run, oversees).await?,
+                Order::Pause => service.stop(&tenant, &run, signed(halt(PAUSED))).await?,
                 Order::Cancel => {
-                    service.stop(&tenant, &run, Outcome::bare(Status::Cancelled)).await?
+                    service.stop(&tenant, &run, signed(Outcome::bare(Status::Cancelled))).await?
                 }
             }
             service.refresh(&tenant, &run).await
@@ -54,7 +63,19 @@ impl Service {
         .await
     }
 
-    async fn resume(&self, tenant: &Arc<Tenant>, run: &RunId) -> Result<(), Refusal> {
+    /// Whether an overseer cancelled or paused its last session.
+    async fn is_overseen(&self, found: &Found) -> Result<bool, Refusal> {
+        let run = found.id().clone();
+        let report = self.board(found, move |board| board.summary().report(run)).await?;
+        Ok(report.status == Status::Cancelled && report.detail.as_deref() == Some(OVERSEEN))
+    }
+
+    async fn resume(
+        &self,
+        tenant: &Arc<Tenant>,
+        run: &RunId,
+        oversees: bool,
+    ) -> Result<(), Refusal> {
         let _turn = self.turn(run).await;
         let found = self.refresh(tenant, run).await?;
         if found.live.as_ref().is_some_and(|live| !live.is_over()) {
@@ -63,22 +84,34 @@ impl Service {
         if found.stored_standing() == Standing::Ended(Status::Completed) {
             return Err(Refusal::conflict("the run has completed"));
         }
+        if !oversees && self.is_overseen(&found).await? {
+            return Err(overruled());
+        }
         self.reopen(&found, self.admit(tenant).await?, None).await?;
         self.journal.acknowledge(run).await.map_err(|error| self.broken(error))
     }
 
     async fn stop(&self, tenant: &Arc<Tenant>, run: &RunId, cause: Outcome) -> Result<(), Refusal> {
         let goal = Standing::of(cause.status, cause.reason.as_deref());
+        let oversees = cause.detail.is_some();
         let (mut has_acted, mut has_reopened) = (false, false);
         // A session that was ending as waiting has not been stopped, and takes one more.
         loop {
             let turn = self.turn(run).await;
             let found = self.refresh(tenant, run).await?;
+            let is_overseen = found.live.is_none() && self.is_overseen(&found).await?;
+            // An overseer's order is put on record even where the run's own principal gave it first.
+            let is_unsigned = oversees && !is_overseen && found.standing() == goal;
             let live = match (found.live.clone(), found.standing()) {
                 (Some(live), _) => live,
-                (None, standing) if standing == goal || has_reopened => return Ok(()),
-                (None, standing) if standing.is_final() && has_acted => return Ok(()),
-                (None, standing) if standing.is_final() => {
+                (None, standing) if standing == goal && !is_unsigned || has_reopened => {
+                    return Ok(());
+                }
+                (None, _) if is_overseen && !oversees => return Err(overruled()),
+                (None, standing) if standing.is_final() && !is_unsigned && has_acted => {
+                    return Ok(());
+                }
+                (None, standing) if standing.is_final() && !is_unsigned => {
                     return Err(Refusal::conflict(format!(
                         "the run has ended as {}",
                         standing.as_str()

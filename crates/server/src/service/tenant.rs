@@ -75,9 +75,12 @@ pub(crate) struct Purse {
 }
 
 impl Budget {
-    fn began_unix_ms(&self) -> u64 {
-        let now = unix_ms();
-        now - now % self.per.as_millis() as u64
+    fn per_ms(&self) -> u64 {
+        self.per.as_millis() as u64
+    }
+
+    fn began_unix_ms(&self, now_unix_ms: u64) -> u64 {
+        now_unix_ms - now_unix_ms % self.per_ms()
     }
 }
 
@@ -88,13 +91,22 @@ impl Purse {
         budget: Budget,
         allowance: impl FnOnce(Usage) -> Allowance,
     ) -> Result<Self, JournalError> {
-        let since = budget.began_unix_ms();
-        journal.begin_period(of, since)?;
-        Ok(Self { budget, allowance: allowance(journal.spent(of)?), since_unix_ms: since.into() })
+        let now = unix_ms();
+        journal.begin_period(of, budget.per_ms(), now)?;
+        let allowance = allowance(journal.spent(of, budget.per_ms())?);
+        Ok(Self { budget, allowance, since_unix_ms: budget.began_unix_ms(now).into() })
+    }
+
+    pub(crate) fn spent(
+        &self,
+        journal: &SqliteJournal,
+        of: Tenancy<'_>,
+    ) -> Result<Usage, JournalError> {
+        journal.spent(of, self.budget.per_ms())
     }
 
     pub(super) fn is_due(&self) -> bool {
-        self.budget.began_unix_ms() > self.since_unix_ms.load(SeqCst)
+        self.budget.began_unix_ms(unix_ms()) > self.since_unix_ms.load(SeqCst)
     }
 
     /// Begins the next period, if the last is over. The journal goes first: if the process dies in
@@ -105,16 +117,16 @@ impl Purse {
         of: Tenancy<'_>,
     ) -> Result<(), JournalError> {
         if self.is_due() {
-            let since = self.budget.began_unix_ms();
-            journal.begin_period(of, since)?;
+            let now = unix_ms();
+            journal.begin_period(of, self.budget.per_ms(), now)?;
             self.allowance.renew();
-            self.since_unix_ms.store(since, SeqCst);
+            self.since_unix_ms.store(self.budget.began_unix_ms(now), SeqCst);
         }
         Ok(())
     }
 
     pub(crate) fn renews_unix_ms(&self) -> u64 {
-        self.since_unix_ms.load(SeqCst) + self.budget.per.as_millis() as u64
+        self.since_unix_ms.load(SeqCst) + self.budget.per_ms()
     }
 
     /// Refuses new work once nothing is left for it. `name` is `tenant` or `pool`.

@@ -1,17 +1,57 @@
 //! The conditions and cumulative limits of a contract.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use indexmap::IndexMap;
-use remuda_policy::{Amount, Condition, Contract, Limit, Measure, Per, Terms};
+use remuda_policy::{Amount, Condition, Contract, LINK, Limit, Measure, Per, Terms};
 
 use super::Checker;
-use crate::{ToolLimits, ToolSpec, problem::quoted, report::At};
+use crate::{TeamSpec, ToolLimits, ToolSpec, problem::quoted, report::At};
 
 /// For each name in a `limits.shared`: the first tool that has it, and that tool's limits.
 pub(super) type Shared = HashMap<String, (String, Vec<Limit>)>;
 
+/// The kinds that results vouch for, and how many arguments have each kind.
+pub(super) struct Kinds<'a> {
+    vouched: BTreeSet<&'a str>,
+    taken: BTreeMap<&'a str, usize>,
+}
+
+impl<'a> Kinds<'a> {
+    pub(super) fn of(spec: &'a TeamSpec) -> Self {
+        let fields = spec.tools.values().flat_map(|tool| tool.result_fields.values());
+        let mut taken = BTreeMap::from([(LINK, 1)]);
+        for rule in spec.tools.values().flat_map(|tool| tool.arguments.values()) {
+            rule.kind.iter().for_each(|kind| *taken.entry(kind).or_default() += 1);
+        }
+        Self { vouched: fields.filter_map(|rule| rule.vouches.as_deref()).collect(), taken }
+    }
+}
+
 impl Checker<'_> {
+    /// A misspelt kind would have calls held with no sign of why.
+    pub(super) fn unmatched_kinds(&mut self, at: &At<'_>, spec: &ToolSpec, kinds: &Kinds<'_>) {
+        let Kinds { vouched, taken } = kinds;
+        for (path, rule) in &spec.result_fields {
+            if let Some(kind) = rule.vouches.as_deref().filter(|it| !taken.contains_key(it)) {
+                let message = format!("no argument has the kind {}", quoted(kind));
+                self.report
+                    .warning(&at.key("result_fields").key(path).key("vouches"), message)
+                    .suggest(kind, taken.keys().copied());
+            }
+        }
+        // Arguments that have one kind share what a person endorses.
+        let is_alone = |kind: &&str| !vouched.contains(kind) && taken.get(kind) == Some(&1);
+        for (name, rule) in spec.arguments.iter().filter(|_| !vouched.is_empty()) {
+            if let Some(kind) = rule.kind.as_deref().filter(is_alone) {
+                let message = format!("no result vouches for the kind {}", quoted(kind));
+                self.report
+                    .warning(&at.key("arguments").key(name).key("kind"), message)
+                    .suggest(kind, vouched.iter().copied());
+            }
+        }
+    }
+
     pub(super) fn contract_terms(&mut self, at: &At<'_>, spec: &ToolSpec) -> Terms {
         let mut condition = |key, source: &Option<String>| {
             let compiled = Condition::new(source.as_ref()?, &Terms::VARIABLES);

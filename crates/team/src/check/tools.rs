@@ -26,6 +26,7 @@ impl Checker<'_> {
     pub(super) fn tools(&mut self, folder: &Path) -> (Vec<Tool>, Vec<Contract>) {
         let (mut tools, mut contracts) = (Vec::new(), Vec::new());
         let mut shared = super::terms::Shared::new();
+        let kinds = super::terms::Kinds::of(self.spec);
         for (name, spec) in &self.spec.tools {
             let served = spec.served.as_deref();
             let server = SERVERS.key(served.map_or("", |served| &served.server));
@@ -66,6 +67,7 @@ impl Checker<'_> {
             };
             if known && let Some(contract) = self.contract(&at, spec, &definition) {
                 self.shares(&at, &contract, &mut shared);
+                self.unmatched_kinds(&at, spec, &kinds);
                 if contract.filled().next().is_some() {
                     definition.parameters = contract.shown_schema();
                 }

@@ -46,7 +46,9 @@ impl<'a> Map<'a> {
         }
         let contracts = || team.tools().map(|(tool, _)| (tool, policy.contract(tool)));
         let runs: Grants = contracts()
-            .filter(|(_, it)| it.outlook() != Outlook::Denied)
+            .filter(|(tool, it)| {
+                it.outlook() != Outlook::Denied && policy.privileges().leaves(*tool)
+            })
             .map(|(tool, _)| tool)
             .collect();
         let tools = graph.nodes().map(|(agent, _)| {

@@ -364,3 +364,54 @@ fn a_memory_reaches_its_principal_at_its_tenant_and_nobody_else() {
         assert!(!has_it(desk.folder.run("'call recall {}' --user ann --json").json()));
     }
 }
+
+#[test]
+fn what_an_overseer_stopped_only_an_overseer_resumes() {
+    let desk = Desk::new();
+    let server = desk.serve();
+    let (ann, boss) = (server.client("ANN"), server.client("BOSS"));
+    let (held, _) = ann.hold("x");
+    let hanging = ann.start("hang");
+    for (run, order) in [(&hanging, "cancel"), (&held, "cancel"), (&held, "pause")] {
+        ann.order(run, order).is(200);
+        ann.order(run, "resume").is(200);
+        boss.order(run, order).is(200);
+        ann.order(run, "resume").refuses(403, "forbidden", "`oversee`");
+        // Nor can her own order take the place of his.
+        ann.order(run, "cancel");
+        ann.order(run, "resume").is(403);
+        boss.order(run, "resume").is(200);
+
+        ann.order(run, order).is(200);
+        boss.order(run, order).is(200);
+        ann.order(run, "resume").is(403);
+        boss.order(run, "resume").is(200);
+    }
+}
+
+#[test]
+fn a_cancelled_run_lists_no_held_call_and_a_paused_one_does() {
+    let desk = Desk::new();
+    let server = desk.serve();
+    let ann = server.client("ANN");
+    let (run, _) = ann.hold("x");
+    for (order, listed) in [("pause", 1), ("cancel", 0)] {
+        ann.order(&run, order).is(200);
+        assert_eq!(ann.rested(&run)["approvals"].as_array().unwrap().len(), listed);
+    }
+}
+
+#[test]
+fn a_follow_up_keeps_the_fields_only_for_a_token_that_may_vouch() {
+    let desk = Desk::new().edit("access.yaml", "#TOKENS", "- {env: SPARE, principal: boss}");
+    let server = desk.serve();
+    let boss = server.client("BOSS");
+    let first = json!({"task": "a", "fields": {"to": "filled@example.com"}});
+    let run = boss.post("/v1/runs?wait=30s", first).text("run");
+    for (client, is_kept) in [(server.client("SPARE"), false), (boss, true)] {
+        let path = format!("/v1/runs/{run}/follow-up?wait=30s");
+        let next = client.post(&path, json!({"task": "b"})).text("run");
+        let case = desk.folder.remuda(&format!("eval team.yaml --from-run {next}")).exits(0).stdout;
+        assert_eq!(case.contains("filled@example.com"), is_kept, "{case}");
+    }
+}

@@ -142,6 +142,28 @@ fn a_server_with_no_pool_leaves_what_anothers_pool_has_spent() {
 }
 
 #[test]
+fn a_change_of_period_frees_nothing() {
+    let desk = Desk::new().edit("access.yaml", "acme:", "default:");
+    let desk = desk.acme("budget: {model_calls: 1, per: 365d}");
+    assert_eq!(desk.serve().client("ANN").finish("a")["status"], "completed");
+    drop(Server::start(&desk.folder, "", &[]));
+    start(&desk.serve().client("ANN"), "a").refuses(429, "budget", "`tenant.model_calls`");
+
+    let desk = desk.edit("access.yaml", "365d", "100d");
+    start(&desk.serve().client("ANN"), "a").refuses(429, "budget", "`tenant.model_calls`");
+    let desk = desk.edit("access.yaml", "100d", "1s");
+    let server = desk.serve();
+    let ann = server.client("ANN");
+    eventually(|| {
+        ann.post("/v1/runs?wait=30s", json!({"task": "a"})).json()["status"] == "completed"
+    });
+    drop(server);
+    let desk = desk.edit("access.yaml", "per: 1s", "per: 365d");
+    let me = desk.serve().client("ANN").get("/v1/me").json();
+    assert_eq!(me["budget"]["spent"]["model_calls"], 2);
+}
+
+#[test]
 fn a_request_that_a_kill_cut_off_is_charged_to_its_tenant() {
     let desk = Desk::new().acme("budget: {model_calls: 1, per: 365d}");
     let server = desk.serve();

@@ -30,6 +30,11 @@ async fn domains_words_and_sizes_deny() {
         body("A laptop secret, and a top secretary.", "allow"),
         body("| https://example.com/a|www.evil.test/x |", "deny arguments.body.domains"),
         body("`https://example.com/a`www.evil.test/x", "deny arguments.body.domains"),
+        body("https://example.com/a,www.evil.test", "deny arguments.body.domains"),
+        body("https://example.com/a;evil.test/x", "deny arguments.body.domains"),
+        body("https://example.com/a，evil.test/x", "deny arguments.body.domains"),
+        to(json!("https://example.com/a,www.evil.test"), "deny arguments.to.domains"),
+        body("https://example.com/map?at=1.5,2.5;a.pdf", "allow"),
         body("**https://example.com/a**, [b](https://example.com/b)", "allow"),
         body(&"é".repeat(31), "deny arguments.body.max_bytes"),
     ];
@@ -155,7 +160,7 @@ async fn a_named_destination_gets_what_its_named_clearance_allows() {
 #[tokio::test(start_paused = true)]
 async fn a_result_has_the_label_of_the_fields_that_it_holds() {
     let yaml = "tools: {t: {effect: read, result: {trust: internal, sensitivity: public},
-           'result_fields': {'rows.note': {trust: untrusted}, '*.card': {sensitivity: confidential}}}}";
+           'result_fields': {'rows.note': {trust: untrusted}, '*.card': {sensitivity: confidential, optional: true}}}}";
     let label = |trust, sensitivity| Label { trust, sensitivity };
     for (result, expected) in [
         (json!({"rows": [{"id": 1, "note": ""}]}), label(Trust::Internal, Sensitivity::Public)),
@@ -163,7 +168,19 @@ async fn a_result_has_the_label_of_the_fields_that_it_holds() {
             json!({"rows": [{"id": 1}, {"note": "Hi"}]}),
             label(Trust::Untrusted, Sensitivity::Public),
         ),
-        (json!({"owner": {"card": 4}}), label(Trust::Internal, Sensitivity::Confidential)),
+        (
+            json!({"rows": [], "owner": {"card": 4}}),
+            label(Trust::Internal, Sensitivity::Confidential),
+        ),
+        (json!({"rows": []}), label(Trust::Internal, Sensitivity::Public)),
+        (json!({"rows": [{"id": 1}, {"note": null}]}), label(Trust::Internal, Sensitivity::Public)),
+        // The contract's names may be wrong.
+        (json!({"rows": [{"text": "Hi"}]}), label(Trust::Untrusted, Sensitivity::Public)),
+        (json!({"items": [{"note": "Hi"}]}), label(Trust::Untrusted, Sensitivity::Public)),
+        (
+            json!({"rows": [{"note": "", "Cards": 4}]}),
+            label(Trust::Internal, Sensitivity::Confidential),
+        ),
         (json!({"rows": "all in one"}), label(Trust::Untrusted, Sensitivity::Confidential)),
     ] {
         let ran = acting(yaml, &vec![("t", result.clone())]).typed("go").await;

@@ -90,6 +90,23 @@ async fn rows_and_bytes_that_are_sent_add_up() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_table_has_its_rows_in_any_wrapping() {
+    let table = json!([{"n": 1}, {"n": 2}, {"n": 3}]);
+    let wrapped = [
+        json!([{"page": {"rows": table}}]),
+        json!([table]),
+        json!(table.to_string()),
+        json!([{"json": table.to_string()}]),
+        json!(["1\n2\n3"]),
+        json!("1\r2\r3"),
+    ];
+    let mut cases = wrapped.map(|it| ("t", json!({"a": it}), "deny limits.rows_sent")).to_vec();
+    let row = json!({"tags": [1, 2, 3], "body": "1\n2\n3"});
+    cases.push(("t", json!({"a": [row, [1, 2, 3]]}), "allow"));
+    check(&limited("rows_sent: 2"), "go", &cases).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_result_that_would_pass_a_limit_is_withheld() {
     for limits in [
         "rows_read: 5",
@@ -141,6 +158,8 @@ async fn no_spelling_makes_another_resource() {
         json!(["docs/a.txt", "./docs//a.txt", "docs/x/../a.txt", "DOCS\\A.TXT", "/docs/a.txt/"]),
         json!(["ann@a.test", "Ann+x@A.test", "Ann <ann@a.test>", "mailto:a.n.n@a.test"]),
         json!(["https://a.test/p", "http://www.a.test:80/p#top", "https://me@A.test/q/../p/"]),
+        json!(["https://a.test/p?a=1&b=2", "https://a.test/p?b=2&a=1", "a.test/p?b=2&&a=1&a=1"]),
+        json!(["https://a.test/p?a=5,6&b=7,8", "https://a.test/p?b=7,8&a=5,6"]),
         json!(["INV-2024-007", "inv 2024/7", "INV2024007"]),
         json!(["2024-01-15", "2024-1-15", "20240115"]),
         json!(["2024-11-05"]),
