@@ -1,12 +1,12 @@
 //! The sizes, words and domains that an argument is held to, whoever approves.
 
 use serde_json::Value;
-use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
 use crate::{
     ArgumentRule, Role,
     arguments::{any_text, text_bytes},
     brief,
+    guard::Phrases,
     url::Url,
     vouch::links,
 };
@@ -24,12 +24,8 @@ pub(crate) fn broken(
         return Some(("max_items", format!("`{name}` may hold {most} items. Give fewer.")));
     }
     if !rule.forbid.is_empty() {
-        let forbidden: Vec<_> = rule.forbid.iter().map(|phrase| words(phrase)).collect();
-        let mut has_one = |text: &str| {
-            let text = words(text);
-            forbidden.iter().any(|phrase| holds(&text, phrase))
-        };
-        if any_text(value, &mut has_one) {
+        let forbidden = Phrases::new(&rule.forbid);
+        if any_text(value, &mut |text| forbidden.is_in(text)) {
             let why = format!("`{name}` holds a word that is forbidden here. Write it without.");
             return Some(("forbid", why));
         }
@@ -46,15 +42,6 @@ pub(crate) fn broken(
             "`{name}` may point only to these domains: {domains}. Leave other links and addresses out."
         );
         ("domains", why)
-    })
-}
-
-/// Whether these [`words`] hold a phrase, with or without its spaces: an invisible one is folded away.
-fn holds(text: &str, phrase: &str) -> bool {
-    text.match_indices(' ').any(|(at, _)| {
-        let mut wanted = phrase.split_whitespace();
-        let rest = wanted.try_fold(&text[at..], |rest, word| rest.trim_start().strip_prefix(word));
-        rest.is_some_and(|rest| rest.starts_with(' '))
     })
 }
 
@@ -100,33 +87,4 @@ fn is_within(domains: &[String], text: &str) -> bool {
             above.is_some_and(|above| above.is_empty() || above.ends_with('.'))
         })
     })
-}
-
-/// Text in lower case, without accents, compatibility forms or invisible characters.
-pub(crate) fn folded(text: &str) -> impl Iterator<Item = char> {
-    let is_invisible = |c: char| {
-        matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}')
-            || matches!(c, '\u{feff}' | '\u{e0000}'..='\u{e007f}')
-    };
-    text.nfkd()
-        .flat_map(char::to_lowercase)
-        .filter(move |&c| !is_combining_mark(c) && !is_invisible(c))
-}
-
-/// Its words, with a space on each side of each. In scripts that have no spaces, a character is a word.
-pub(crate) fn words(text: &str) -> String {
-    let mut words = String::from(" ");
-    let part = |words: &mut String| words.extend((!words.ends_with(' ')).then_some(' '));
-    for c in folded(text) {
-        match c {
-            _ if !c.is_alphanumeric() => part(&mut words),
-            '\u{e00}'..='\u{eff}' | '\u{2e80}'..='\u{9fff}' => {
-                part(&mut words);
-                words.extend([c, ' ']);
-            }
-            _ => words.push(c),
-        }
-    }
-    part(&mut words);
-    words
 }

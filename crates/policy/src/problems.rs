@@ -3,7 +3,7 @@
 use remuda_types::Effect;
 
 use crate::{
-    Approval, ArgumentRule, Contract, Measure, Per, Reach, constraint::words, facts::Filler,
+    Approval, ArgumentRule, Contract, Measure, Per, Reach, facts::Filler, guard::Phrases,
     pattern::hint,
 };
 
@@ -133,7 +133,7 @@ fn faults(rule: &ArgumentRule) -> [(bool, &'static str, &'static str); 7] {
             "write each domain alone, like `example.com`: it covers those beneath it",
         ),
         (
-            rule.forbid.iter().any(|phrase| words(phrase).trim().is_empty()),
+            rule.forbid.iter().any(|phrase| !Phrases::is_findable(phrase)),
             "forbid",
             "each item needs a letter or a digit; `deny` takes patterns",
         ),

@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::{Contract, arguments::any_text, constraint::folded};
+use crate::{Contract, arguments::any_text, guard::folded};
 
 /// A hash, so that a long name costs no more to remember than a short one.
 pub(crate) type Key = [u8; 32];
@@ -67,7 +67,7 @@ fn spellings(name: &str) -> Vec<String> {
 
 /// Without what only says how to reach it.
 fn located(name: &str) -> String {
-    let name: String = folded(&percent_decode_str(name).decode_utf8_lossy()).collect();
+    let name = folded(&percent_decode_str(name).decode_utf8_lossy());
     let name = name.trim();
     let name = match (name.split_once("://"), name.rsplit_once('@')) {
         (Some((_, url)), _) => url_path(url),

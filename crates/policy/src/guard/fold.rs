@@ -35,6 +35,13 @@ pub(super) fn fold(c: char, mut put: impl FnMut(char)) {
     });
 }
 
+/// The same for each character of `text`.
+pub(crate) fn folded(text: &str) -> String {
+    let mut folded = String::new();
+    text.chars().for_each(|c| fold(c, |c| folded.push(c)));
+    folded
+}
+
 /// Whether `c` could hide a Latin or Chinese word from a search of the bytes.
 pub(super) fn disguises(c: char, touches_latin: bool) -> bool {
     match c {

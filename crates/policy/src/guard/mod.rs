@@ -24,7 +24,10 @@ mod wordings;
 
 use std::ops::Range;
 
-pub(crate) use self::calls::{Caution, Trail};
+pub(crate) use self::{
+    calls::{Caution, Trail},
+    fold::folded,
+};
 pub use self::{
     change::{MEMORY_CHANGE, differs_sharply, words_of},
     cues::Cues,

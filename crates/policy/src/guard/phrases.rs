@@ -1,10 +1,10 @@
 //! Words and phrases that a team lists, found whatever their case, accents and spacing.
 
-use std::ops::Range;
+use std::{iter::repeat, ops::Range};
 
 use aho_corasick::{AhoCorasick, PatternID};
 
-use super::fold::{fold, is_unspaced};
+use super::fold::{fold, folded, is_unspaced};
 
 /// A list of words and phrases. Each is found only as whole words.
 #[derive(Clone, Debug, Default)]
@@ -17,12 +17,6 @@ pub struct Phrases {
 
 /// Unlike punctuation, these make another word: `C++` and `C#` are not `C`.
 const SYMBOLS: &str = "+#*%@$€£¥";
-
-fn folded(text: &str) -> String {
-    let mut folded = String::new();
-    text.chars().for_each(|c| fold(c, |c| folded.push(c)));
-    folded
-}
 
 fn symbols(phrase: &str) -> [String; 3] {
     let (phrase, is_symbol) = (folded(phrase), |c| SYMBOLS.contains(c));
@@ -72,6 +66,28 @@ fn whole(text: &str) -> String {
     words
 }
 
+/// These `words` with and without each space between them, since an invisible one is folded away. Past
+/// the first few, the spaces are all there or all gone.
+fn joinings(words: &str) -> Vec<String> {
+    const EACH_WAY: usize = 4;
+    let (mut all, mut gaps, mut last) = (vec![String::from(" ")], 0, "");
+    for word in words.split_whitespace() {
+        let may_join =
+            !last.is_empty() && !last.contains(is_unspaced) && !word.contains(is_unspaced);
+        if may_join && gaps <= EACH_WAY {
+            all.extend_from_within(..);
+            gaps += 1;
+        }
+        let half = all.len() / 2;
+        for (at, spelt) in all.iter_mut().enumerate() {
+            spelt.truncate(spelt.len() - usize::from(may_join && at >= half));
+            spelt.extend([word, " "]);
+        }
+        last = word;
+    }
+    all
+}
+
 /// For the character that wrote each of these `bytes` of the spelling, in rising order: its place.
 fn sources(text: &str, bytes: &[usize]) -> Vec<Range<usize>> {
     let mut found = Vec::with_capacity(bytes.len());
@@ -92,7 +108,9 @@ impl Phrases {
     /// Those of the `phrases` that can be found.
     pub fn new(phrases: &[String]) -> Self {
         let findable = phrases.iter().filter(|it| Self::is_findable(it));
-        let (spelt, symbols): (Vec<_>, _) = findable.map(|it| (whole(it), symbols(it))).unzip();
+        let (spelt, symbols): (Vec<_>, _) = findable
+            .flat_map(|it| joinings(&whole(it)).into_iter().zip(repeat(symbols(it))))
+            .unzip();
         let finder = (!spelt.is_empty()).then(|| AhoCorasick::new(&spelt).ok()).flatten();
         Self { finder, spelt, symbols }
     }

@@ -165,6 +165,7 @@ fn each_kind_of_leak_is_taken_out() {
         ("to {}, then", "ann@example.com".into(), personal),
         ("call {} now", "+44 20 7946 0958".into(), personal),
         ("the {} deal", "BLÜE\u{200b}  heron".into(), "[redacted]"),
+        ("the {} deal", "blue\u{200b}heron".into(), "[redacted]"),
         ("关于{}的事", "并购 计划".into(), "[redacted]"),
         (
             "a {} b",

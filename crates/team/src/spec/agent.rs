@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use remuda_types::{EdgeKind, Rate, Rights, Sensitivity, Share, Trust};
+use remuda_topology::Edge;
+use remuda_types::{AgentId, EdgeKind, Rate, Rights, Sensitivity, Share, Trust};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -134,16 +135,18 @@ pub struct EdgeSpec {
 impl EdgeSpec {
     /// An edge on the default terms.
     pub fn new(from: impl Into<String>, to: impl Into<String>, kind: EdgeKind) -> Self {
+        let Edge { trust, reply_trust, clearance, rights, rate, burst, .. } =
+            Edge::new(AgentId(0), AgentId(0), kind);
         Self {
             from: from.into(),
             to: to.into(),
             kind,
-            trust: Trust::Trusted,
-            reply_trust: Trust::Trusted,
-            clearance: Sensitivity::Confidential,
-            rights: Rights::Own,
-            rate: None,
-            burst: 1,
+            trust,
+            reply_trust,
+            clearance,
+            rights,
+            rate,
+            burst,
             returns: None,
             handle: false,
             history: false,

@@ -11,7 +11,7 @@ async fn domains_words_and_sizes_deny() {
     let yaml = format!(
         "tools: {{t: {{{SEND}, {}, arguments: {{
            'to': {{role: destination, allow: ['*'], domains: [example.com], max_items: 2}},
-           'body': {{role: content, domains: [example.com], forbid: [top secret], max_bytes: 60}}}}}}}}",
+           'body': {{role: content, domains: [example.com], forbid: [top secret, C++], max_bytes: 60}}}}}}}}",
         takes("to body")
     );
     let to = |to: Value, verdict| ("t", json!({"to": to}), verdict);
@@ -27,6 +27,8 @@ async fn domains_words_and_sizes_deny() {
         body("![a](https://evil.test/example.com)", "deny arguments.body.domains"),
         body("TÓP\u{a0}sec\u{200b}ret!", "deny arguments.body.forbid"),
         body("top\u{200b}secret", "deny arguments.body.forbid"),
+        body("In c++.", "deny arguments.body.forbid"),
+        body("Plan C.", "allow"),
         body("A laptop secret, and a top secretary.", "allow"),
         body("| https://example.com/a|www.evil.test/x |", "deny arguments.body.domains"),
         body("`https://example.com/a`www.evil.test/x", "deny arguments.body.domains"),
