@@ -1,6 +1,7 @@
 //! Events as rows of JSON Lines.
 
 use std::{
+    io::Write,
     sync::{Arc, mpsc},
     thread,
 };
@@ -8,7 +9,10 @@ use std::{
 use remuda_types::{Event, RunId};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::file::{Fault, File};
+use super::{
+    conversations,
+    file::{Fault, File},
+};
 
 /// A row ends with the event that takes it past this size, so that reading a few events stays cheap.
 const ROW_BYTES: usize = 128 << 10;
@@ -33,7 +37,12 @@ pub(super) fn insert(
     while let Some(first) = events.peek().map(|event| event.seq) {
         lines.clear();
         while let Some(event) = events.next_if(|_| lines.len() < ROW_BYTES) {
-            serde_json::to_writer(&mut *lines, event)?;
+            if let Some((conversation, bare)) = conversations::take_out(connection, key, event)? {
+                write!(lines, "{conversation} ")?;
+                serde_json::to_writer(&mut *lines, &bare)?;
+            } else {
+                serde_json::to_writer(&mut *lines, event)?;
+            }
             lines.push(b'\n');
         }
         insert.execute(params![key, first, crc32fast::hash(lines), &lines[..]])?;
@@ -71,10 +80,16 @@ fn walk(
         for line in lines.ok_or_else(|| damaged(first, "or one soon after it has changed"))?.lines()
         {
             if *seq >= from {
-                let event: Event = serde_json::from_str(line)
+                let json = line.trim_start_matches(|c: char| c.is_ascii_digit());
+                let mut event: Event = serde_json::from_str(json)
                     .map_err(|error| damaged(*seq, &format!("cannot be read ({error})")))?;
                 if event.seq != *seq {
                     return Err(damaged(*seq, "is missing"));
+                }
+                if let Ok(conversation) = line[..line.len() - json.len()].parse()
+                    && !conversations::put_back(connection, conversation, &mut event)?
+                {
+                    return Err(damaged(*seq, "has lost its conversation"));
                 }
                 if !visit(event) {
                     return Ok(true);

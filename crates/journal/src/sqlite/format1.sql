@@ -56,6 +56,11 @@ CREATE TABLE events (
     UNIQUE (run, first)
 ) STRICT;
 
+-- Messages as JSON Lines, which follow those of `parent`, with the SHA-256 of all together. The line of an
+-- event that carries them starts with this key and a space.
+CREATE TABLE conversations (key INTEGER PRIMARY KEY, parent INTEGER, hash BLOB NOT NULL UNIQUE, lines TEXT NOT NULL) STRICT;
+CREATE TABLE conversation_uses (run INTEGER NOT NULL, conversation INTEGER NOT NULL, PRIMARY KEY (run, conversation)) STRICT, WITHOUT ROWID;
+
 -- `state` is held, answered (handed in, and not yet used), decided, expired or withdrawn.
 CREATE TABLE approvals (
     key INTEGER PRIMARY KEY,

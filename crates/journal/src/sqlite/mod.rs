@@ -1,6 +1,7 @@
 //! The journal on disk: one SQLite file in a state directory, which any number of processes share.
 
 mod approvals;
+mod conversations;
 mod events;
 mod file;
 mod labels;

@@ -7,7 +7,7 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::{Serialize, Serializer};
 
 use super::{
-    SqliteJournal, approvals,
+    SqliteJournal, approvals, conversations,
     events::{self, no_run},
     file::{self, Fault},
     leases::Gate,
@@ -290,6 +290,7 @@ fn erase(
     delete("events WHERE run")?;
     delete("approvals WHERE run")?;
     let erased = delete("runs WHERE key")?;
+    conversations::sweep(&transaction)?;
     transaction.execute(
         "DELETE FROM memories WHERE shelf ->> 'scope' IN ('task', 'run') AND run NOT IN (SELECT id FROM runs)",
         [],

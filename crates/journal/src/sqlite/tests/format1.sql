@@ -10,6 +10,8 @@ CREATE INDEX runs_by_thread ON runs (thread) WHERE thread IS NOT NULL;
 CREATE INDEX runs_cut_off ON runs (team) WHERE tenant IS NOT NULL AND (status IS NULL OR reason = 'shutdown');
 CREATE TABLE spend ( team TEXT NOT NULL, tenant TEXT NOT NULL, per INTEGER NOT NULL, since INTEGER NOT NULL, input_tokens INTEGER NOT NULL DEFAULT 0, output_tokens INTEGER NOT NULL DEFAULT 0, model_calls INTEGER NOT NULL DEFAULT 0, tool_calls INTEGER NOT NULL DEFAULT 0, nanos INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (team, tenant, per) ) STRICT, WITHOUT ROWID;
 CREATE TABLE events ( key INTEGER PRIMARY KEY, run INTEGER NOT NULL, first INTEGER NOT NULL, checksum INTEGER NOT NULL, lines TEXT NOT NULL, UNIQUE (run, first) ) STRICT;
+CREATE TABLE conversations (key INTEGER PRIMARY KEY, parent INTEGER, hash BLOB NOT NULL UNIQUE, lines TEXT NOT NULL) STRICT;
+CREATE TABLE conversation_uses (run INTEGER NOT NULL, conversation INTEGER NOT NULL, PRIMARY KEY (run, conversation)) STRICT, WITHOUT ROWID;
 CREATE TABLE approvals ( key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, run INTEGER NOT NULL, state TEXT NOT NULL, answer TEXT, request TEXT NOT NULL, announced INTEGER NOT NULL DEFAULT 0 ) STRICT;
 CREATE INDEX approvals_by_state ON approvals (state, run);
 CREATE TABLE labels (label INTEGER NOT NULL, place TEXT NOT NULL, PRIMARY KEY (label, place)) STRICT, WITHOUT ROWID;

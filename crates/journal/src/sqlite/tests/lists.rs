@@ -88,5 +88,5 @@ async fn pruning_erases_old_runs_that_nobody_needs_and_frees_their_space() {
     assert_eq!(journal.prune(Duration::ZERO, true).unwrap(), 4);
     assert_eq!((left(), journal.held(None).unwrap()), (vec!["leased"], vec![]));
     assert_eq!(scanned(&journal, "leased").unwrap().len(), 10);
-    assert!(bytes().len() < before / 4 && state.files()["journal.sqlite"].len() < 100_000);
+    assert!(bytes().len() < before / 4 && state.files()["journal.sqlite"].len() < 128_000);
 }

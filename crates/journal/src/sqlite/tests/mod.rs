@@ -1,4 +1,5 @@
 mod contract;
+mod conversations;
 mod damage;
 mod labels;
 mod lists;
