@@ -3,6 +3,7 @@
 mod guards;
 mod llama;
 mod mcp;
+mod nats;
 mod node;
 mod phoenix;
 mod serve;
@@ -32,6 +33,15 @@ enum Task {
     },
     /// Run only the tests on the reference MCP servers and the conformance suite.
     Mcp,
+    /// Run only the tests on NATS servers. Needs `NATS_SERVER`, or Debian's apt-get.
+    Cluster {
+        /// Run only the trials of faults, each with this many inputs.
+        #[arg(long)]
+        inputs: Option<u32>,
+        /// Measure what a cluster adds to each model call, in place of testing.
+        #[arg(long, conflicts_with = "inputs")]
+        measure: bool,
+    },
     /// Run only the test of traces on Arize Phoenix. Needs Linux, `unshare` and `ip`.
     Phoenix,
     /// Run only the tests of the server in Chromium and with the Python SDKs of A2A and MCP.
@@ -64,6 +74,8 @@ enum Task {
 fn main() -> ExitCode {
     let done = match Task::parse() {
         Task::Interop { light } => interop(light),
+        Task::Cluster { measure: true, .. } => nats::measure(),
+        Task::Cluster { inputs, .. } => nats::test(inputs),
         Task::Mcp => mcp::test(),
         Task::Serve => serve::test(),
         Task::Script => serve::check_script(),
@@ -89,6 +101,7 @@ fn main() -> ExitCode {
 fn interop(light: bool) -> io::Result<()> {
     mcp::test()?;
     serve::test()?;
+    nats::test(None)?;
     guards::test()?;
     if !light {
         phoenix::test()?;
@@ -119,6 +132,7 @@ fn python() -> io::Result<()> {
     run(python_tool("ruff")?.args(["check", "."]))?;
     let mypy = ["--strict", "--cache-dir", "target/interop/mypy"];
     run(python_tool("mypy")?.args(mypy).args(["xtask/llama", "topologies"]))?;
+    run(python_tool("mypy")?.args(mypy).arg("benches/cluster"))?;
     // What these import is installed only for a benchmark.
     let benches =
         ["benches/peers/python", "benches/agentdojo", "benches/guards", "xtask/embeddings"];

@@ -32,10 +32,21 @@ pub(crate) fn run(command: &mut Command) -> io::Result<()> {
 
 /// The command that runs the tests on outside programs.
 pub(crate) fn interop_tests() -> Command {
-    let mut command = Command::new(env!("CARGO"));
+    let mut command = cargo();
+    command.args([
+        "test",
+        "--workspace",
+        "--features",
+        "remuda-tests/interop",
+        "--test",
+        "interop",
+    ]);
     command
-        .args(["test", "--workspace", "--features", "remuda-tests/interop", "--test", "interop"])
-        .current_dir(workspace());
+}
+
+pub(crate) fn cargo() -> Command {
+    let mut command = Command::new(env!("CARGO"));
+    command.current_dir(workspace());
     // Cargo set these for xtask. Build scripts that watch them, as ring's does, would run again.
     for name in env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
         if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {

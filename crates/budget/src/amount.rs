@@ -3,6 +3,7 @@
 use std::ops::{Add, Index, Mul, Sub};
 
 use remuda_types::{Limits, Share, Usage, Usd};
+use serde::{Deserialize, Serialize};
 
 /// Something that can run out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +58,7 @@ impl Resource {
 }
 
 /// So much of each resource. Its arithmetic saturates.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Amount([u64; COUNT]);
 
 impl Amount {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use remuda_types::{Rank, Usage};
 use slab::Slab;
 
-use crate::{Account, Amount, Bill, Claim, Key, Reservation, Resource, ScopeId, Shortfall};
+use crate::{Account, Amount, Bill, Claim, Demand, Key, Reservation, Resource, ScopeId, Shortfall};
 
 /// A scope is low when this fraction of it is left, or less,
 const LOW_DIVISOR: u64 = 5;
@@ -34,8 +34,21 @@ struct Scope {
     kept: Amount,
     spent: Amount,
     reserved: Amount,
-    /// Never left non-empty with nothing reserved, so a settlement always comes to serve it.
+    /// Never left non-empty with nothing reserved or to be leased, so something always comes to serve it.
     queue: BTreeSet<Ticket>,
+    /// Set if other machines spend from it too.
+    lease: Option<Box<Lease>>,
+}
+
+#[derive(Default)]
+struct Lease {
+    /// The most that may be spent and reserved here.
+    most: Amount,
+    /// The part of the scope's `spent` that is the others'.
+    elsewhere: Amount,
+    /// The charges that did not fit, and will be made again.
+    first_unpaid: Amount,
+    unpaid: Amount,
 }
 
 impl Scope {
@@ -46,6 +59,12 @@ impl Scope {
     /// What would be left if every reservation were voided.
     fn room(&self, last_word: bool) -> Amount {
         self.limit - self.spent - self.kept_from(last_word)
+    }
+
+    /// Whether `amount` needs a larger slice.
+    fn lacks(&self, amount: Amount) -> bool {
+        let left = |it: &Lease| it.most - (self.spent - it.elsewhere) - self.reserved;
+        self.lease.as_deref().is_some_and(|lease| amount.exceeds(left(lease)).is_some())
     }
 }
 
@@ -62,19 +81,21 @@ pub struct Ledger<W> {
     waiters: BTreeMap<Ticket, Waiter<W>>,
     tickets: u64,
     decided: Vec<(W, Decided)>,
+    lacks_slice: bool,
 }
 
 impl<W> Default for Ledger<W> {
     fn default() -> Self {
-        Self { scopes: Slab::new(), waiters: BTreeMap::new(), tickets: 0, decided: Vec::new() }
+        let (scopes, waiters, decided) = Default::default();
+        Self { scopes, waiters, tickets: 0, decided, lacks_slice: false }
     }
 }
 
 impl<W> Ledger<W> {
     /// Opens a scope with a `limit`, and `kept` of it kept for a write-up.
     pub fn open(&mut self, set_by: Key, limit: Amount, kept: Amount) -> ScopeId {
-        let (spent, reserved, queue) = Default::default();
-        ScopeId(self.scopes.insert(Scope { set_by, limit, kept, spent, reserved, queue }))
+        let (spent, reserved, queue, lease) = Default::default();
+        ScopeId(self.scopes.insert(Scope { set_by, limit, kept, spent, reserved, queue, lease }))
     }
 
     /// Forgets a scope that no account in use still draws from.
@@ -92,6 +113,44 @@ impl<W> Ledger<W> {
     pub fn renew(&mut self, scope: ScopeId) {
         self.scopes[scope.0].spent = Amount::default();
         self.serve(scope);
+    }
+
+    /// Has a scope that other machines share spend only within the `most` of a [`Slice`](crate::Slice),
+    /// and count what is spent `elsewhere`.
+    pub fn lease(&mut self, id: ScopeId, most: Amount, elsewhere: Amount) {
+        let scope = &mut self.scopes[id.0];
+        let lease = scope.lease.get_or_insert_default();
+        scope.spent = scope.spent - lease.elsewhere + elsewhere;
+        **lease = Lease { most, elsewhere, ..Lease::default() };
+        self.serve(id);
+    }
+
+    /// Lowers a scope's slice to `most`, where that is less.
+    pub fn narrow(&mut self, scope: ScopeId, most: Amount) {
+        let lease = self.scopes[scope.0].lease.get_or_insert_default();
+        lease.most = lease.most.zip(most, u64::min);
+    }
+
+    /// What this machine needs of a scope that others share.
+    pub fn demand(&self, scope: ScopeId) -> Demand {
+        let Scope { spent, reserved, queue, lease, limit, .. } = &self.scopes[scope.0];
+        let Some(lease) = lease else { return Demand::default() };
+        // A claim's cap is lowered to what the scope has left.
+        let mut claims = queue.iter().filter_map(|ticket| self.waiters.get(ticket)).map(|waiter| {
+            waiter.claim.within(self.scopes[scope.0].room(waiter.claim.last_word)).amount()
+        });
+        let first = claims.next().unwrap_or_default();
+        Demand {
+            spent: *spent - lease.elsewhere,
+            held: *reserved,
+            first: (first + lease.first_unpaid).zip(*limit - *spent, u64::min),
+            waiting: claims.fold(first + lease.unpaid, |all, claim| all + claim),
+        }
+    }
+
+    /// Whether anything has had to wait for a larger slice since this was last asked.
+    pub fn lacked_slice(&mut self) -> bool {
+        std::mem::take(&mut self.lacks_slice)
     }
 
     /// What a scope has been charged.
@@ -173,14 +232,21 @@ impl<W> Ledger<W> {
     }
 
     /// Charges an amount that is known beforehand, such as one tool call, to every scope or none.
-    /// It is for resources that model calls do not reserve, and so never waits.
-    pub fn charge(&mut self, account: &Account, amount: Amount) -> Result<(), Shortfall> {
+    /// It is for resources that model calls do not reserve, and so never waits. It gives false, and
+    /// charges nothing, if it has to be made again after the next [`Self::lease`].
+    pub fn charge(&mut self, account: &Account, amount: Amount) -> Result<bool, Shortfall> {
         self.cover(account, amount, true)?;
+        if let Some(id) = account.0.iter().find(|id| self.scopes[id.0].lacks(amount)) {
+            let lease = self.scopes[id.0].lease.get_or_insert_default();
+            lease.first_unpaid = lease.first_unpaid.zip(amount, u64::max);
+            (lease.unpaid, self.lacks_slice) = (lease.unpaid + amount, true);
+            return Ok(false);
+        }
         for id in &account.0 {
             let scope = &mut self.scopes[id.0];
             scope.spent = scope.spent + amount;
         }
-        Ok(())
+        Ok(true)
     }
 
     /// The waiting claims that were decided since this was last asked.
@@ -229,6 +295,10 @@ impl<W> Ledger<W> {
             let older_waits = scope.queue.first().is_some_and(|&first| first < ticket);
             if older_waits || amount.exceeds(scope.room(claim.last_word) - scope.reserved).is_some()
             {
+                return Err(id);
+            }
+            if scope.lacks(amount) {
+                self.lacks_slice = true;
                 return Err(id);
             }
         }

@@ -8,6 +8,7 @@ mod amount;
 mod claim;
 mod ledger;
 mod pace;
+mod slices;
 #[cfg(test)]
 mod tests;
 mod throttle;
@@ -17,4 +18,6 @@ pub use amount::{Amount, Resource};
 pub use claim::{Account, Bill, Claim, Key, Reservation, ScopeId, Shortfall};
 pub use ledger::{Decided, Ledger, Reserved, Ticket};
 pub use pace::{Guess, Pace};
+pub use slices::{Demand, Slice, Slices};
 pub use throttle::{Answered, Blocked, Started, Throttle};
+pub use window::Window;

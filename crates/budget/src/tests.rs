@@ -1,3 +1,4 @@
+mod slices;
 mod throttle;
 
 use proptest::{prelude::*, test_runner::RngSeed};
@@ -129,7 +130,7 @@ fn a_charge_takes_from_every_scope_or_from_none() {
     let (mut ledger, outer, scope) = pool(calls(5), 0);
     let inner = outer.with(ledger.open(Key::Section("quota".into()), calls(1), Amount::default()));
     let one = Amount::only(Resource::ToolCalls, 1);
-    assert_eq!(ledger.charge(&inner, one), Ok(()));
+    assert_eq!(ledger.charge(&inner, one), Ok(true));
     assert_eq!(ledger.charge(&inner, one).unwrap_err().key(), "quota.tool_calls");
     assert_eq!(ledger.spent(scope), one);
 }

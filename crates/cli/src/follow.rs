@@ -8,6 +8,7 @@ use remuda::{
 use remuda_team::{Draft, Problem};
 
 use crate::{
+    cluster,
     exit::{Exit, Invalid},
     onward, out,
     results_file::ResultsFile,
@@ -79,9 +80,9 @@ impl Follower<'_> {
         finish: impl FnOnce(Team) -> Team,
     ) -> Result<(Engine, Questions, Servers), Invalid> {
         let (approver, questions) = watch::approver(self.journal.clone());
-        let built = self.stored.overrides.build(draft, |team| {
-            let protected = self.stored.protected().map(|path| &**path).chain(self.state);
-            let team = self.manner.logs.trace(team, &self.stored.fingerprints);
+        let built = cluster::build(&mut self.stored, draft, |team, stored| {
+            let protected = stored.protected().map(|path| &**path).chain(self.state);
+            let team = self.manner.logs.trace(team, &stored.fingerprints);
             let team = protected.fold(team, Team::protect);
             let team = self.journal.clone().into_iter().fold(team, Team::journal);
             finish(approver.into_iter().fold(team, Team::approver))

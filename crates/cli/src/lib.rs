@@ -2,6 +2,7 @@
 
 mod answer_columns;
 mod changes;
+mod cluster;
 mod commands;
 mod exit;
 mod follow;
@@ -52,6 +53,8 @@ struct Cli {
     /// Where the journal is kept, which no file tool can reach [default: the user's own]
     #[arg(long, global = true, env = "REMUDA_STATE", value_name = "DIR", display_order = 100)]
     state: Option<OsString>,
+    #[command(flatten)]
+    nats: cluster::Nats,
 }
 
 /// Runs the command.
@@ -59,9 +62,9 @@ pub fn main() -> ExitCode {
     raise_open_file_limit();
     survive_file_size_limit();
     let (ended, json) = match Cli::try_parse() {
-        Ok(Cli { command, state }) => {
-            let json = command.wants_json();
-            (command.execute(state::directory(state)), json)
+        Ok(Cli { command, state, nats }) => {
+            let (json, state) = (command.wants_json(), state::directory(state));
+            (nats.during(state.clone(), || command.execute(state)), json)
         }
         Err(usage) if usage.use_stderr() => {
             let json = env::args_os().take_while(|word| word != "--").any(|word| word == "--json");

@@ -13,7 +13,7 @@ const MODEL: &str = "Model (for every model of the team)";
 const PRESETS: [&str; 8] =
     ["openai", "anthropic", "azure", "gemini", "openrouter", "ollama", "vllm", "llama-cpp"];
 
-#[derive(Clone, Copy, Default, clap::Args, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, clap::Args, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Budget {
     /// Input and output tokens, such as 200k
@@ -40,6 +40,10 @@ impl From<BudgetSpec> for Budget {
 }
 
 impl Budget {
+    pub(crate) fn is_set(self) -> bool {
+        self != Self::default()
+    }
+
     /// These flags, and for the other keys those `beneath`.
     pub(crate) fn over(self, beneath: BudgetSpec) -> BudgetSpec {
         BudgetSpec {
@@ -98,20 +102,36 @@ impl Overrides {
     /// Starts its servers and builds the changed team, once `prepare` has given it what no file can.
     pub(crate) async fn build(
         &self,
-        mut draft: Draft,
+        draft: Draft,
         prepare: impl FnOnce(Team) -> Team,
     ) -> Result<(Engine, Servers), Invalid> {
+        let build = async |team| {
+            let mut team = prepare(team);
+            team.connect(|_| true).await.and_then(|servers| Ok((team.build()?, servers)))
+        };
+        self.assemble(draft, build).await
+    }
+
+    /// Has `make` make something of the changed team.
+    pub(crate) async fn assemble<T>(
+        &self,
+        mut draft: Draft,
+        make: impl AsyncFnOnce(Team) -> Result<T, Error>,
+    ) -> Result<T, Invalid> {
         let own_denials = draft.spec.deny_tools.len();
         self.apply(&mut draft.spec)?;
-        let mut team = prepare(draft.into());
-        let built = team.connect(|_| true).await.and_then(|servers| Ok((team.build()?, servers)));
-        built.map_err(|error| match error {
+        make(draft.into()).await.map_err(|error| match error {
             Error::Team(problems) => {
                 let blamed = problems.iter().map(|each| self.blame(each.clone(), own_denials));
                 Invalid::team(&blamed.collect::<Vec<_>>())
             }
             other => other.into(),
         })
+    }
+
+    /// All but the budget, which each run of a cluster has for itself.
+    pub(crate) fn of_team(&self) -> Self {
+        Self { budget: Budget::default(), ..self.clone() }
     }
 
     /// Adds the flags of a later session.

@@ -1,6 +1,7 @@
 //! What a run keeps so that its team can be built again, from any working directory.
 
 use std::{
+    collections::BTreeMap,
     path::{self, Path, PathBuf},
     sync::Arc,
 };
@@ -9,7 +10,8 @@ use remuda::{RunId, Session, SqliteJournal};
 use remuda_policy::Fingerprint;
 use remuda_team::{Draft, Problems};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::{
     exit::Invalid,
@@ -123,6 +125,16 @@ impl Stored {
         self.overrides.apply(&mut draft.spec)?;
         draft.align(&session.cast);
         Ok(draft)
+    }
+
+    /// What every member of a cluster must agree on. How the file's lines end is no part of it.
+    pub(crate) fn version(&self) -> String {
+        let (lines, set): (Vec<_>, BTreeMap<_, _>) =
+            (self.text.trim_end().lines().collect(), self.set.iter().cloned().collect());
+        format!(
+            "{:.32x}",
+            Sha256::digest(json!([lines, set, self.overrides.of_team()]).to_string())
+        )
     }
 
     /// The files that no file tool may reach, besides the state directory.

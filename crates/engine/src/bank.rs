@@ -3,16 +3,19 @@
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU32, Ordering::Relaxed},
+};
 
 #[cfg(not(test))]
 use parking_lot::Mutex;
 use remuda_budget::{
-    Account, Amount, Bill, Claim, Decided, Key, Ledger, Reservation, Reserved, Resource, ScopeId,
-    Shortfall, Ticket,
+    Account, Amount, Bill, Claim, Decided, Demand, Key, Ledger, Reservation, Reserved, Resource,
+    ScopeId, Shortfall, Slice, Ticket,
 };
 use remuda_types::{Text, Usage};
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 #[cfg(test)]
 use self::tests::Mutex;
@@ -21,16 +24,24 @@ type Books = Ledger<oneshot::Sender<Decided>>;
 
 /// An engine's one ledger.
 #[derive(Default)]
-pub(crate) struct Bank(Mutex<Books>);
+pub(crate) struct Bank {
+    books: Mutex<Books>,
+    /// In a cluster: something waits for a larger slice, and a slice has been resized.
+    lacking: Notify,
+    leased: Notify,
+}
 
 impl Bank {
     /// Changes the books, and answers the waiting claims that the change decided.
     fn change<T>(&self, change: impl FnOnce(&mut Books) -> T) -> T {
-        let mut books = self.0.lock();
+        let mut books = self.books.lock();
         let changed = change(&mut books);
         for (waiter, decided) in books.decided() {
             // A waiter withdraws under this lock before it goes, so it is still there.
             let _ = waiter.send(decided);
+        }
+        if books.lacked_slice() {
+            self.lacking.notify_waiters();
         }
         changed
     }
@@ -41,12 +52,15 @@ pub(crate) struct Purse {
     bank: Arc<Bank>,
     account: Account,
     own: Option<ScopeId>,
+    /// How many nodes spend from its own scope: 0 if that is not shared.
+    holders: AtomicU32,
     _outer: [Option<Arc<Purse>>; 2],
 }
 
 impl Purse {
     pub(crate) fn new(bank: Arc<Bank>) -> Arc<Self> {
-        Arc::new(Self { bank, account: Account::default(), own: None, _outer: [None, None] })
+        let (account, holders) = Default::default();
+        Arc::new(Self { bank, account, own: None, holders, _outer: [None, None] })
     }
 
     /// A purse that also draws from a new scope, unless that scope would limit nothing.
@@ -69,6 +83,7 @@ impl Purse {
             bank: self.bank.clone(),
             account,
             own: Some(scope),
+            holders: AtomicU32::new(0),
             _outer: [Some(self.clone()), None],
         })
     }
@@ -85,12 +100,13 @@ impl Purse {
             bank: self.bank.clone(),
             account: self.account.with(scope),
             own: None,
+            holders: AtomicU32::new(0),
             _outer: outer,
         })
     }
 
     pub(crate) fn running_low(&self, call: Amount) -> Option<(String, Resource, u64)> {
-        self.bank.0.lock().running_low(&self.account, call)
+        self.bank.books.lock().running_low(&self.account, call)
     }
 
     /// Charges its own scope with what an earlier session spent from it.
@@ -105,21 +121,62 @@ impl Purse {
     }
 
     pub(crate) fn room(&self) -> Amount {
-        self.bank.0.lock().room(&self.account)
+        self.bank.books.lock().room(&self.account)
     }
 
     /// What its own scope has set aside for calls in flight.
     pub(crate) fn reserved(&self) -> Amount {
-        self.own.map(|scope| self.bank.0.lock().reserved(scope)).unwrap_or_default()
+        self.own.map(|scope| self.bank.books.lock().reserved(scope)).unwrap_or_default()
     }
 
     /// What its own scope has been charged.
     pub(crate) fn spent(&self) -> Amount {
-        self.own.map(|scope| self.bank.0.lock().spent(scope)).unwrap_or_default()
+        self.own.map(|scope| self.bank.books.lock().spent(scope)).unwrap_or_default()
     }
 
-    pub(crate) fn charge(&self, amount: Amount) -> Result<(), Shortfall> {
-        self.bank.change(|books| books.charge(&self.account, amount))
+    /// It waits only in a cluster, for a slice that covers it.
+    pub(crate) async fn charge(&self, amount: Amount) -> Result<(), Shortfall> {
+        let is_paid = move || self.bank.change(|books| books.charge(&self.account, amount));
+        if is_paid()? {
+            return Ok(());
+        }
+        Box::pin(async move {
+            loop {
+                let leased = self.bank.leased.notified();
+                if is_paid()? {
+                    return Ok(());
+                }
+                leased.await;
+            }
+        })
+        .await
+    }
+
+    /// Lowers its own scope's slice to what `resize` makes of its demand.
+    pub(crate) fn revise(&self, resize: &mut dyn FnMut(Demand) -> Amount) {
+        if let Some(scope) = self.own {
+            self.holders.fetch_max(1, Relaxed);
+            let books = &mut *self.bank.books.lock();
+            books.narrow(scope, resize(books.demand(scope)));
+        }
+    }
+
+    pub(crate) fn grant(&self, Slice { most, elsewhere, holders, .. }: Slice) {
+        if let Some(scope) = self.own {
+            self.holders.store(holders.try_into().unwrap_or(u32::MAX), Relaxed);
+            self.bank.change(|books| books.lease(scope, most, elsewhere));
+            self.bank.leased.notify_waiters();
+        }
+    }
+
+    pub(crate) fn lacking(&self) -> &Notify {
+        &self.bank.lacking
+    }
+
+    /// This node's even part of what is left, if other nodes may spend from its own scope.
+    pub(crate) fn even_room(&self) -> Option<Amount> {
+        let holders = std::num::NonZeroU64::new(self.holders.load(Relaxed).into())?;
+        Some(self.room().map(|room| room / holders))
     }
 
     pub(crate) fn reserve(&self, claim: Claim) -> Result<Result<Hold<'_>, Shortfall>, Queued<'_>> {

@@ -2,27 +2,28 @@
 
 use std::{
     collections::BTreeMap,
+    ops::Deref,
     pin::pin,
     sync::{
         Arc, Weak,
-        atomic::{AtomicBool, AtomicU64},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
 
 use futures_util::{Stream, StreamExt, stream::BoxStream};
 use parking_lot::Mutex;
-use remuda_budget::{Amount, Key};
-use remuda_policy::RunState;
+use remuda_budget::Amount;
 use remuda_runtime::Stopwatch;
 use remuda_team::BudgetSpec;
 use remuda_types::{
-    Assignment, EventKind, InputId, Limits, Outcome, Session, Status, Tracing, unix_ms,
+    Assignment, EventKind, InputId, Limits, Origin, Outcome, Session, Status, TaskId, Tracing,
+    unix_ms,
 };
 use serde_json::Value;
 use tokio::task::coop::unconstrained;
 
 use crate::{
-    Allowance, Input,
+    Allowance, Input, Part,
     deadline::{Deadline, watched},
     engine::Shared,
     halt::Halt,
@@ -31,80 +32,98 @@ use crate::{
     pacer::{Paced, Pacer},
     past::{Past, PastInput},
     privilege::Warden,
-    quota::{Funds, Quotas, Shares},
+    quota::Funds,
     tree::Tree,
+    whole::{Spending, Whole},
 };
+
+/// How a session is to go, besides what its team and its past say.
+#[derive(Default)]
+pub(crate) struct Manner {
+    pub(crate) patient: bool,
+    pub(crate) allowance: Option<Allowance>,
+    pub(crate) part: Option<Box<Part>>,
+}
 
 pub(crate) struct RunCore {
     pub(crate) engine: Arc<Shared>,
     pub(crate) log: Arc<Log>,
     pub(crate) halt: Arc<Halt>,
-    pool: Funds,
-    /// There is one if several inputs draw from a pool that has a limit.
-    pacer: Option<Pacer>,
-    pub(crate) shares: Shares,
-    pub(crate) quotas: Quotas,
+    whole: Arc<Whole>,
+    /// Set if it is one input of a cluster's run.
+    pub(crate) part: Option<Box<Part>>,
     pub(crate) trees: Mutex<BTreeMap<InputId, Weak<Tree>>>,
     pub(crate) clock: Stopwatch,
-    pub(crate) policy: Mutex<RunState>,
     pub(crate) warden: Warden,
     pub(crate) principal: Option<remuda_types::Text>,
     pub(crate) tenant: Option<remuda_types::Text>,
     /// The memories that end with it, where no journal keeps them.
     pub(crate) shelves: remuda_journal::Shelves,
-    /// Wakes the held calls when a person has endorsed a value.
-    pub(crate) endorsed: tokio::sync::Notify,
     pub(crate) inbox: Inbox,
-    pub(crate) tasks_sent: AtomicU64,
-    allowance: Option<Allowance>,
+    next_task: AtomicU64,
+    pub(crate) allowance: Option<Allowance>,
     /// Whether no more requests and tools may start.
     pub(crate) winds_down: AtomicBool,
+    /// Of a run that a cluster does: the tasks that have yet to be cancelled there.
+    pub(crate) to_cancel: Mutex<Vec<Origin>>,
+}
+
+impl Deref for RunCore {
+    type Target = Whole;
+
+    fn deref(&self) -> &Whole {
+        &self.whole
+    }
 }
 
 impl RunCore {
     pub(crate) fn open(
         engine: Arc<Shared>,
         log: Arc<Log>,
-        past: Past,
-        patient: bool,
-        allowance: Option<Allowance>,
+        mut past: Past,
+        Manner { patient, allowance, part }: Manner,
     ) -> Arc<Self> {
-        let (limit, inputs) = (
-            engine.team.spec().budget.run_limits().into(),
-            log.summary(|summary| summary.totals().inputs),
-        );
-        let (key, kept) =
-            (Key::Section(engine.budget_key.clone()), engine.estimates.kept_back(limit, inputs));
-        let purse = allowance.as_ref().map_or(&engine.pool, Allowance::purse).clone();
-        let pool = Funds { purse, ceiling: Amount::UNLIMITED, meter: None }.within(
-            key,
-            limit,
-            kept,
-            past.spent.total,
-        );
-        let warden = Warden::after(past.warrants, &engine.team, past.principal.as_deref());
+        let above = allowance.as_ref();
+        let shared = part.as_ref().and_then(|part| part.whole(&engine, above, &mut past.policy));
+        let whole = shared.unwrap_or_else(|| {
+            let inputs = log.summary(|summary| summary.totals().inputs);
+            let (budget, spending) =
+                (budget(&engine, part.as_deref()), Spending::After(past.spent, past.agents));
+            Whole::open(&engine, budget, inputs, above, spending, past.policy)
+        });
+        let warden =
+            Warden::after(past.warrants, &engine.team, past.principal.as_deref(), part.as_deref());
+        let sent = past.tasks_sent;
         Arc::new(Self {
-            pacer: (inputs > 1 && limit != Amount::UNLIMITED)
-                .then(|| Pacer::new(pool.purse.clone())),
-            pool,
-            shares: Shares::of(limit, past.spent.by_edge),
-            quotas: Quotas::after(past.agents),
+            whole,
+            next_task: AtomicU64::new(part.as_ref().map_or(sent, |part| part.next_task(sent))),
+            part,
             trees: Mutex::default(),
             engine,
             log,
             halt: Arc::default(),
             clock: Stopwatch::wall().after(past.clock),
-            policy: Mutex::new(past.policy),
             warden,
             principal: past.principal,
             tenant: past.tenant,
             shelves: Default::default(),
-            endorsed: tokio::sync::Notify::new(),
             inbox: Inbox::new(patient),
-            tasks_sent: AtomicU64::new(past.tasks_sent),
             allowance,
             winds_down: AtomicBool::new(false),
+            to_cancel: Mutex::default(),
         })
+    }
+
+    pub(crate) fn next_task(&self) -> TaskId {
+        let step = self.part.as_ref().map_or(1, |part| part.commission.inputs);
+        TaskId(self.next_task.fetch_add(step, Relaxed))
+    }
+
+    /// How many of its inputs have not ended, as far as is known here.
+    pub(crate) fn inputs_left(&self) -> u64 {
+        let own =
+            || self.log.summary(|summary| summary.totals().inputs - summary.totals().finished);
+        self.part.as_ref().map_or_else(own, |part| part.siblings)
     }
 
     /// The inputs of a feed, numbered as they come, until the run is halted.
@@ -126,13 +145,13 @@ impl RunCore {
     pub(crate) async fn drive(self: &Arc<Self>, inputs: BoxStream<'_, (InputId, Box<PastInput>)>) {
         let (run, spec) = (self, self.engine.team.spec());
         let all = inputs
-            .then(|(id, input)| async move { (id, run.admit(&input.assignment).await, input) })
+            .then(|(id, input)| async move { (id, run.admit(id, &input.assignment).await, input) })
             .for_each_concurrent(spec.limits.live_inputs as usize, |(id, admitted, input)| {
                 // These share one task. Once its cooperative budget ran out, each poll would try all
                 // that are ready and finish a few, which is quadratic in a large batch.
                 unconstrained(run.serve(id, input, admitted))
             });
-        let deadline = spec.budget.time.map(Deadline::of_budget);
+        let deadline = self.budget.time.map(Deadline::of_budget);
         let timer = deadline
             .map(|deadline| Box::pin(deadline.enforce(&self.clock, &self.engine, &self.halt)));
         watched(pin!(watched(pin!(all), timer)), Some(pin!(self.inbox.serve(self)))).await;
@@ -170,13 +189,14 @@ impl RunCore {
     }
 
     /// Waits until the run's pool and the engine's are both likely to cover one more input.
-    async fn admit(&self, input: &Assignment) -> Result<Vec<Paced<'_>>, Outcome> {
+    async fn admit(&self, id: InputId, input: &Assignment) -> Result<Vec<Paced<'_>>, Outcome> {
         let bytes = (input.task.len() + input.data.as_deref().map_or(0, str::len)) as u64;
         let paced = async {
             if let Some(relief) = self.engine.tracer.as_ref().and_then(|tracer| tracer.congestion())
             {
                 relief.await;
             }
+            self.catch_up(id).await;
             let mut paced = Vec::new();
             for pacer in self.pacers() {
                 paced.push(pacer.start(self.engine.guess(self.engine.team.entry(), bytes)).await);
@@ -208,6 +228,7 @@ impl RunCore {
             }
             Err(halted) => halted,
         };
+        self.catch_up(at).await;
         if outcome.status == Status::Completed {
             // An earlier session may have held calls in tasks that had no reason to go on.
             for (origin, call, id) in self.log.summary(|summary| summary.held_for(at)) {
@@ -222,14 +243,18 @@ pub(crate) fn journal_failed(error: &remuda_journal::JournalError) -> Outcome {
     Outcome::failed(format!("the journal could not store the run: {error}"))
 }
 
+pub(crate) fn budget(engine: &Shared, part: Option<&Part>) -> BudgetSpec {
+    part.map_or(engine.team.spec().budget, Part::budget)
+}
+
 /// The terms of a session of a run with so many `inputs`.
 pub(crate) fn session(
     engine: &Shared,
+    budget: BudgetSpec,
     inputs: u64,
     source: Option<Arc<Value>>,
     tracing: Option<Tracing>,
 ) -> Arc<Session> {
-    let budget = &engine.team.spec().budget;
     // The limits for each input bound the whole run if it has only one.
     let (run, input) =
         (budget.run_limits(), if inputs == 1 { budget.input_limits() } else { Limits::default() });

@@ -11,12 +11,12 @@ use remuda_budget::{Amount, Key, Resource};
 use remuda_journal::{Baseline, Journal, JournalError, Memories, MemoryLabels, Shelves, baselines};
 use remuda_models::{Http, Script};
 use remuda_runtime::{Router, Waits};
-use remuda_team::{Team, ToolSpec};
-use remuda_tools::{Handler, Toolbox};
+use remuda_team::{Provider, Team, ToolSpec};
+use remuda_tools::{Handler, Hosts, Toolbox};
 use remuda_types::{AgentId, BreakerState, Cast, Limits, ModelId, RunId, Text};
 
 use crate::{
-    Approver, Feed, Input, NativeAgent, NewRun, Tracer,
+    Approver, Commons, Feed, Input, NativeAgent, NewRun, Placement, Tracer,
     bank::{Bank, Purse},
     dispatch::Tasks,
     estimate::Estimates,
@@ -26,6 +26,7 @@ use crate::{
     native::Relay,
     pacer::Pacer,
     role::{Kit, Role},
+    spread::Spread,
 };
 
 /// Defaults apply to each input, so without a limit of its own a larger batch has no useful bound.
@@ -69,6 +70,11 @@ pub enum Error {
         "the run {0} was undone, and its agents would build on effects that are gone: start a new run"
     )]
     Undone(RunId),
+    /// An agent has a limit that the nodes of a cluster cannot keep together.
+    #[error(
+        "agents.{0}.quota.time cannot be kept across nodes: use `task_quota.time` or `budget.time`"
+    )]
+    Unshared(String),
     /// A large batch has no limit of its own.
     #[error(
         "a batch of {0} inputs needs a limit on the whole run: set budget.tokens, budget.usd or \
@@ -98,6 +104,12 @@ pub struct Setup {
     pub protected: Vec<PathBuf>,
     /// Fixes the jitter of retries, for a run that has to repeat exactly.
     pub seed: Option<u64>,
+    /// For a node of a cluster: where it keeps what it shares with the others.
+    pub commons: Option<Arc<dyn Commons>>,
+    /// The machines that run some of its tools.
+    pub hosts: Option<Arc<dyn Hosts>>,
+    /// Where its runs are done, if not here. No model is opened then.
+    pub placement: Option<Arc<dyn Placement>>,
 }
 
 pub(crate) struct Shared {
@@ -123,6 +135,8 @@ pub(crate) struct Shared {
     pub(crate) approver: Option<Arc<dyn Approver>>,
     pub(crate) journal: Option<Arc<dyn Journal>>,
     pub(crate) tracer: Option<Arc<dyn Tracer>>,
+    pub(crate) spread: Option<Spread>,
+    pub(crate) placement: Option<Arc<dyn Placement>>,
     pub(crate) inputs_started: AtomicU64,
     pub(crate) random: Mutex<fastrand::Rng>,
 }
@@ -149,7 +163,15 @@ impl Shared {
     }
 
     pub(crate) fn is_simulated(&self) -> bool {
-        self.lanes().any(|lane| lane.model.is_simulated())
+        if self.placement.is_none() {
+            return self.lanes().any(|lane| lane.model.is_simulated());
+        }
+        self.agent_models()
+            .any(|model| self.team.spec().models[model.index()].provider == Provider::Sim)
+    }
+
+    fn agent_models(&self) -> impl Iterator<Item = ModelId> {
+        self.team.graph().nodes().filter_map(|(agent, _)| self.team.agent(agent).model)
     }
 
     pub(crate) fn kit(&self, agent: AgentId) -> &Kit {
@@ -187,9 +209,13 @@ impl Engine {
             }
             Ok::<_, Error>(())
         };
-        team.watches().models().try_for_each(|model| open(&mut lanes, model))?;
+        let is_here = setup.placement.is_none();
+        team.watches()
+            .models()
+            .filter(|_| is_here)
+            .try_for_each(|model| open(&mut lanes, model))?;
         let mut roles = Vec::with_capacity(team.spec().agents.len());
-        for (agent, node) in team.graph().nodes() {
+        for (agent, node) in team.graph().nodes().filter(|_| is_here) {
             let Some(model) = team.agent(agent).model else {
                 let relay = |tool| Arc::new(Relay(team.policy().contract(tool).name.clone())) as _;
                 let relay = team.spec().remote_tool(&node.name).map(relay);
@@ -221,6 +247,7 @@ impl Engine {
             usual = baselines(&**journal, &spec.name, terms.runs as usize)?;
             usual.retain(|_, baseline| baseline.tasks >= terms.min_tasks as usize);
         }
+        let tools = Toolbox::new(&team, setup.tools, &setup.protected)?;
         Ok(Self(Arc::new(Shared {
             memories: memories.unwrap_or_else(|| Arc::new(Shelves::default())),
             baselines: usual,
@@ -228,7 +255,7 @@ impl Engine {
             router: Router::new(team.graph().clone(), Tasks),
             roles,
             lanes,
-            tools: Toolbox::new(&team, setup.tools, &setup.protected)?,
+            tools: setup.hosts.into_iter().fold(tools, |tools, hosts| tools.hosted(&team, hosts)),
             files: Files::new(&team, labels.unwrap_or_else(|| Arc::new(MemoryLabels::default()))),
 
             pool_pacer: (limit != Amount::UNLIMITED).then(|| Pacer::new(pool.clone())),
@@ -241,12 +268,19 @@ impl Engine {
             approver: setup.approver,
             journal: setup.journal,
             tracer: setup.tracer,
+            spread: setup.commons.map(|commons| Spread::new(&team, commons)).transpose()?,
+            placement: setup.placement,
             inputs_started: AtomicU64::new(0),
             random: Mutex::new(
                 setup.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed),
             ),
             team,
         })))
+    }
+
+    /// Whether a cluster does its runs.
+    pub fn is_placed(&self) -> bool {
+        self.0.placement.is_some()
     }
 
     /// The checked team.
@@ -264,9 +298,13 @@ impl Engine {
         self.0.pool.reserved()[Resource::Tokens]
     }
 
-    /// Waits a moment for remote agents to hear of the tasks that were cancelled. Call it before exiting.
+    /// Waits a moment for remote agents to hear of the tasks that were cancelled, and gives a
+    /// node's slices back to its cluster. Call it before exiting.
     pub async fn tidy_up(&self) {
         self.0.tools.tidy_up().await;
+        if let Some(spread) = &self.0.spread {
+            spread.leave().await;
+        }
     }
 
     /// The circuit breakers that are not closed, by their keys. All runs share them.
@@ -291,7 +329,7 @@ impl Engine {
         inputs: impl IntoIterator<Item = impl Into<Input>>,
     ) -> Result<NewRun, Error> {
         let inputs: Vec<Input> = inputs.into_iter().map(Into::into).collect();
-        if self.0.lanes().next().is_some() {
+        if self.0.lanes().next().is_some() || self.0.agent_models().next().is_some() {
             self.bounds(inputs.len())?;
         }
         Ok(NewRun::new(self.clone(), inputs))

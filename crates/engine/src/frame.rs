@@ -1,9 +1,6 @@
 //! A task's place in its tree, from when it is sent until it ends.
 
-use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use remuda_policy::Grants;
@@ -138,7 +135,7 @@ impl Frame {
             None => {
                 let (edge, hops, label) = (stamp.edge(), stamp.hops(), stamp.label());
                 let (call, text, history) = (order.call, order.text.clone(), order.history.clone());
-                let task = TaskId(tree.run.tasks_sent.fetch_add(1, Relaxed));
+                let task = tree.run.next_task();
                 (
                     task,
                     EventKind::TaskSent { parent: sender, call, edge, hops, label, text, history },
@@ -268,6 +265,9 @@ impl Posting {
             let frame = &self.letter.0;
             let since = Instant::now();
             frame.engine().router.pace(&mut self.pass, || frame.tree.working()).await;
+            if let Some((spread, edge)) = frame.engine().spread.as_ref().zip(frame.edge) {
+                Box::pin(spread.cross(edge, self.pass.stamp().rank())).await;
+            }
             if let Some((order, _)) = frame.waiting.lock().as_deref_mut() {
                 order.held = since.elapsed();
             }

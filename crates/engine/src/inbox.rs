@@ -91,6 +91,13 @@ impl Inbox {
         is_open
     }
 
+    /// Every answer that has been handed in, here or through the journal.
+    pub(crate) fn handed_in(&self, run: &RunCore) -> HashMap<String, Answer> {
+        let state = &mut *self.state.lock();
+        state.read(run);
+        state.answers.clone()
+    }
+
     /// An approver's answer, unless someone else has just been told that their denial was recorded.
     pub(crate) fn unless_denied(&self, run: &RunCore, id: &str, answer: Answer) -> Answer {
         stored_answers(run)
@@ -156,7 +163,7 @@ fn stored_answers(run: &RunCore) -> Vec<(String, Answer)> {
     run.engine
         .journal
         .as_ref()
-        .and_then(|journal| journal.answers(&run.log.run).ok())
+        .and_then(|journal| journal.answers(run.log.key()).ok())
         .unwrap_or_default()
 }
 

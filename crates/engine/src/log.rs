@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use remuda_journal::{InputReport, JournalError, Lease, Summary};
 use remuda_models::Draft;
-use remuda_types::{Event, EventKind, Origin, RunId, SpanNames, Tracing};
+use remuda_types::{Event, EventKind, Origin, Outcome, RunId, SpanNames, Tracing};
 use tokio::{sync::Notify, time::Instant};
 
 use crate::{Line, Observer, Probe, Traced, alerts::Alerts, engine::Shared};
@@ -34,6 +34,8 @@ struct State {
 
 pub(crate) struct Log {
     pub(crate) run: RunId,
+    /// Set for a part, whose events the journal keeps apart from those of its run's other inputs.
+    pub(crate) part: OnceLock<RunId>,
     /// Set only for a run whose answer somebody watches being written.
     pub(crate) draft: OnceLock<Draft>,
     /// Set if its spans are exported.
@@ -48,6 +50,7 @@ impl Log {
     pub(crate) fn new(run: RunId, engine: Arc<Shared>) -> Self {
         Self {
             run,
+            part: OnceLock::new(),
             span_names: OnceLock::new(),
             draft: OnceLock::new(),
             engine,
@@ -60,6 +63,15 @@ impl Log {
     /// The log of a run that has `count` events so far, the last of them `at` this time.
     pub(crate) fn after(self, summary: Summary, count: u64, at: Duration) -> Self {
         Self { state: Mutex::new(State { summary, count, before: at, ..State::default() }), ..self }
+    }
+
+    /// The name of its events in the journal.
+    pub(crate) fn key(&self) -> &RunId {
+        self.part.get().unwrap_or(&self.run)
+    }
+
+    pub(crate) fn count(&self) -> u64 {
+        self.state.lock().count
     }
 
     /// Gives every event to `probe`.
@@ -86,7 +98,7 @@ impl Log {
     /// Has the engine's tracer follow the session that begins with the events `lost` and then one more.
     pub(crate) fn trace(&self, tracing: &Tracing, inputs: u64, lost: usize) {
         let Shared { tracer: Some(tracer), team, journal, .. } = &*self.engine else { return };
-        let (run, journal, before) = (&self.run, journal.as_ref(), self.state.lock().count);
+        let (run, journal, before) = (self.key(), journal.as_ref(), self.count());
         let observer =
             tracer.observe(Traced { run, team, tracing, journal, is_resumed: before > 0 });
         self.state.lock().observer = Some(observer);
@@ -112,11 +124,7 @@ impl Log {
             + Duration::from_micros((now - *state.started.get_or_insert(now)).as_micros() as u64);
         while let Some(kind) = next {
             let event = Event { seq: state.count, at, origin, kind };
-            state.count += 1;
-            state.summary.apply(&event);
-            if let Some(probe) = self.probe.get() {
-                probe.event(&event);
-            }
+            self.fold(state, &event);
             next = state
                 .alerts
                 .apply(&self.engine.team, &event, &state.summary)
@@ -129,13 +137,45 @@ impl Log {
         seq
     }
 
+    /// Takes an event that has happened in a cluster for its own next one.
+    pub(crate) fn mirror(&self, event: Event) {
+        let state = &mut *self.state.lock();
+        self.fold(state, &event);
+        self.keep(state, event);
+        self.changed.notify_waiters();
+    }
+
+    /// Has the report of a run that can no longer be followed say why. The run itself may go on.
+    pub(crate) fn break_off(&self, Outcome { status, reason, detail, .. }: Outcome) {
+        let state = &mut *self.state.lock();
+        let kind = EventKind::RunFinished { status, reason, detail };
+        state.summary.apply(&Event { seq: state.count, at: state.before, origin: None, kind });
+    }
+
+    /// Ends when the journal has more than so many events, which a cluster has yet to give.
+    pub(crate) async fn stored_beyond(&self, count: u64) -> Result<(), JournalError> {
+        if self.until(|state| (state.count > count).then_some(())).await.is_none() {
+            let why = self.summary(|summary| summary.report(self.run.clone()).reason);
+            return Err(JournalError(why.as_deref().unwrap_or("the run did not go on").into()));
+        }
+        self.acknowledged().await
+    }
+
+    fn fold(&self, state: &mut State, event: &Event) {
+        state.count += 1;
+        state.summary.apply(event);
+        if let Some(probe) = self.probe.get() {
+            probe.event(event);
+        }
+    }
+
     fn keep(&self, state: &mut State, event: Event) {
         if self.engine.journal.is_none() && state.recent.is_none() {
             return state.observer.iter_mut().for_each(|observe| observe(&event));
         }
         let event = Arc::new(event);
         if let Some(journal) = &self.engine.journal {
-            journal.append(&self.run, &event);
+            journal.append(self.key(), &event);
         }
         // After the journal, so that an exporter can wait until what it sends is stored.
         state.observer.iter_mut().for_each(|observe| observe(&event));
@@ -150,7 +190,7 @@ impl Log {
     /// Ends when the journal has every event so far.
     pub(crate) async fn acknowledged(&self) -> Result<(), JournalError> {
         match &self.engine.journal {
-            Some(journal) => journal.acknowledge(&self.run).await,
+            Some(journal) => journal.acknowledge(self.key()).await,
             None => Ok(()),
         }
     }
@@ -243,7 +283,7 @@ impl Events {
             let _ = self.log.acknowledged().await;
         }
         let stored = journal
-            .and_then(|journal| journal.read(&self.log.run, self.next, EVENTS_PER_READ).ok());
+            .and_then(|journal| journal.read(self.log.key(), self.next, EVENTS_PER_READ).ok());
         Some(stored.filter(|stored| !stored.is_empty()).map_or(recent, VecDeque::from))
     }
 }

@@ -37,9 +37,15 @@ impl Pacer {
         self.ended.notify_one();
     }
 
+    fn try_start(&self, guess: Guess) -> bool {
+        let pace = &mut *self.pace.lock();
+        self.pool.even_room().into_iter().for_each(|room| pace.renew(room));
+        pace.try_start(guess, self.pool.room())
+    }
+
     pub(crate) async fn start(&self, guess: Guess) -> Paced<'_> {
         let _front = self.line.lock().await;
-        while !self.pace.lock().try_start(guess, self.pool.room()) {
+        while !self.try_start(guess) {
             self.ended.notified().await;
         }
         Paced { pacer: self, cost: Amount::default(), whole: false }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
-use remuda_policy::{Pause, Ruling};
+use remuda_policy::{Fact, Pause, Ruling};
 use remuda_types::{ApprovalRequest, InputId, Outcome, PAUSED_INPUT, PAUSED_RUN};
 use serde_json::json;
 
@@ -56,8 +56,16 @@ impl Worker {
         };
         let grounds = tree.run.warden.warrants.lock().grounds(self.team().policy(), pause);
         let earlier = tree.run.log.summary(|summary| summary.pause(input).cloned());
-        let answer = self.ask_about(call, earlier, || self.brief_pause(pause, &grounds)).await?;
+        let shared = tree.run.policy.lock().risky().map(|(_, nth)| nth).filter(|_| input.is_none());
+        let request = || {
+            let request = self.brief_pause(pause, &grounds);
+            // Each input of a cluster asks for itself, under one id, so that one answer serves them all.
+            let id = shared.map(|nth| format!("pause-{}-{nth}", request.run));
+            ApprovalRequest { id: id.unwrap_or(request.id), ..request }
+        };
+        let answer = self.ask_about(call, earlier, request).await?;
         if answer.approved {
+            shared.into_iter().for_each(|nth| tree.run.policy.lock().tell(Fact::Calmed(nth)));
             return Ok(());
         }
         let stop = Outcome::stopped(grounds.rule, format!("nobody let it go on. {}", grounds.why));

@@ -98,7 +98,12 @@ impl Worker {
                 .router
                 .check(&from, edge)
                 .map_err(|refusal| self.off_graph(refusal, to))?;
-            self.decide(pass, edge, Order { trial: self.in_service(edge).await?, ..order })
+            let order = Order { trial: self.in_service(edge).await?, ..order };
+            let moved =
+                Amount::only(Resource::Messages, 1).with(Resource::Bytes, order.text.len() as u64);
+            let sending = self.decide(pass, edge, order)?;
+            self.purse.charge(moved).await?;
+            Ok(sending)
         };
         decided.await.inspect_err(|Blocked { key, why }| {
             self.frame.emit(EventKind::Undelivered {
@@ -123,11 +128,7 @@ impl Worker {
     fn decide(&self, pass: Pass, edge: EdgeId, mut order: Order) -> Result<Sending<'_>, Blocked> {
         order.circling = self.circles(fingerprint(edge, &order), pass.stamp().agent())?;
         order.one_of_several |= self.count(edge, &order.text)?;
-        let moved =
-            Amount::only(Resource::Messages, 1).with(Resource::Bytes, order.text.len() as u64);
-        let sending = self.sending(pass, edge, order)?;
-        self.purse.charge(moved)?;
-        Ok(sending)
+        self.sending(pass, edge, order)
     }
 
     /// The same for a message that was counted and charged when it was first sent.

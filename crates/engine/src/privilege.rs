@@ -8,6 +8,7 @@ use remuda_team::Team;
 use remuda_types::{Assignment, EventKind, InputId, Verdict};
 
 use crate::{
+    Part,
     drive::RunCore,
     frame::Frame,
     gate::{Asker, Proposed},
@@ -19,17 +20,29 @@ use crate::{
 pub(crate) struct Warden {
     pub(crate) warrants: Mutex<Warrants>,
     is_wary: AtomicBool,
+    /// Of a part: whether the other nodes take its input for risky.
+    pub(crate) was_risky: AtomicBool,
     pub(crate) lines: Lines,
 }
 
 impl Warden {
-    pub(crate) fn after(mut warrants: Warrants, team: &Team, principal: Option<&str>) -> Self {
+    pub(crate) fn after(
+        mut warrants: Warrants,
+        team: &Team,
+        principal: Option<&str>,
+        part: Option<&Part>,
+    ) -> Self {
         warrants.act_for(team.policy(), principal);
         Self {
             is_wary: warrants.is_wary().into(),
+            was_risky: part.is_some_and(|part| warrants.is_risky(part.input)).into(),
             warrants: warrants.into(),
             lines: Lines::default(),
         }
+    }
+
+    pub(crate) fn is_wary(&self) -> bool {
+        self.is_wary.load(Relaxed)
     }
 }
 
@@ -114,7 +127,9 @@ impl Worker {
     /// The same proposal, to be held if its input's risk is high.
     pub(crate) fn tightened(&self, proposed: Proposed, proposal: Proposal) -> Proposal {
         let (policy, input) = (self.team().policy(), self.frame.origin.input);
-        match self.if_wary(|warrants| warrants.tightened(policy, input, proposed.tool)) {
+        let warden = &self.frame.tree.run.warden;
+        let tightened = || warden.warrants.lock().tightened(policy, input, proposed.tool);
+        match warden.is_wary().then(tightened).flatten() {
             Some(ruling) => proposal.hold(ruling),
             None => proposal,
         }
@@ -122,11 +137,8 @@ impl Worker {
 
     /// The pause that the task has to wait out before it does any more.
     pub(crate) fn paused(&self) -> Option<Pause> {
-        self.if_wary(|warrants| warrants.pause(self.team().policy(), self.frame.origin.input))
-    }
-
-    fn if_wary<T>(&self, ask: impl FnOnce(&Warrants) -> Option<T>) -> Option<T> {
-        let warden = &self.frame.tree.run.warden;
-        warden.is_wary.load(Relaxed).then(|| ask(&warden.warrants.lock()))?
+        let (run, input) = (&self.frame.tree.run, self.frame.origin.input);
+        (run.compare_risk(input) || run.warden.is_wary())
+            .then(|| run.warden.warrants.lock().pause(self.team().policy(), input))?
     }
 }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use remuda_budget::{Amount, Key, Resource};
 use remuda_runtime::Stopwatch;
 use remuda_team::QuotaSpec;
-use remuda_types::{AgentId, EdgeId, Limits, Outcome, TaskId};
+use remuda_types::{AgentId, EdgeId, Limits, Outcome, RunId, TaskId};
 
 use crate::{bank::Purse, ending::Ending, engine::Shared, past::Spent, tree::Tree, worker::Worker};
 
@@ -23,20 +23,25 @@ pub(crate) struct Shares {
     /// What earlier sessions spent over each.
     before: BTreeMap<EdgeId, Amount>,
     opened: Mutex<BTreeMap<EdgeId, Arc<Purse>>>,
+    /// The run, if other nodes spend from them too.
+    spread: Option<RunId>,
 }
 
 impl Shares {
-    pub(crate) fn of(pool: Amount, before: BTreeMap<EdgeId, Amount>) -> Self {
-        Self { pool, before, opened: Mutex::default() }
+    pub(crate) fn of(
+        pool: Amount,
+        before: BTreeMap<EdgeId, Amount>,
+        spread: Option<RunId>,
+    ) -> Self {
+        Self { pool, before, opened: Mutex::default(), spread }
     }
 
     fn join(&self, engine: &Shared, edge: EdgeId, purse: Arc<Purse>) -> Arc<Purse> {
         let Some(share) = engine.team.spec().edges[edge.index()].share else { return purse };
         let open = || {
             let key = Key::Whole(format!("edges[{}].share", edge.index()).into());
-            let purse = engine.pool.apart(key, self.pool.share(share));
-            purse.carry_over(self.before.get(&edge).copied().unwrap_or_default());
-            purse
+            let before = self.before.get(&edge).copied().unwrap_or_default();
+            open_apart(engine, key, self.pool.share(share), before, self.spread.as_ref())
         };
         purse.joined(self.opened.lock().entry(edge).or_insert_with(open))
     }
@@ -77,10 +82,7 @@ impl Worker {
             let Some(resource) = meter.spent().exceeds(meter.share) else { continue };
             let under_way = match meter.sender {
                 Some(sender) => tree.traffic.lock().live_from(sender).into(),
-                None => tree
-                    .run
-                    .log
-                    .summary(|summary| summary.totals().inputs - summary.totals().finished),
+                None => tree.run.inputs_left(),
             };
             if under_way > 1 {
                 let (share, used) =
@@ -142,25 +144,44 @@ impl Funds {
 pub(crate) struct Quotas {
     before: BTreeMap<AgentId, Spent>,
     opened: Mutex<BTreeMap<AgentId, Arc<AgentQuota>>>,
+    /// The run, if other nodes spend from them too.
+    spread: Option<RunId>,
 }
 
 impl Quotas {
-    pub(crate) fn after(before: BTreeMap<AgentId, Spent>) -> Self {
-        Self { before, opened: Mutex::default() }
+    pub(crate) fn after(before: BTreeMap<AgentId, Spent>, spread: Option<RunId>) -> Self {
+        Self { before, opened: Mutex::default(), spread }
     }
 
     pub(crate) fn of(&self, engine: &Shared, agent: AgentId) -> Option<Arc<AgentQuota>> {
         let quota = engine.team.agent_spec(agent).quota.as_ref()?;
         let open = || {
-            let (purse, before) = (
-                engine.pool.apart(section(engine, agent, "quota"), limit(quota)),
+            let (key, before) = (
+                section(engine, agent, "quota"),
                 self.before.get(&agent).cloned().unwrap_or_default(),
             );
-            purse.carry_over(before.total);
+            let purse = open_apart(engine, key, limit(quota), before.total, self.spread.as_ref());
             Arc::new(AgentQuota { purse, clock: Stopwatch::work().after(before.worked.total) })
         };
         Some(self.opened.lock().entry(agent).or_insert_with(open).clone())
     }
+}
+
+/// A scope that tasks from any branch can join.
+fn open_apart(
+    engine: &Shared,
+    key: Key,
+    limit: Amount,
+    spent: Amount,
+    spread: Option<&RunId>,
+) -> Arc<Purse> {
+    let (Key::Section(name) | Key::Defaults(name) | Key::Whole(name)) = key.clone();
+    let purse = engine.pool.apart(key, limit);
+    match engine.spread.as_ref().zip(spread) {
+        Some((spread, run)) => spread.lend(&purse, format!("{run}/{name}"), limit, spent),
+        None => purse.carry_over(spent),
+    }
+    purse
 }
 
 fn section(engine: &Shared, agent: AgentId, name: &str) -> Key {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use remuda_journal::JournalError;
 use remuda_types::{Label, RunId, Status};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Engine, Error, NewRun,
@@ -13,7 +14,7 @@ use crate::{
 };
 
 /// How a stored run is to go on.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Resume {
     /// Whether inputs that failed are tried again, from their last event.
     pub failed: bool,
@@ -27,14 +28,19 @@ impl Engine {
     ///
     /// This reads all of the run's events, and fails at once if the run is under way elsewhere.
     pub fn resume(&self, run: &RunId, how: Resume) -> Result<NewRun, Error> {
+        self.resume_as(run, run, how)
+    }
+
+    /// The same for a run whose events the journal has under this `key`.
+    pub(crate) fn resume_as(&self, run: &RunId, key: &RunId, how: Resume) -> Result<NewRun, Error> {
         let (engine, team) = (&self.0, self.team());
         let journal = engine
             .journal
             .as_ref()
             .ok_or_else(|| JournalError("only an engine with a journal can resume a run".into()))?;
-        let lease = journal.lease(run)?;
+        let lease = journal.lease(key)?;
         let (mut past, mut fit, mut fits) = (Past::default(), Fit::default(), Ok(()));
-        journal.scan(run, &mut |event| {
+        journal.scan(key, &mut |event| {
             if fits.is_ok() {
                 fits = fit.check(engine, run, &event).map(|()| past.apply(team, event));
             }
@@ -55,7 +61,7 @@ impl Engine {
         }
         let lost = past.close(team);
         past.inputs.retain(|_, input| how.failed || input.ended != Some(Status::Failed));
-        Ok(NewRun::resumed(self.clone(), run.clone(), lease, past, lost))
+        Ok(NewRun::resumed(self.clone(), run.clone(), lease, past, (how, lost)))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, atomic::Ordering::SeqCst};
 
 use futures_util::{StreamExt, future::BoxFuture, stream};
-use remuda_journal::{Lease, Progress, Report};
+use remuda_journal::{JournalError, Lease, Progress, Report};
 use remuda_models::Draft;
 use remuda_types::{
     Answer, ApprovalRequest, Caller, EventKind, InputId, Origin, Outcome, RunId, Session, Text,
@@ -12,11 +12,15 @@ use remuda_types::{
 use serde_json::Value;
 
 use crate::{
-    Allowance, Engine, Events, Feed, Input, Probe, Results,
-    drive::{RunCore, journal_failed, session},
+    Allowance, Commission, Engine, Events, Feed, Input, Part, Placement, Probe, Results, Resume,
+    drive::{Manner, RunCore, budget, journal_failed, session},
     log::{Log, Writer},
     past::{Past, PastInput},
+    spread::Handover,
 };
+
+/// The ends of the requests that a run's last session left in flight.
+type Lost = Vec<(Origin, EventKind)>;
 
 /// A run that has not started, or has yet to go on. Await it for its report, or
 /// [`start`](Self::start) it.
@@ -26,23 +30,16 @@ pub struct NewRun {
     log: Writer,
     /// For a new run, this holds only its inputs.
     past: Box<Past>,
-    /// For a resumed run: the ends of the requests that its last session left in flight.
-    lost: Option<Vec<(Origin, EventKind)>>,
+    /// Set for a resumed run.
+    again: Option<(Resume, Lost)>,
     /// Where the inputs come from, if they are not all known.
     feed: Option<Box<Feed>>,
     principal: Option<Text>,
     source: Option<Arc<Value>>,
     parent: Option<TraceContext>,
-    patient: bool,
-    hosted: Hosted,
-}
-
-/// What a server adds to a run.
-#[derive(Default)]
-struct Hosted {
     caller: Option<Arc<Caller>>,
-    allowance: Option<Allowance>,
     ending: Option<Box<Outcome>>,
+    manner: Manner,
 }
 
 impl NewRun {
@@ -50,24 +47,20 @@ impl NewRun {
         // The time and then random bits, so that ids sort by age.
         let id =
             RunId(format!("{:011x}-{:010x}", unix_ms(), remuda_types::random_bits() >> 24).into());
-        let (log, label) =
-            (Writer(Arc::new(Log::new(id, engine.0.clone())), None), engine.team().spec().input);
+        let label = engine.team().spec().input;
         let inputs = inputs.into_iter().enumerate().map(|(at, input)| {
             (InputId::at(at), Box::new(PastInput::new(input.assign(at, label))))
         });
-        let past = Box::new(Past { inputs: inputs.collect(), ..Past::default() });
-        Self {
-            engine,
-            log,
-            past,
-            lost: None,
-            feed: None,
-            principal: None,
-            source: None,
-            parent: None,
-            patient: false,
-            hosted: Hosted::default(),
-        }
+        Self::of(engine, id, Past { inputs: inputs.collect(), ..Past::default() })
+    }
+
+    pub(crate) fn of(engine: Engine, id: RunId, mut past: Past) -> Self {
+        let summary = std::mem::take(&mut past.summary);
+        let source = summary.session().source.clone();
+        let log = Log::new(id, engine.0.clone()).after(summary, past.events, past.at);
+        let (again, feed, principal, parent, caller, ending, manner) = Default::default();
+        let (log, past) = (Writer(Arc::new(log), None), Box::new(past));
+        Self { engine, log, past, again, feed, principal, source, parent, caller, ending, manner }
     }
 
     pub(crate) fn fed(engine: Engine, feed: Feed) -> Self {
@@ -83,27 +76,22 @@ impl NewRun {
         engine: Engine,
         id: RunId,
         lease: Lease,
-        mut past: Past,
-        lost: Vec<(Origin, EventKind)>,
+        past: Past,
+        again: (Resume, Lost),
     ) -> Self {
-        let summary = std::mem::take(&mut past.summary);
-        let source = summary.session().source.clone();
-        let log = Writer(
-            Arc::new(Log::new(id, engine.0.clone()).after(summary, past.events, past.at)),
-            Some(lease),
-        );
-        Self {
-            engine,
-            log,
-            past: Box::new(past),
-            lost: Some(lost),
-            feed: None,
-            principal: None,
-            source,
-            parent: None,
-            patient: false,
-            hosted: Hosted::default(),
-        }
+        let mut new = Self::of(engine, id, past);
+        (new.log.1, new.again) = (Some(lease), Some(again));
+        new
+    }
+
+    pub(crate) fn into_part(self, part: Part) -> Self {
+        let Commission { principal, caller, parent, patient, inputs, .. } =
+            (*part.commission).clone();
+        self.log.0.part.get_or_init(|| part.key.clone());
+        let (allowance, part) = (part.allowance(&self.engine.0), Some(Box::new(part)));
+        // As in one process, each input of a batch has a trace of its own.
+        let parent = parent.filter(|_| inputs == 1);
+        Self { principal, caller, parent, manner: Manner { patient, allowance, part }, ..self }
     }
 
     /// The run's id.
@@ -129,25 +117,26 @@ impl NewRun {
 
     /// Keeps the run alive until its held calls are decided or expire. Otherwise it ends as waiting
     /// once nothing else can go on and no approver is being asked.
-    pub fn patient(self) -> Self {
-        Self { patient: true, ..self }
+    pub fn patient(mut self) -> Self {
+        self.manner.patient = true;
+        self
     }
 
     /// Names the tenant that the run belongs to. A resumed run keeps the one that it had.
     pub fn caller(mut self, caller: Caller) -> Self {
-        self.hosted.caller = Some(Arc::new(caller));
+        self.caller = Some(Arc::new(caller));
         self
     }
 
     /// Has the run spend from `allowance` as well as from its own budget.
     pub fn drawing_on(mut self, allowance: &Allowance) -> Self {
-        self.hosted.allowance = Some(allowance.clone());
+        self.manner.allowance = Some(allowance.clone());
         self
     }
 
     /// Has this session end at once, with `cause`, and do nothing.
     pub fn stopped(mut self, cause: Outcome) -> Self {
-        self.hosted.ending = Some(Box::new(cause));
+        self.ending = Some(Box::new(cause));
         self
     }
 
@@ -169,18 +158,70 @@ impl NewRun {
 
     /// Starts the run in the background of the current tokio runtime.
     pub fn start(self) -> Run {
+        match self.engine.0.placement.clone() {
+            Some(placement) => self.place(placement),
+            None => self.start_here(),
+        }
+    }
+
+    fn place(self, placement: Arc<dyn Placement>) -> Run {
+        let Self {
+            engine: Engine(engine),
+            log,
+            mut past,
+            again,
+            source,
+            parent,
+            ending,
+            manner,
+            ..
+        } = self;
+        let inputs = std::mem::take(&mut past.inputs).into_values().map(|input| input.assignment);
+        let (totals, budget) = (log.0.summary(|it| it.totals().clone()), budget(&engine, None));
+        let count = if again.is_some() { totals.inputs } else { inputs.len() as u64 };
+        let commission = Commission {
+            session: session(&engine, budget, count, source, None),
+            inputs: count,
+            principal: self.principal,
+            caller: self.caller,
+            budget: (budget.run_limits(), budget.time),
+            spent: totals.usage,
+            pools: manner.allowance.as_ref().map(|it| it.pools.clone()).unwrap_or_default(),
+            parent: engine
+                .tracer
+                .iter()
+                .fold(parent, |parent, tracer| tracer.tracing(parent).parent),
+            patient: manner.patient,
+        };
+        let (known, core) = (past.events, RunCore::open(engine, log.0.clone(), *past, manner));
+        ending.iter().for_each(|cause| core.halt.throw((**cause).clone()));
+        let handover = match again {
+            Some((how, _)) => Handover::Again(how, ending.map(|cause| *cause)),
+            None => Handover::New(inputs.collect()),
+        };
+        let run = Run(core.clone(), Some(known));
+        tokio::spawn(async move {
+            core.follow(&*placement, commission, handover).await;
+            drop(log);
+        });
+        run
+    }
+
+    fn start_here(self) -> Run {
         let Self {
             engine: Engine(engine),
             mut log,
             mut past,
-            lost,
+            again,
             feed,
             principal,
             source,
             parent,
-            patient,
-            hosted: Hosted { caller, allowance, ending },
+            caller,
+            ending,
+            manner,
         } = self;
+        let lost = again.map(|(_, lost)| lost);
         let inputs = std::mem::take(&mut past.inputs);
         let mut leased = Ok(());
         let (stored, settled) =
@@ -196,7 +237,9 @@ impl NewRun {
             Some(_) => log.0.summary(|summary| {
                 Arc::new(Session { unix_ms: unix_ms(), ..(**summary.session()).clone() })
             }),
-            None => session(&engine, count, source, tracing),
+            None => {
+                session(&engine, budget(&engine, manner.part.as_deref()), count, source, tracing)
+            }
         };
         if let Some(lost) = lost {
             let reopened = inputs
@@ -204,13 +247,15 @@ impl NewRun {
                 .filter(|(_, input)| input.ended.is_some())
                 .map(|(&id, _)| id)
                 .collect();
+            // In a cluster, they are within the slices that the lost node held.
+            let allowance = manner.allowance.as_ref().filter(|_| manner.part.is_none());
             for usage in lost.iter().filter_map(|(_, event)| event.usage()) {
                 allowance.iter().for_each(|allowance| allowance.carry_over(usage));
             }
             lost.into_iter().for_each(|(origin, event)| log.0.emit(Some(origin), event));
             log.0.emit(None, EventKind::RunResumed { session, reopened });
         } else {
-            let lease = engine.journal.as_ref().map(|journal| journal.lease(&log.0.run));
+            let lease = engine.journal.as_ref().map(|journal| journal.lease(log.0.key()));
             leased = lease.transpose().map(|lease| log.1 = lease);
             past.principal.clone_from(&principal);
             past.tenant = caller.as_ref().map(|caller| caller.tenant.clone());
@@ -222,10 +267,10 @@ impl NewRun {
                 );
             }
         }
-        let core = RunCore::open(engine, log.0.clone(), *past, patient, allowance);
+        let core = RunCore::open(engine, log.0.clone(), *past, manner);
         ending.into_iter().for_each(|cause| core.halt.throw(*cause));
         leased.unwrap_or_else(|error| core.halt.throw(journal_failed(&error)));
-        let run = Run(core.clone());
+        let run = Run(core.clone(), None);
         tokio::spawn(async move {
             let inputs = match feed {
                 Some(feed) => core.take_from(feed.inputs).boxed(),
@@ -249,12 +294,24 @@ impl IntoFuture for NewRun {
 
 /// A run under way. Dropping it cancels the run.
 #[must_use = "dropping a run cancels it"]
-pub struct Run(Arc<RunCore>);
+pub struct Run(
+    Arc<RunCore>,
+    /// If a cluster does it: how many events it had before.
+    Option<u64>,
+);
 
 impl Run {
     /// The run's id.
     pub fn id(&self) -> &RunId {
         &self.0.log.run
+    }
+
+    /// Ends once the start of this session is stored, so that a crash cannot lose it.
+    pub async fn stored(&self) -> Result<(), JournalError> {
+        match self.1 {
+            Some(known) => self.0.log.stored_beyond(known).await,
+            None => self.0.log.acknowledged().await,
+        }
     }
 
     /// The run at this moment.
@@ -309,6 +366,10 @@ impl Run {
     /// Cancels one task, named as in its events, and all that it has sent. Its caller gets that as a
     /// result and goes on. Says whether the task was still under way.
     pub fn cancel_task(&self, task: Origin) -> bool {
+        if self.1.is_some() {
+            self.0.to_cancel.lock().push(task);
+            return self.0.log.summary(|summary| summary.is_under_way(task.task));
+        }
         let tree = self.0.trees.lock().get(&task.input).and_then(std::sync::Weak::upgrade);
         let frame = tree.and_then(|tree| tree.frame(task.task));
         frame.inspect(|frame| frame.cancel()).is_some()

@@ -6,7 +6,7 @@ use std::{
 };
 
 use remuda_budget::{Amount, Bill, Claim, Resource, Shortfall};
-use remuda_policy::{Attempt, Permit, Reading, Ruling};
+use remuda_policy::{Attempt, Decision, Permit, Reading, Ruling};
 use remuda_runtime::Open;
 use remuda_tools::{CallKey, Output, Trouble};
 use remuda_types::{CallResult, CallStatus, EventKind, Label, Outcome, SpanOf, Usd};
@@ -48,6 +48,12 @@ impl Worker {
     }
 
     pub(crate) async fn run_tool(&self, proposed: Proposed, permit: Permit) -> Called {
+        let (task, call) = (self.frame.origin.task, proposed.call);
+        if let Err(ruling) = self.confirm(|policy| policy.use_of_call(&permit, task, call)).await {
+            let refusal = denial(&ruling);
+            self.record(proposed, Decision::Deny(ruling));
+            return Ok(refusal);
+        }
         let fuse = self.tool_fuse(proposed);
         let mut trial = Trial::default();
         if let Some(fuse) = fuse {
@@ -96,12 +102,14 @@ impl Worker {
             let reading =
                 policy.read(&watch, &content, fault.is_none() && images.is_empty(), stored);
             label = reading.label;
-            if let Err(ruling) = self.receive(proposed.call, reading) {
+            let confirmed = self.confirm(|policy| policy.use_of_result(&reading, task, call)).await;
+            if let Err(ruling) = confirmed.and_then(|()| self.receive(call, reading)) {
                 return Ok(withheld(status, &ruling));
             }
         }
         let bytes = content.len() + images.iter().map(|image| image.data.len()).sum::<usize>();
-        if let Err(shortfall) = self.purse.charge(Amount::only(Resource::Bytes, bytes as u64)) {
+        if let Err(shortfall) = self.purse.charge(Amount::only(Resource::Bytes, bytes as u64)).await
+        {
             let content = format!("The call ran, but its result is withheld: {shortfall}.");
             return Err(Box::<Ending>::from(shortfall).after(CallResult::new(
                 status,
@@ -175,14 +183,16 @@ impl Worker {
     }
 
     /// Pays for a call, and records that it starts.
-    fn start(
+    async fn start(
         &self,
         Proposed { call, tool, bytes, .. }: Proposed,
         fee: Option<Box<Hold<'_>>>,
     ) -> Result<(), Box<Ending>> {
         self.frame.halt.cause().cloned().map_or(Ok(()), Err)?;
         self.within_share()?;
-        self.purse.charge(Amount::only(Resource::ToolCalls, 1).with(Resource::Bytes, bytes))?;
+        self.purse
+            .charge(Amount::only(Resource::ToolCalls, 1).with(Resource::Bytes, bytes))
+            .await?;
         // Settled as unknown, a reservation is charged in full.
         fee.into_iter().for_each(|mut fee| _ = fee.settle(Bill::Unknown));
         let usd = self.team().tool_spec(tool).cost();
@@ -195,7 +205,7 @@ impl Worker {
         proposed: Proposed,
         permit: Permit,
     ) -> Result<(Output, Label), Box<Ending>> {
-        self.start(proposed, None)?;
+        self.start(proposed, None).await?;
         if !self.only_reads(proposed.tool) {
             self.journalled().await?;
         }
@@ -219,8 +229,8 @@ impl Worker {
         }
         let usd = self.team().tool_spec(tool).cost();
         let fee = if usd.is_zero() { None } else { Some(Box::pin(self.reserve_fee(usd)).await?) };
-        self.start(proposed, fee)?;
-        if !self.only_reads(tool) {
+        self.start(proposed, fee).await?;
+        if !self.only_reads(tool) || self.may_be_stale() {
             self.journalled().await?;
         }
         let repeatable = self.team().policy().contract(tool).idempotent;

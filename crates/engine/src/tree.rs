@@ -68,7 +68,7 @@ pub(crate) struct Tree {
 impl Tree {
     /// Sends an input to the entry agent, and waits until none of its tasks is left.
     pub(crate) async fn grow(run: &Arc<RunCore>, id: InputId, input: Box<PastInput>) -> Outcome {
-        let (engine, spec) = (&run.engine, run.engine.team.spec());
+        let engine = &run.engine;
         let (tree, posting, answer) = Self::plant(run, id, *input);
         let root = posting.frame().clone();
         let work = async {
@@ -81,7 +81,7 @@ impl Tree {
             }
         };
         // A limit on the whole run has the run's one timer.
-        let timer = spec
+        let timer = run
             .budget
             .time
             .is_none()
@@ -90,6 +90,7 @@ impl Tree {
         tree.empty().await;
         run.trees.lock().remove(&id);
         run.policy.lock().close(id);
+        run.compare_risk(id);
         run.close_warrant(id);
         tree.conclude(tree.screen_unfinished(root.unsealed(answer.await)))
     }
@@ -99,8 +100,8 @@ impl Tree {
         id: InputId,
         mut input: PastInput,
     ) -> (Arc<Self>, Posting, impl Future<Output = Outcome> + use<>) {
-        let (engine, spec) = (&run.engine, run.engine.team.spec());
-        let (root, limit) = (input.root(&engine.team), spec.budget.input_limits().into());
+        let engine = &run.engine;
+        let (root, limit) = (input.root(&engine.team), run.budget.input_limits().into());
         let PastInput { assignment, spent, sent_by, asked, mut links, intent, .. } = input;
         Opening::links(&assignment, &mut links);
         let needs_intent = intent.is_none() && !engine.team.watches().intents.is_empty();
@@ -109,8 +110,8 @@ impl Tree {
             id,
             name: assignment.id.clone(),
             halt: run.halt.beneath(),
-            deadline: Deadline::of_budget(spec.budget.time.unwrap_or(BudgetSpec::INPUT_TIME)),
-            shares: Shares::of(limit, spent.by_edge),
+            deadline: Deadline::of_budget(run.budget.time.unwrap_or(BudgetSpec::INPUT_TIME)),
+            shares: Shares::of(limit, spent.by_edge, None),
             traffic: Mutex::new(Traffic::after(sent_by)),
             carried: Mutex::new(input.carried),
             asked: AtomicU32::new(asked),
@@ -180,11 +181,7 @@ impl Tree {
     /// The clock of its deadlines: the run's if `budget.time` is set, and else its own working time,
     /// so that a default meant for one task does not run out while a batch's other inputs are served.
     pub(crate) fn clock(&self) -> &Stopwatch {
-        if self.run.engine.team.spec().budget.time.is_some() {
-            &self.run.clock
-        } else {
-            &self.worked
-        }
+        if self.run.budget.time.is_some() { &self.run.clock } else { &self.worked }
     }
 
     /// Adds a task, and gives its number in this tree.

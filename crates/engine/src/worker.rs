@@ -115,6 +115,11 @@ impl Worker {
         self.stamp().label()
     }
 
+    /// Whether another node may have taken its input over, which only a write to the journal can tell.
+    pub(crate) fn may_be_stale(&self) -> bool {
+        self.frame.tree.run.part.is_some()
+    }
+
     /// Ends when the journal has every event so far. If it cannot have them, the whole run ends.
     pub(crate) async fn journalled(&self) -> Result<(), Outcome> {
         let run = &self.frame.tree.run;

@@ -22,8 +22,7 @@ pub use memory::MemoryJournal;
 pub use report::{AgentReport, InputReport, Progress, Report};
 #[cfg(feature = "sqlite")]
 pub use sqlite::{
-    Due, Entry, Kept, PAUSED, RunFilter, RunRow, RunStatus, SHUTDOWN, ServedRun, SqliteJournal,
-    Tenancy, Waiting,
+    Due, Entry, Kept, RunFilter, RunRow, RunStatus, ServedRun, SqliteJournal, Tenancy, Waiting,
 };
-pub use store::{Journal, JournalError, Lease};
+pub use store::{Journal, JournalError, Lease, PAUSED, SHUTDOWN};
 pub use summary::Summary;

@@ -60,7 +60,8 @@ impl Version {
         self.value.as_ref().filter(|_| self.expires_unix_ms.is_none_or(|end| now_unix_ms < end))
     }
 
-    pub(crate) fn is_repeat_of(&self, earlier: &Self) -> bool {
+    /// Whether the call that wrote it wrote `earlier` too.
+    pub fn is_repeat_of(&self, earlier: &Self) -> bool {
         self.call.is_some() && (&self.run, self.call) == (&earlier.run, earlier.call)
     }
 }

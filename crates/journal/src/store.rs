@@ -7,6 +7,12 @@ use remuda_types::{Answer, Event, RunId};
 
 use crate::{FileLabels, Memories};
 
+/// The `reason` of a run that a server or a node stopped so that another can go on with it.
+pub const SHUTDOWN: &str = "shutdown";
+
+/// The `reason` of a run that goes on only when somebody resumes it.
+pub const PAUSED: &str = "paused";
+
 /// A journal could not store or read events.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]

@@ -227,6 +227,11 @@ impl Summary {
         self.results.iter().map(|(_, result)| result).max_by_key(|result| result.status)
     }
 
+    /// Whether a task has been sent and has not ended.
+    pub fn is_under_way(&self, task: TaskId) -> bool {
+        self.tasks.contains_key(&task)
+    }
+
     /// Whether its latest session has ended.
     pub fn is_finished(&self) -> bool {
         self.ending.is_some()

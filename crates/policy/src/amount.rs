@@ -1,12 +1,13 @@
 //! Amounts, in billionths, so that a sum of prices is exact.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 const PLACES: usize = 9;
 const ONE: u128 = 10_u128.pow(PLACES as u32);
 
 /// A quantity that is never negative. Sums stop at the largest, which is above every limit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Amount(u128);
 
 impl Amount {

@@ -13,12 +13,7 @@ use crate::{
 /// Parses the model's text, fills in the system's part, and checks the whole against the schema, the
 /// scope and each argument's rule.
 pub(crate) fn accept(contract: &Contract, facts: Facts<'_>, text: &str) -> Result<Value, Ruling> {
-    let unfit = |fault: String| {
-        Ruling::new(
-            contract.key("parameters"),
-            format!("The arguments {fault}. Correct them and call again."),
-        )
-    };
+    let unfit = |fault: String| unfit(contract, &fault);
     let mut arguments = match text.trim() {
         "" => Value::Object(Map::new()),
         text => serde_json::from_str(text)
@@ -28,6 +23,17 @@ pub(crate) fn accept(contract: &Contract, facts: Facts<'_>, text: &str) -> Resul
         return Err(unfit("are not a JSON object".into()));
     }
     contract.fill(facts, &mut arguments)?;
+    fit(contract, arguments)
+}
+
+fn unfit(contract: &Contract, fault: &str) -> Ruling {
+    let why = format!("The arguments {fault}. Correct them and call again.");
+    Ruling::new(contract.key("parameters"), why)
+}
+
+/// The checks of arguments that are complete: the schema, the scope and each constraint.
+pub(crate) fn fit(contract: &Contract, mut arguments: Value) -> Result<Value, Ruling> {
+    let unfit = |fault: String| unfit(contract, &fault);
     contract
         .schema
         .check(&arguments)

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 /// What a [`Masker`](crate::Masker) needs to recognise one secret. It does not give the secret back,
 /// but like any hash it lets a guess be checked.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint {
     salt: u32,
     bytes: usize,

@@ -33,6 +33,7 @@ mod schema;
 mod scope;
 mod secrets;
 mod sending;
+mod shared;
 mod state;
 mod terms;
 #[cfg(test)]
@@ -63,6 +64,7 @@ pub use results::{FieldRule, Reading, Watch};
 pub use schema::Schema;
 pub use scope::FileScope;
 pub use sending::LINK;
+pub use shared::{Fact, Use};
 pub use state::{Attempt, RunState};
 pub use terms::Terms;
 pub use web::WebScope;

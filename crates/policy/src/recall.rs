@@ -3,7 +3,7 @@
 use remuda_types::{Findings, InputId, ToolId};
 use serde_json::{Value, json};
 
-use crate::{Facts, Policy, Reading, Ruling, RunState, limit::Charges};
+use crate::{Facts, Per, Policy, Reading, Ruling, RunState, limit::Charges};
 
 /// What became of a call in an earlier session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +53,12 @@ impl Policy {
     /// Takes in a result, unless it would pass a limit and has to be withheld.
     pub fn receive(&self, state: &mut RunState, reading: &Reading) -> Result<(), Ruling> {
         let Reading { input, tool, ref findings, .. } = *reading;
-        state.affords(self.contract(tool), input, &self.charges(tool, findings), false)?;
+        let (contract, mut charges) = (self.contract(tool), self.charges(tool, findings));
+        // Across machines, the totals of the run have taken it in already.
+        let is_judged =
+            |limit: usize| state.apart.is_none() || contract.terms.limits[limit].per == Per::Input;
+        charges.0.retain(|meter, _| is_judged(meter.1));
+        state.affords(contract, input, &charges, false)?;
         self.recall_result(state, input, tool, findings);
         Ok(())
     }
@@ -70,7 +75,7 @@ impl Policy {
         findings.vouched.iter().for_each(|found| state.of(input).vouched.add(found.clone()));
     }
 
-    fn charges(&self, tool: ToolId, findings: &Findings) -> Charges {
+    pub(crate) fn charges(&self, tool: ToolId, findings: &Findings) -> Charges {
         Charges::of_result(self.contract(tool), self.counters[tool.index()], findings)
     }
 }

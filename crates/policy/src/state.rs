@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 
 use remuda_types::{Endorsement, InputId, Sensitivity, ToolId};
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amount, Contract, Per, Ruling,
+    Amount, Contract, Fact, Per, Ruling,
     limit::{Charges, Meter},
     memory::{Memory, Need, Owners, Vouched},
+    shared::Apart,
 };
 
 /// A tool, and where a call to it went.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attempt {
     pub(crate) tool: ToolId,
     /// In lower case, so that a respelling is no new destination.
@@ -33,26 +35,40 @@ pub struct RunState {
     /// The totals of the limits that are not for each input.
     used: BTreeMap<Meter, Amount>,
     /// What people have endorsed, which holds for every input.
-    endorsed: Vouched,
+    pub(crate) endorsed: Vouched,
     inputs: BTreeMap<InputId, Memory>,
     /// How many outcomes have been unknown.
     pub(crate) unknowns: u64,
     /// For each tool and destination in doubt, the number of its latest unknown outcome.
     doubts: BTreeMap<ToolId, BTreeMap<String, u64>>,
+    /// Set if other machines do other inputs of the run.
+    pub(crate) apart: Option<Box<Apart>>,
 }
 
 impl RunState {
     /// Records that a call may or may not have taken effect. Calls to the same tool and destination
     /// are held from now until a person approves one.
-    pub fn unknown(&mut self, mut attempt: Attempt) {
+    pub fn unknown(&mut self, attempt: Attempt) {
+        self.doubt(&attempt);
+        self.keep(|| Fact::Unknown(attempt));
+    }
+
+    pub(crate) fn doubt(&mut self, attempt: &Attempt) {
         self.unknowns += 1;
-        if attempt.destinations.is_empty() {
-            attempt.destinations.push(Attempt::WHOLE_TOOL.into());
-        }
+        let keys = attempt.keys().take(attempt.destinations.len().max(1));
         let doubts = self.doubts.entry(attempt.tool).or_default();
-        doubts.extend(
-            attempt.destinations.into_iter().map(|destination| (destination, self.unknowns)),
-        );
+        doubts.extend(keys.map(|destination| (destination.into(), self.unknowns)));
+    }
+
+    /// Takes over what the earlier sessions of one input have left in a state of their own.
+    pub fn adopt(&mut self, earlier: Self) {
+        self.inputs.extend(earlier.inputs);
+        self.endorse(&earlier.endorsed.into_list());
+        for (tool, doubts) in earlier.doubts {
+            for destination in doubts.into_keys() {
+                self.unknown(Attempt { tool, destinations: vec![destination] });
+            }
+        }
     }
 
     pub(crate) fn in_doubt(&self, attempt: &Attempt) -> bool {
@@ -63,12 +79,21 @@ impl RunState {
 
     /// Ends the doubts that the person knew of. One that arose while they were deciding stays.
     pub(crate) fn settle(&mut self, attempt: &Attempt, unknowns_seen: u64) {
-        let Some(doubts) = self.doubts.get_mut(&attempt.tool) else { return };
+        if self.undoubt(attempt, unknowns_seen) {
+            self.keep(|| Fact::Settled(attempt.clone()));
+        }
+    }
+
+    /// Says whether there was any such doubt.
+    pub(crate) fn undoubt(&mut self, attempt: &Attempt, unknowns_seen: u64) -> bool {
+        let Some(doubts) = self.doubts.get_mut(&attempt.tool) else { return false };
+        let before = doubts.len();
         for key in attempt.keys() {
             if doubts.get(key).is_some_and(|&number| number <= unknowns_seen) {
                 doubts.remove(key);
             }
         }
+        doubts.len() < before
     }
 
     /// Notes that data of this sensitivity, which could be anybody's, may have entered an input's tasks.
@@ -81,6 +106,9 @@ impl RunState {
     /// Records what a person has endorsed.
     pub fn endorse(&mut self, values: &[Endorsement]) {
         values.iter().for_each(|value| self.endorsed.add(value.clone()));
+        if !values.is_empty() {
+            self.keep(|| Fact::Endorsed(values.into()));
+        }
     }
 
     /// Forgets an input that will make no more calls.
@@ -139,12 +167,17 @@ impl RunState {
 
     pub(crate) fn charge(&mut self, contract: &Contract, input: InputId, charges: &Charges) {
         for (&meter, &amount) in &charges.0 {
-            let used = match contract.terms.limits[meter.1].per {
-                Per::Input => &mut self.of(input).used,
-                Per::Run | Per::Resource => &mut self.used,
-            };
-            let total = used.entry(meter).or_default();
-            *total = total.plus(amount);
+            if contract.terms.limits[meter.1].per == Per::Input {
+                let total = self.of(input).used.entry(meter).or_default();
+                *total = total.plus(amount);
+            } else if self.apart.is_none() {
+                self.add(meter, amount);
+            }
         }
+    }
+
+    pub(crate) fn add(&mut self, meter: Meter, amount: Amount) {
+        let total = self.used.entry(meter).or_default();
+        *total = total.plus(amount);
     }
 }

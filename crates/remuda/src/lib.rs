@@ -36,6 +36,8 @@
 //! ```
 
 mod agent;
+#[cfg(feature = "cluster")]
+pub mod cluster;
 mod edge;
 #[cfg(feature = "load")]
 pub mod eval;

@@ -72,17 +72,19 @@ pub(crate) fn complete(
         let key = format!("servers.{name}");
         return Err(remuda_tools::Error::Setting { key, why: UNSTARTED.into() }.into());
     }
-    let others = served().map(|(key, _)| (key.clone(), Arc::new(Unstarted) as Arc<dyn Handler>));
+    let others =
+        served().map(|(key, _)| (key.clone(), Arc::new(Absent(UNSTARTED)) as Arc<dyn Handler>));
     for (key, handler) in running.into_iter().flatten().chain(others) {
         setup.tools.entry(key).or_insert(handler);
     }
     Ok(())
 }
 
-struct Unstarted;
+/// Stands in for a tool that cannot run here, and says why.
+pub(crate) struct Absent(pub(crate) &'static str);
 
-impl Handler for Unstarted {
+impl Handler for Absent {
     fn call(&self, _: Value, _: &CallKey) -> BoxFuture<'static, Result<String, ToolError>> {
-        Box::pin(async { Err(ToolError::fatal(UNSTARTED)) })
+        Box::pin(std::future::ready(Err(ToolError::fatal(self.0))))
     }
 }

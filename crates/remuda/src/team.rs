@@ -163,7 +163,13 @@ impl Team {
 
     /// Checks the team, reads its keys and finds its programs. It calls no server: a team that is
     /// granted tools of MCP servers needs `start`.
-    pub fn build(mut self) -> Result<Engine, Error> {
+    pub fn build(self) -> Result<Engine, Error> {
+        let (team, setup) = self.complete()?;
+        Engine::new(team, setup)
+    }
+
+    /// The checked team, and all else that its engine needs.
+    pub(crate) fn complete(mut self) -> Result<(remuda_team::Team, Setup), Error> {
         let team = self.draft.check()?;
         #[cfg(feature = "mcp")]
         let running = self.servers.map(|servers| servers.handlers(&team));
@@ -173,7 +179,7 @@ impl Team {
         let setup = self.setup;
         #[cfg(feature = "telemetry")]
         let setup = self.telemetry.into_iter().fold(setup, crate::telemetry::join);
-        Engine::new(team, setup)
+        Ok((team, setup))
     }
 }
 

@@ -11,6 +11,7 @@ use futures_util::{
     future::{BoxFuture, Either, Ready, ready},
 };
 use remuda_types::{RunId, TaskId, TraceContext};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Output, Trouble, output::Bounds};
@@ -40,7 +41,7 @@ impl<E: Display> From<E> for ToolError {
 
 /// Names one call. It is the same at each attempt, after a resume too, so it serves as an
 /// idempotency key.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CallKey {
     /// The run.
     pub run: RunId,

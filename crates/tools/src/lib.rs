@@ -7,6 +7,7 @@ mod command;
 pub mod endpoint;
 mod files;
 mod handler;
+mod hosts;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 mod net;
@@ -26,6 +27,7 @@ mod web;
 
 pub use files::{Plan, Step};
 pub use handler::{CallKey, Handler, ToolError};
+pub use hosts::Hosts;
 pub use output::{Output, Trouble};
 pub use reverse::{Compensation, Reversal, WrittenFiles};
 pub use toolbox::{Error, Toolbox};

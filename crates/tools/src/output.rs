@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use remuda_team::ToolSpec;
 use remuda_types::{CallStatus, Effect, Images};
+use serde::{Deserialize, Serialize};
 
 /// The result of running a tool.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Output {
     /// How the call ended. `Refused` is a confinement that only running it could find.
     pub status: CallStatus,
@@ -19,7 +20,7 @@ pub struct Output {
 }
 
 /// What is to be done about an error, where telling the model is not all.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Trouble {
     /// It may pass, so an idempotent call can be tried again.
     Passing,

@@ -12,7 +12,7 @@ use remuda_types::{Snapshot, ToolId};
 use tokio::{sync::Semaphore, time::timeout};
 
 use crate::{
-    CallKey, Handler, Output, WrittenFiles,
+    CallKey, Handler, Hosts, Output, WrittenFiles,
     command::{self, Command},
     files::{self, FileTool},
     handler::{self, Running},
@@ -82,6 +82,8 @@ pub struct Toolbox {
     tools: Vec<(Runner, Bounds)>,
     processes: Semaphore,
     threads: Arc<Semaphore>,
+    /// With the name of each tool.
+    hosts: Option<(Arc<dyn Hosts>, Vec<String>)>,
 }
 
 impl Toolbox {
@@ -124,7 +126,20 @@ impl Toolbox {
             tools: tools.collect::<Result<_, _>>()?,
             processes: Semaphore::new(command::max_processes()),
             threads: Arc::new(Semaphore::new(files::MAX_THREADS)),
+            hosts: None,
         })
+    }
+
+    /// The same tools of `team`, of which `hosts` run those that they have.
+    #[must_use]
+    pub fn hosted(self, team: &Team, hosts: Arc<dyn Hosts>) -> Self {
+        let names = team.tools().map(|(id, _)| team.policy().contract(id).name.clone());
+        Self { hosts: Some((hosts, names.collect())), ..self }
+    }
+
+    fn host_of(&self, tool: ToolId) -> Option<(&dyn Hosts, &str)> {
+        let (hosts, names) = self.hosts.as_ref()?;
+        names.get(tool.index()).filter(|name| hosts.has(name)).map(|name| (&**hosts, &**name))
     }
 
     /// Runs a call within its tool's timeout and result size. Dropping the future stops the call.
@@ -147,7 +162,7 @@ impl Toolbox {
         let (Runner::File(tool), bounds) = self.tools.get(permit.tool().index())? else {
             return None;
         };
-        tool.builtin.changes_files().then(|| {
+        (tool.builtin.changes_files() && self.host_of(permit.tool()).is_none()).then(|| {
             async move {
                 let (_place, files) = (self.threads.acquire().await, WrittenFiles(tool.clone()));
                 let taken = timeout(bounds.timeout, files.before(permit.arguments())).await;
@@ -163,6 +178,11 @@ impl Toolbox {
                 "The permit is for a tool of another team.",
             )));
         };
+        if let Some((hosts, name)) = self.host_of(permit.tool()) {
+            let ran = hosts.run(name, permit.into_arguments(), key, bounds.timeout);
+            let lost = || bounds.interrupted("gave no result from its host");
+            return Either::Right(Box::pin(ran.map(move |output| output.unwrap_or_else(lost))));
+        }
         let arguments = permit.into_arguments();
         match runner {
             Runner::Native(native) => handler::start(&**native, arguments, key, bounds),

@@ -3,6 +3,8 @@
 mod approvals;
 #[cfg(unix)]
 mod builtins;
+#[cfg(unix)]
+mod cluster;
 mod commands;
 mod control;
 mod flows;

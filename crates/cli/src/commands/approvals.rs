@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::{
+    cluster,
     exit::{Exit, Invalid},
     held, out, state, text,
 };
@@ -30,7 +31,10 @@ impl Approvals {
                 let (journal, run) = state::find(state, run)?;
                 journal.held(Some(&run))?
             }
-            None => state::existing(state)?.map_or(Ok(Vec::new()), |journal| journal.held(None))?,
+            None => {
+                cluster::copy(|cluster| cluster.holding(None))?;
+                state::existing(state)?.map_or(Ok(Vec::new()), |journal| journal.held(None))?
+            }
         };
         if self.json {
             return Ok(out::settle(out::json(&calls), Exit::Success));

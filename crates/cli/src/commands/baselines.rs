@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
+use remuda::{Journal, cluster::NatsJournal};
+
 use crate::{
+    cluster,
     exit::{Exit, Invalid},
     out, state,
     team_file::TeamFile,
@@ -27,9 +30,15 @@ impl Baselines {
     pub(super) fn execute(self, state: Option<PathBuf>) -> Result<Exit, Invalid> {
         let (team, _) = self.team.inspect()?;
         let (name, given) = (&team.spec().name, team.spec().guards.baselines);
-        let (terms, journal) = (given.unwrap_or_default(), state::existing(state.as_deref())?);
-        let learn = |journal| remuda::baselines(&journal, name, terms.runs as usize);
-        let learnt = journal.map(learn).transpose()?.unwrap_or_default();
+        let terms = given.unwrap_or_default();
+        let learn = |journal: &dyn Journal| remuda::baselines(journal, name, terms.runs as usize);
+        let learnt = match cluster::get()? {
+            Some(cluster) => learn(&NatsJournal::new(cluster, "reader"))?,
+            None => state::existing(state.as_deref())?
+                .map(|it| learn(&it))
+                .transpose()?
+                .unwrap_or_default(),
+        };
         if self.json {
             return Ok(out::settle(out::json(&learnt), Exit::Success));
         }

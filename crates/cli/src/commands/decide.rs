@@ -6,11 +6,12 @@ use std::{
     path::PathBuf,
 };
 
-use remuda::{Answer, EventKind, Journal, RunId, RunStatus, SqliteJournal};
+use remuda::{Answer, EventKind, Journal, RunId, RunStatus, SqliteJournal, Status};
 use remuda_team::printable;
 use serde_json::json;
 
 use crate::{
+    cluster,
     exit::{Exit, Invalid},
     out,
     reviewed::{self, Entry},
@@ -78,6 +79,7 @@ impl Calls {
         let ids: Vec<_> = entries.iter().map(|entry| entry.id.clone()).collect();
         let first = text::brief(ids.first().map_or("", String::as_str), 40);
         let journal = state::holding(state, &format!("held call {first}"))?;
+        cluster::copy(|cluster| cluster.holding(Some(&ids)))?;
         if self.from.is_some() {
             let held = journal.held(None)?;
             let held: HashMap<_, _> = held.iter().map(|call| (&call.id, call)).collect();
@@ -89,6 +91,13 @@ impl Calls {
         let calls = journal
             .answer(&ids, answer.clone())
             .map_err(|error| Invalid::new(error).hint("nothing was decided"))?;
+        let runs: BTreeSet<_> = calls.iter().map(|call| &call.run).collect();
+        if let Some(cluster) = cluster::get()? {
+            for &run in &runs {
+                let own = calls.iter().filter(|call| call.run == *run).map(|call| call.id.clone());
+                cluster.answer(run, &own.collect::<Vec<_>>(), &answer)?;
+            }
+        }
         let written = if self.json {
             let endorsed: Vec<_> = calls.iter().flat_map(|call| answer.endorsed(call)).collect();
             out::json(
@@ -104,15 +113,19 @@ impl Calls {
             });
             out::print(&lines.collect::<String>())
         };
-        for run in calls.iter().map(|call| &call.run).collect::<BTreeSet<_>>() {
+        let wakes =
+            |status| cluster::address().is_some() && status == RunStatus::Ended(Status::Waiting);
+        for run in runs {
             // The decision stands even if this cannot be read.
-            out::note(if journal.status(run).is_ok_and(|status| status == RunStatus::Running) {
-                format!("Run {run} is under way, and goes on by itself.")
-            } else if is_undone(&journal, run) {
-                format!("Run {run} was undone, so it cannot go on.")
-            } else {
-                format!("To go on: {}", state::command(state, &format!("resume {run}")))
-            });
+            out::note(
+                if journal.status(run).is_ok_and(|it| it == RunStatus::Running || wakes(it)) {
+                    format!("Run {run} is under way, and goes on by itself.")
+                } else if is_undone(&journal, run) {
+                    format!("Run {run} was undone, so it cannot go on.")
+                } else {
+                    format!("To go on: {}", state::command(state, &format!("resume {run}")))
+                },
+            );
         }
         Ok(out::settle(written, Exit::Success))
     }

@@ -6,6 +6,7 @@ use remuda_team::{place, printable, resolve};
 use serde_json::json;
 
 use crate::{
+    cluster,
     exit::{Exit, Invalid},
     out, state, text,
 };
@@ -32,18 +33,26 @@ pub(crate) struct Labels {
 
 impl Labels {
     pub(super) fn execute(self, state: Option<PathBuf>) -> Result<Exit, Invalid> {
-        let located = |path: &PathBuf| match path.to_string_lossy().starts_with("server:") {
+        let located = |path: &PathBuf| match ["server:", "team:"]
+            .iter()
+            .any(|it| path.to_string_lossy().starts_with(it))
+        {
             true => Ok(place(path)),
             false => std::path::absolute(path).map(|path| place(&resolve(&path))),
         };
         let place = self.path.as_ref().map(located).transpose().map_err(Invalid::new)?;
         let (mut labels, mut cleared) = (std::collections::BTreeMap::new(), 0);
         if let Some(journal) = state::existing(state.as_deref())? {
+            let cluster = cluster::get()?;
+            cluster.iter().try_for_each(|cluster| cluster.copy_labels(&journal))?;
             labels = journal.labels(place.as_deref())?;
             if let Some(place) = place.as_deref().filter(|_| self.clear) {
                 journal.clear_labels(place)?;
-                let before = std::mem::replace(&mut labels, journal.labels(Some(place))?).len();
-                cleared = before.saturating_sub(labels.len()) as u64;
+                let before = std::mem::replace(&mut labels, journal.labels(Some(place))?);
+                let gone: Vec<_> =
+                    before.into_keys().filter(|it| !labels.contains_key(it)).collect();
+                cleared = gone.len() as u64;
+                cluster.into_iter().try_for_each(|cluster| cluster.clear_labels(gone.clone()))?;
             }
         }
         let written = if self.json {

@@ -9,6 +9,7 @@ use remuda::{
 use serde_json::{Value, json};
 
 use crate::{
+    cluster,
     exit::{Exit, Invalid},
     out, state, text,
 };
@@ -88,22 +89,31 @@ impl Memory {
                 .hint("name an entry by its id, and put a subcommand's options after it"));
         }
         let journal = || state::holding(state, "memory");
+        let shelves = cluster::get()?.map(|cluster| cluster.shelves()).transpose()?;
+        shelves.iter().try_for_each(|shelves| Ok::<_, Invalid>(shelves.copy_to(&journal()?)?))?;
+        // A cluster has a change before anybody is told of it.
+        let changed = |entries: &[Entry], if_none| {
+            shelves
+                .into_iter()
+                .try_for_each(|shelves| Ok::<_, Invalid>(shelves.take_from(&journal()?)?))?;
+            Ok::<_, Invalid>(list(entries, json, if_none))
+        };
         let written = match self.action.unwrap_or(Action::List(self.filter)) {
             Action::List(filter) => list(&filter.apply(state)?, json, "No memory is stored."),
             Action::History { entry } => history(&journal()?.memory(&entry)?, json),
             Action::Delete { entry, purge: false } => {
-                list(&[journal()?.delete_memory(&entry, "remuda memory delete")?], json, "")
+                changed(&[journal()?.delete_memory(&entry, "remuda memory delete")?], "")?
             }
             Action::Delete { entry, purge: true } => {
                 let erased = Entry { versions: Vec::new(), ..journal()?.purge_memory(&entry)? };
-                list(&[erased], json, "")
+                changed(&[erased], "")?
             }
             Action::Rollback { run: Some(run), .. } => {
                 let entries = journal()?.roll_back_memories(&writer(state, &run)?)?;
-                list(&entries, json, "That run wrote no memory.")
+                changed(&entries, "That run wrote no memory.")?
             }
             Action::Rollback { entry, to, .. } => {
-                list(&[journal()?.roll_back_memory(&entry.unwrap_or_default(), to)?], json, "")
+                changed(&[journal()?.roll_back_memory(&entry.unwrap_or_default(), to)?], "")?
             }
         };
         Ok(out::settle(written, Exit::Success))
@@ -113,6 +123,7 @@ impl Memory {
 /// The run that `name` stands for. One that has been pruned is still known by its whole id.
 fn writer(state: Option<&std::path::Path>, name: &str) -> Result<RunId, Invalid> {
     let (journal, whole) = (state::holding(state, &format!("run {name}"))?, RunId(name.into()));
+    cluster::copy(|cluster| cluster.named(name))?;
     journal.find(name).or_else(|unknown| {
         let has_written = journal.memories()?.iter().any(|entry| wrote(&whole, entry));
         has_written.then_some(whole).ok_or(unknown.into())

@@ -19,6 +19,7 @@ mod runs;
 mod schema;
 mod serve;
 mod tools;
+mod worker;
 
 use std::path::PathBuf;
 
@@ -48,6 +49,8 @@ pub(crate) enum Command {
     Prune(prune::Prune),
     /// Serve a team: an HTTP API, a web console, A2A and MCP
     Serve(Box<serve::Serve>),
+    /// Join a cluster as a node, or as the host of some tools
+    Worker(Box<worker::Worker>),
     /// Load-test a team on simulated models and tools: its cost, its jams and its limits
     Load(Box<load::Load>),
     /// Attack a team with a model that obeys every injection, and run your own cases
@@ -87,7 +90,7 @@ impl Command {
             Self::Baselines(baselines) => baselines.json,
             Self::Check(check) => check.json,
             Self::Tools(tools) => tools.json,
-            Self::Completions(_) => false,
+            Self::Completions(_) | Self::Worker(_) => false,
             Self::Graph(_) | Self::Init(_) | Self::Schema | Self::Serve(_) => false,
         }
     }
@@ -105,6 +108,7 @@ impl Command {
             Self::Memory(memory) => memory.execute(state),
             Self::Prune(prune) => prune.execute(state),
             Self::Serve(serve) => serve.execute(state),
+            Self::Worker(worker) => worker.execute(state),
             Self::Load(load) => load.execute(state),
             Self::Eval(eval) => eval.execute(state),
             Self::Baselines(baselines) => baselines.execute(state),

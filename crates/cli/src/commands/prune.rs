@@ -6,6 +6,7 @@ use remuda_team::units;
 use serde_json::json;
 
 use crate::{
+    cluster,
     exit::{Exit, Invalid},
     out, state, text,
 };
@@ -31,9 +32,10 @@ pub(crate) struct Prune {
 
 impl Prune {
     pub(super) fn execute(self, state: Option<PathBuf>) -> Result<Exit, Invalid> {
-        let pruned = match state::existing(state.as_deref())? {
-            Some(journal) => journal.prune(self.older_than, self.unfinished)?,
-            None => 0,
+        let pruned = match (cluster::get()?, state::existing(state.as_deref())?) {
+            (Some(cluster), _) => cluster.prune(self.older_than, self.unfinished)?,
+            (None, Some(journal)) => journal.prune(self.older_than, self.unfinished)?,
+            (None, None) => 0,
         };
         let written = if self.json {
             out::json(&json!({"pruned": pruned}))

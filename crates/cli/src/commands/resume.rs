@@ -7,6 +7,7 @@ use remuda_journal::Summary;
 use remuda_team::printable;
 
 use crate::{
+    cluster,
     exit::{Exit, Invalid},
     follow::{self, Ended, Follower, Manner},
     out,
@@ -67,6 +68,12 @@ impl Resume {
         if journal.status(&run)? == RunStatus::Ended(Status::Completed) {
             return self.report(&follower, &journal, run, own_output.as_deref());
         }
+        let has_terms = self.failed || self.team.is_some() || self.budget.is_set();
+        if cluster::attach()? && has_terms {
+            let message = format!("the run {run} is under way, so its terms cannot change");
+            return Err(Invalid::new(message)
+                .hint("without --failed, --team or a budget, `resume` follows it"));
+        }
         // Before the team is built, which can fail for a lesser reason.
         drop(journal.lease(&run)?);
 
@@ -74,6 +81,8 @@ impl Resume {
         let tightenings = stored.tightenings.len();
         let draft = match &self.team {
             Some(path) => stored.adopt(path, &self.set)?,
+            // A cluster's nodes have the file that the run was started with, or refuse it.
+            None if cluster::address().is_some() => stored.base()?,
             None => {
                 for note in stored.catch_up(&session)? {
                     out::note(format_args!("note: {}", printable(&secrets::mask(&note))));

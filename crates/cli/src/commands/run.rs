@@ -6,7 +6,7 @@ use remuda::{EventKind, Input, Journal, NewRun, Text};
 use remuda_team::Team;
 
 use crate::{
-    answer_columns,
+    answer_columns, cluster,
     exit::{Exit, Invalid},
     follow::{self, Follower, Manner},
     inputs::{self, Columns},
@@ -87,6 +87,11 @@ impl Run {
             batch: self.inputs.is_some(),
             ..stored
         };
+        if self.no_journal && cluster::address().is_some() {
+            return Err(
+                Invalid::new("a cluster stores every run").hint("leave out --no-journal or --nats")
+            );
+        }
         let journal = (!self.no_journal).then(|| state::open(state)).transpose()?;
         let mut follower = Follower { manner: &self.manner, state, journal, stored };
         let (engine, questions, servers) = follower.build(draft, |team| team).await?;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::{
+    cluster,
     exit::{Exit, Invalid},
     out, secrets, state,
     stored::Stored,
@@ -31,6 +32,7 @@ impl Runs {
     pub(super) fn execute(self, state: Option<PathBuf>) -> Result<Exit, Invalid> {
         let limit = self.limit.unwrap_or(if self.json { usize::MAX } else { IN_A_TABLE });
         let (mut rows, mut more) = (Vec::new(), false);
+        cluster::copy_newest(limit.saturating_add(1))?;
         if let Some(journal) = state::existing(state.as_deref())? {
             rows = journal.runs(limit.saturating_add(1))?;
             more = rows.len() > limit;

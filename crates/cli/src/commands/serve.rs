@@ -11,9 +11,10 @@ use std::{
 use remuda::{Cast, Masker, Team};
 use remuda_server::{Access, Options, Right, Service, new_token};
 use remuda_team::{printable, units};
-use tokio::{net::TcpSocket, sync::oneshot};
+use tokio::net::TcpSocket;
 
 use crate::{
+    cluster,
     exit::{Exit, Invalid},
     follow, out,
     overrides::Overrides,
@@ -101,6 +102,7 @@ impl Serve {
         let private = self.access.as_deref().map(stored::absolute).transpose()?;
         let mut stored = Stored { overrides: self.overrides.clone(), access: private, ..stored };
         let (access, made) = self.access()?;
+        cluster::keep_served(&draft.spec.name)?;
         let journal = state::open_or(state, "name another directory with --state")?;
         if let Some(run) = journal.newest_unfinished(&draft.spec.name)? {
             // Stored runs name the team's parts by their places, which an edit of its file may have moved.
@@ -109,7 +111,7 @@ impl Serve {
                 ..(*journal.session(&run)?.cast).clone()
             });
         }
-        let built = stored.overrides.build(draft, |team| {
+        let built = cluster::build(&mut stored, draft, |team, stored| {
             let protected = stored.protected().map(|path| &**path).chain(state);
             protected.fold(self.logs.trace(team, &[]), Team::protect).journal(journal.clone())
         });
@@ -118,7 +120,8 @@ impl Serve {
         let values = stored.secrets.iter().filter_map(|name| env::var(name).ok());
         let options = Options {
             source: Some(stored.to_source()?),
-            masker: Masker::new(values.chain(access.secrets().iter().cloned())),
+            masker: Masker::new(values.chain(access.secrets().iter().cloned()))
+                .recognising(&stored.fingerprints),
             accept_team: self.accept_team,
             drain: self.drain,
             url: self.url.clone(),
@@ -132,14 +135,10 @@ impl Serve {
         let name = printable(&engine.team().spec().name);
         let service = Service::new(engine, journal, access, options).map_err(Invalid::new)?;
 
-        let interrupts = Interrupts::listen()
-            .map_err(|error| Invalid::new(format_args!("cannot listen for Ctrl-C: {error}")))?;
-        let (signalled, signal) = oneshot::channel();
-        tokio::spawn(interrupts.on(|| _ = signalled.send(())));
-        let stop = async {
-            signal.await.ok();
-            out::note("Draining. Runs that do not finish in time go on at the next start.");
-        };
+        let stop = Interrupts::first(match cluster::address() {
+            Some(_) => "Draining. Runs that do not finish in time go on in the cluster.",
+            None => "Draining. Runs that do not finish in time go on at the next start.",
+        })?;
         let served = match made.program.as_deref().filter(|_| self.stdio) {
             Some(token) => service.serve_stdio(token, stop).await,
             None => {

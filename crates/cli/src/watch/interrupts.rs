@@ -6,7 +6,11 @@ use remuda::Run;
 #[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::{exit::Exit, out, telemetry::Flush};
+use crate::{
+    exit::{Exit, Invalid},
+    out,
+    telemetry::Flush,
+};
 
 /// Programs such as `timeout` signal both a process and its group, which is not a second request.
 const ECHO: Duration = Duration::from_millis(250);
@@ -35,6 +39,18 @@ impl Interrupts {
     /// Cancels `run` at the first signal, and ends the process at the second.
     pub(crate) async fn cancel(self, run: Arc<Run>) {
         self.on(|| run.cancel()).await;
+    }
+
+    /// Ends at the first signal, and says `note`. The second ends the process.
+    pub(crate) fn first(note: &'static str) -> Result<impl Future<Output = ()>, Invalid> {
+        let interrupts = Self::listen()
+            .map_err(|error| Invalid::new(format_args!("cannot listen for Ctrl-C: {error}")))?;
+        let (signalled, signal) = tokio::sync::oneshot::channel();
+        tokio::spawn(interrupts.on(|| _ = signalled.send(())));
+        Ok(async move {
+            signal.await.ok();
+            out::note(note);
+        })
     }
 
     /// The same for anything else that can be cancelled.

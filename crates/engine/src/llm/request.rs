@@ -17,6 +17,7 @@ use crate::{
     Line,
     bank::Hold,
     lane::{Departure, Lane},
+    spread::Boarded,
     supervise::Doer,
     worker::Worker,
 };
@@ -58,6 +59,8 @@ struct InFlight<'a> {
     /// The allowance that the reservation included.
     allowed: u64,
     departure: Departure<'a>,
+    /// In a cluster, its share of the limits that all nodes keep.
+    boarded: Option<Box<Boarded>>,
     _slot: Slot<'a>,
 }
 
@@ -66,6 +69,7 @@ impl InFlight<'_> {
     fn settle(&mut self, bill: Bill) -> (Usage, bool) {
         let reserved = self.hold.reservation().map(Reservation::tokens).unwrap_or_default();
         let usage = self.hold.settle(bill).unwrap_or_default();
+        self.boarded.iter().for_each(|boarded| boarded.used(usage.tokens()));
         let excess = usage.tokens().saturating_sub(reserved.input.saturating_add(reserved.output));
         // Spare output can hide an input that was underestimated, until a reply uses its whole cap.
         let missed_by = excess.max(usage.input_tokens.saturating_sub(reserved.input));
@@ -164,7 +168,7 @@ impl<'a> Llm<'a> {
         let requested = EventKind::ModelRequested { model: lane.id, reserved, usd, held };
         let seq = worker.frame.tree.run.log.emit_numbered(Some(origin), requested);
         // A resume charges each request that has no end, so none may leave before it is on record.
-        if !lane.model.is_simulated()
+        if (!lane.model.is_simulated() || worker.may_be_stale())
             && let Err(failure) = worker.journalled().await
         {
             return Err(Box::new(flight.unsent(failure)));
@@ -249,6 +253,13 @@ impl<'a> Llm<'a> {
         };
         let Tokens { input, output, .. } =
             hold.reservation().map(Reservation::tokens).unwrap_or_default();
+        let (mut boarded, mut shared_wait) = (None, Duration::ZERO);
+        if let Some(spread) = &worker.engine().spread {
+            let (since, _idle) = (Instant::now(), worker.idle());
+            let board = spread.board(lane.id, claim.rank, input.saturating_add(output));
+            boarded = Some(Box::new(Box::pin(board).await));
+            shared_wait = since.elapsed();
+        }
         let (departure, held) = match lane.try_depart(input.saturating_add(output)) {
             Some(decided) => (decided, Duration::ZERO),
             None => {
@@ -269,9 +280,10 @@ impl<'a> Llm<'a> {
                 hold,
                 allowed,
                 departure: departure.map_err(Miss::Open)?,
+                boarded,
                 _slot: slot,
             },
-            held,
+            held + shared_wait,
         ))
     }
 }

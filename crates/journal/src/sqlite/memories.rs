@@ -147,6 +147,20 @@ impl SqliteJournal {
         self.query(|connection| entries(connection, "? = ''", ""))
     }
 
+    /// Adds versions from another store, each with its shelf, its key, and when it was rolled back.
+    pub fn restore_memories<'a>(
+        &self,
+        mut versions: impl Iterator<Item = (&'a Shelf, &'a str, &'a Version, Option<u64>)>,
+    ) -> Result<(), JournalError> {
+        let update = "UPDATE memories SET rolled_back = ? WHERE number = last_insert_rowid()";
+        self.transact(|connection| {
+            versions.try_for_each(|(shelf, key, version, rolled_back)| {
+                insert(connection, shelf, key, version)?;
+                Ok(connection.prepare_cached(update)?.execute([rolled_back]).map(drop)?)
+            })
+        })
+    }
+
     /// The entry with this id, or the only one with this key.
     pub fn memory(&self, name: &str) -> Result<Entry, JournalError> {
         self.query(|connection| entry(connection, name))

@@ -31,7 +31,7 @@ use self::{
 use crate::{FileLabels, Journal, JournalError, Lease, Memories};
 pub use memories::{Entry, Kept};
 pub use runs::{RunRow, RunStatus};
-pub use served::{Due, PAUSED, RunFilter, SHUTDOWN, ServedRun, Tenancy, Waiting};
+pub use served::{Due, RunFilter, ServedRun, Tenancy, Waiting};
 
 /// Keeps runs in `journal.sqlite`. Its clones share one writing thread.
 ///

@@ -236,6 +236,14 @@ impl SqliteJournal {
         })
     }
 
+    /// How many events a run has, which is none if there is no such run.
+    pub fn count(&self, run: &RunId) -> Result<u64, JournalError> {
+        let select = "SELECT events FROM runs WHERE id = ?";
+        let count =
+            |connection: &Connection| connection.query_row(select, [&*run.0], |row| row.get(0));
+        self.query(|connection| Ok(count(connection).optional()?.unwrap_or(0)))
+    }
+
     /// The terms of a run's latest session, without reading the run.
     pub fn session(&self, run: &RunId) -> Result<Arc<Session>, JournalError> {
         self.query(|connection| {

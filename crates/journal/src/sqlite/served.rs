@@ -13,12 +13,6 @@ use super::{
 };
 use crate::JournalError;
 
-/// The `reason` of a run that a server stopped so as to go on with it after a restart.
-pub const SHUTDOWN: &str = "shutdown";
-
-/// The `reason` of a run that goes on only when somebody resumes it.
-pub const PAUSED: &str = "paused";
-
 /// A run that was cut off before its input was stored was never accepted, and is nobody's.
 const OWNED: &str = "team = :team AND tenant = :tenant AND events > 1";
 

@@ -30,6 +30,15 @@ pub struct RiskRules {
     pub run_share: Share,
 }
 
+impl RiskRules {
+    /// Whether these inputs, whose risk is high, are enough to pause their run.
+    pub fn pause_run(&self, risky: &BTreeSet<InputId>) -> bool {
+        // Inputs start in order, so the last one's number says how many the run had reached.
+        let reached = risky.last().map_or(0, |last| last.index() as u64 + 1);
+        risky.len() as u64 >= self.run_share.of(reached).max(self.run_inputs.into())
+    }
+}
+
 /// What has to wait for a person.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pause {
@@ -139,12 +148,20 @@ impl Warrants {
         Some(Ruling::new("risk.tighten", why))
     }
 
+    /// Whether an input counts towards a pause of the whole run.
+    pub fn is_risky(&self, input: InputId) -> bool {
+        self.risk.risky.contains(&input)
+    }
+
+    /// Takes these for the inputs that count so, where the run's others are not in this fold.
+    pub fn take_as_risky(&mut self, inputs: &BTreeSet<InputId>) {
+        self.risk.risky.clone_from(inputs);
+    }
+
     /// What keeps an input from going on, if anything does.
     pub fn pause(&self, policy: &Policy, input: InputId) -> Option<Pause> {
-        let (rules, risky) = (policy.privileges().risk?, self.risk.risky.len() as u64);
-        // Inputs start in order, so the last one's number says how many the run had reached.
-        let reached = self.risk.risky.last().map_or(0, |last| last.index() as u64 + 1);
-        if risky >= rules.run_share.of(reached).max(rules.run_inputs.into()) {
+        let rules = policy.privileges().risk?;
+        if rules.pause_run(&self.risk.risky) {
             return Some(Pause::Run);
         }
         (self.score(input) >= rules.limit).then_some(Pause::Input(input))

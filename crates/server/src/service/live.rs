@@ -134,7 +134,10 @@ impl Service {
     async fn attend(self, live: Arc<Live>, places: [Place; 2]) {
         let close = async {
             self.closing.cancelled().await;
-            let _ = timeout(LAST_CALLS, live.wind_down()).await;
+            // In a cluster the run goes on, and is only no longer followed.
+            if !self.engine.is_placed() {
+                let _ = timeout(LAST_CALLS, live.wind_down()).await;
+            }
             live.run.stop(halt(SHUTDOWN));
             std::future::pending().await
         };

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use axum::http::StatusCode;
 use remuda_engine::Input;
-use remuda_journal::{Journal, RunFilter};
+use remuda_journal::RunFilter;
 use remuda_types::{Caller, RunId, Text, TraceContext};
 use remuda_views::live::Board;
 use serde_json::json;
@@ -129,7 +129,7 @@ impl Service {
             places,
         });
         let run = live.run.id().clone();
-        self.journal.acknowledge(&run).await.map_err(|error| {
+        live.run.stored().await.map_err(|error| {
             live.run.cancel();
             self.broken(error)
         })?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use remuda_engine::{Error, Resume};
-use remuda_journal::{Journal, PAUSED};
+use remuda_journal::PAUSED;
 use remuda_types::{Outcome, RunId, Status};
 
 use super::{
@@ -87,8 +87,8 @@ impl Service {
         if !oversees && self.is_overseen(&found).await? {
             return Err(overruled());
         }
-        self.reopen(&found, self.admit(tenant).await?, None).await?;
-        self.journal.acknowledge(run).await.map_err(|error| self.broken(error))
+        let live = self.reopen(&found, self.admit(tenant).await?, None).await?;
+        live.run.stored().await.map_err(|error| self.broken(error))
     }
 
     async fn stop(&self, tenant: &Arc<Tenant>, run: &RunId, cause: Outcome) -> Result<(), Refusal> {
@@ -123,7 +123,8 @@ impl Service {
                 }
             };
             drop(turn);
-            if goal == Standing::Paused {
+            // A cluster's node does this itself.
+            if goal == Standing::Paused && !self.engine.is_placed() {
                 live.wind_down().await;
             }
             live.run.stop(cause.clone());

@@ -93,7 +93,8 @@ impl Purse {
     ) -> Result<Self, JournalError> {
         let now = unix_ms();
         journal.begin_period(of, budget.per_ms(), now)?;
-        let allowance = allowance(journal.spent(of, budget.per_ms())?);
+        let spent = journal.spent(of, budget.per_ms())?;
+        let allowance = allowance(spent).named(of.tenant, budget.per, spent);
         Ok(Self { budget, allowance, since_unix_ms: budget.began_unix_ms(now).into() })
     }
 

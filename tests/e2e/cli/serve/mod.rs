@@ -4,6 +4,7 @@ mod a2a;
 mod access;
 mod api;
 mod approvals;
+mod cluster;
 mod console;
 mod events;
 mod limits;

@@ -12,6 +12,7 @@ use remuda::{History, Masker, RunId, SqliteJournal};
 use serde::Serialize;
 
 use crate::{
+    cluster,
     exit::{Exit, Invalid},
     out, secrets, state,
     stored::Stored,
@@ -48,6 +49,11 @@ impl Command {
     }
 
     pub(super) fn execute(self, state: Option<PathBuf>) -> Result<Exit, Invalid> {
+        if matches!(self, Self::Undo(_)) && cluster::address().is_some() {
+            return Err(Invalid::new(
+                "a cluster's run cannot be undone: its writes are on many machines",
+            ));
+        }
         let found = Found::new(state.as_deref(), &self.subject().run)?;
         match self {
             Self::Show(show) => show.execute(&found),

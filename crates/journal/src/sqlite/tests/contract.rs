@@ -5,49 +5,16 @@ use std::thread;
 use super::*;
 use crate::MemoryJournal;
 
-async fn keeps_the_contract(journal: &dyn Journal, hand_in: impl Fn(&str)) {
-    refused(scanned(journal, "first"), "there is no run first");
-    assert_eq!(journal.read(&id("first"), 0, 9).unwrap(), []);
-    journal.acknowledge(&id("first")).await.unwrap();
-
-    let lease = journal.lease(&id("first")).unwrap();
-    refused(journal.lease(&id("first")), "under way");
-    drop(journal.lease(&id("other")).unwrap());
-
-    // Enough for several rows, with all that could be taken for the end of a line.
-    let mut kinds = every_kind();
-    kinds.extend((0..600).map(|nth| note(&format!("{nth}\n\r\0\u{2028}é").repeat(50))));
-    let (first, other) = tokio::join!(
-        store(journal, "first", 0, kinds.clone()),
-        store(journal, "other", 0, [note("other")])
-    );
-    first.and(other).unwrap();
-    let all: Vec<_> = (0..).zip(kinds).map(|(seq, kind)| event(seq, kind)).collect();
-    assert!(scanned(journal, "first").unwrap().iter().eq(all.iter().map(|event| &**event)));
-    for (from, count) in [(0, 0), (0, 1), (7, 500), (400, 3), (630, usize::MAX), (u64::MAX, 5)] {
-        let wanted: Vec<_> = all.iter().skip(from as usize).take(count).cloned().collect();
-        assert_eq!(journal.read(&id("first"), from, count).unwrap(), wanted, "{from} {count}");
-    }
-
-    assert_eq!(journal.answers(&id("first")).unwrap(), []);
-    hand_in("a2");
-    assert_eq!(journal.answers(&id("first")).unwrap(), [("a2".into(), yes())]);
-    assert_eq!(journal.answers(&id("other")).unwrap(), []);
-
-    // The next holder finds even what nobody waited for.
-    journal.append(&id("first"), &event(all.len() as u64, note("last")));
-    drop(lease);
-    let _lease = journal.lease(&id("first")).unwrap();
-    assert_eq!(scanned(journal, "first").unwrap().len(), all.len() + 1);
-}
-
 #[tokio::test]
 async fn both_journals_keep_the_contract() {
     let memory = MemoryJournal::default();
-    keeps_the_contract(&memory, |call| memory.answer(&id("first"), call, yes())).await;
+    let hand_in = |call: &str| memory.answer(&id("first"), call, yes());
+    keeps_the_contract(&memory, every_kind(), ("a2", hand_in)).await;
     let state = State::new();
     let hand_in = |call: &str| drop(state.open().answer(&[call.into()], yes()).unwrap());
-    keeps_the_contract(&state.open(), hand_in).await;
+    keeps_the_contract(&state.open(), every_kind(), ("a2", hand_in)).await;
+    keeps_labels(&state.open()).await;
+    keeps_labels(&crate::MemoryLabels::default()).await;
     assert!(state.files().keys().eq(["journal.sqlite"]));
 }
 

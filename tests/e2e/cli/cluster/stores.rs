@@ -1,0 +1,112 @@
+//! Hosted tools, and what nodes share besides limits.
+
+use super::*;
+use crate::cli::assert_holds;
+
+const FILES: &str = "keep: {builtin: write_file, root: out}
+  look: {builtin: read_file, root: out, result: {trust: trusted}, max_result_bytes: 400000}";
+
+fn call(site: &Site, tool: &str, arguments: Value, flags: &str) -> Ran {
+    let task = format!("call {tool} {arguments}");
+    site.remuda(&format!("run team.yaml {} --json {flags}", shlex::try_quote(&task).unwrap()))
+}
+
+#[test]
+#[ignore = "needs nats-server: cargo xtask cluster"]
+fn a_hosted_tool_runs_only_on_its_host_which_alone_needs_its_program() {
+    let tool = "crm: {command: [./crm], description: Looks up., effect: read, timeout: 1s}";
+    let site = Site::new().with("TOOLS", tool);
+    site.remuda("worker team.yaml").exits(2).says(&["tools.crm.command"]);
+    site.remuda("worker team.yaml --tools crn").exits(2).says(&["`crn` is no tool"]);
+    let machine = site.machine("host");
+    machine.write("crm", "#!/bin/sh\ncat name");
+    fs::set_permissions(machine.path("crm"), std::os::unix::fs::PermissionsExt::from_mode(0o755))
+        .unwrap();
+    let host = Member::start(machine, &format!("--nats {} --tools crm", site.nats.url()), &[]);
+    let _node = site.node("a", "");
+    assert_eq!(call(&site, "crm", json!({}), "").exits(0).json()["output"], "host");
+
+    site.remuda("run team.yaml 'post ann'").exits(0);
+    let _later = site.node("later", "--tools post");
+    site.remuda("run team.yaml 'post bob'").exits(0);
+    assert_eq!(
+        site.effects(),
+        [("a", "ann"), ("later", "bob")].map(|(machine, to)| (machine.into(), to.into()))
+    );
+    host.stop();
+    assert_holds(
+        text(&call(&site, "crm", json!({}), "").exits(0).json()["output"]),
+        &["No host", "did not run"],
+    );
+}
+
+#[test]
+#[ignore = "needs nats-server: cargo xtask cluster"]
+fn a_call_whose_host_dies_is_unknown_and_is_not_made_again() {
+    let site = Site::new().with("POST", "timeout: 2s");
+    let (_node, host) = (site.node("a", ""), site.node("first", "--tools post"));
+    site.hold(true);
+    let client = site.spawn("run team.yaml 'post ann' --json");
+    eventually(|| site.effects().len() == 1);
+    drop(host);
+    site.hold(false);
+    let _next = site.node("next", "--tools post");
+    assert_holds(
+        text(&site.ended(client).json()["output"]),
+        &["Whether it took effect is not known"],
+    );
+    assert_eq!(site.effects().len(), 1);
+}
+
+#[test]
+#[ignore = "needs nats-server: cargo xtask cluster"]
+fn a_file_keeps_its_label_on_every_node_and_payloads_pass_the_servers_limit() {
+    let site = Site::on(Nats::start(1, "max_payload: 16KB")).with("TOOLS", FILES);
+    let (host, a) = (site.node("host", "--tools keep,look"), site.node("a", ""));
+    let content = "A line of a long report. ".repeat(2000);
+    let keep = format!("call keep {}", json!({"path": "r.txt", "content": content}));
+    let tasks = ["small", &keep, "small too"].map(|task| json!({"task": task}).to_string());
+    site.home.write("rows.jsonl", tasks.join("\n"));
+    site.remuda("run team.yaml --inputs rows.jsonl").exits(0);
+    assert_eq!(host.folder.read("out/r.txt"), content);
+    a.stop();
+
+    let _b = site.node("b", "");
+    let read =
+        || call(&site, "look", json!({"path": "r.txt"}), "").exits(0).json()["results"][0].clone();
+    assert_eq!(read()["label"]["trust"], "untrusted");
+    assert_holds(&site.remuda("labels").exits(0).stdout, &["team:desk/out/r.txt"]);
+    site.remuda("labels team:desk/out --clear").exits(0);
+    let result = read();
+    assert_eq!(
+        (&result["label"]["trust"], text(&result["output"]).len()),
+        (&json!("trusted"), content.len())
+    );
+}
+
+#[test]
+#[ignore = "needs nats-server: cargo xtask cluster"]
+fn memories_are_shared_by_nodes_but_not_by_users_and_can_be_rolled_back() {
+    let site =
+        Site::new().with("TOOLS", "remember: {builtin: remember}\n  recall: {builtin: recall}");
+    let a = site.node("a", "");
+    for value in ["rent is due on day 1", "rent is due on day 3"] {
+        call(&site, "remember", json!({"key": "rent", "value": value}), "--user ann").exits(0);
+    }
+    a.stop();
+    let _b = site.node("b", "");
+    let recall = |user| {
+        call(&site, "recall", json!({}), &format!("--user {user}")).json()["output"].to_string()
+    };
+    assert_holds(&recall("ann"), &["day 3"]);
+    assert_holds(&recall("bob"), &["Nothing is remembered"]);
+    site.remuda("memory rollback rent").exits(0);
+    assert_holds(&recall("ann"), &["day 1"]);
+    assert_holds(
+        &site.remuda("memory history rent").exits(0).stdout,
+        &["day 1", "day 3", "rolled back"],
+    );
+    site.remuda("memory delete rent --purge").exits(0);
+    assert_holds(&recall("ann"), &["Nothing is remembered"]);
+    site.remuda("memory history rent").exits(2);
+}
