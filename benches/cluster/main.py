@@ -33,14 +33,23 @@ Figures = dict[str, float]
 
 class Bench:
     def __init__(self, program: Path, nats_server: Path, folder: Path) -> None:
-        self.program, self.nats_server, self.folder, self.provider = program, nats_server, folder, Provider()
-        (folder / "team.yaml").write_text(TEAM.replace("URL", f"http://127.0.0.1:{self.provider.server_port}/v1"))
+        self.program, self.nats_server, self.folder, self.provider = (
+            program,
+            nats_server,
+            folder,
+            Provider(),
+        )
+        (folder / "team.yaml").write_text(
+            TEAM.replace("URL", f"http://127.0.0.1:{self.provider.server_port}/v1")
+        )
         (folder / "files").mkdir()
         for turn in range(CHAIN):
-            (folder / f"files/{turn}.txt").write_text(f"Line {turn} of a report on the ferry. " * 30)
+            (folder / f"files/{turn}.txt").write_text(
+                f"Line {turn} of a report on the ferry. " * 30
+            )
 
     def remuda(self, *words: str, log: Path | None = None) -> Process:
-        command = [self.program, *words, "--state", "state"]
+        command = [str(self.program), *words, "--state", "state"]
         with (log or self.folder / "log").open("w") as out:
             return subprocess.Popen(command, cwd=self.folder, stdout=out, stderr=out)
 
@@ -53,7 +62,9 @@ class Bench:
         """Gives the CPU time of the process that `remuda run` is."""
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         code, said = self.start(inputs, turns, flags).wait(), (self.folder / "log").read_text()
-        if code != 0 or {json.loads(said)["usage"]["model_calls"], len(self.provider.arrivals)} != {inputs * turns}:
+        if code != 0 or {json.loads(said)["usage"]["model_calls"], len(self.provider.arrivals)} != {
+            inputs * turns
+        }:
             raise RuntimeError(f"the run did not do its work: {said[:2000]}")
         return float(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
 
@@ -71,7 +82,9 @@ class Bench:
         try:
             until(nats.is_ready)
             logs = [self.folder / f"node{at}" for at in range(NODES)]
-            nodes = [self.remuda("worker", "team.yaml", "--nats", nats.url, log=log) for log in logs]
+            nodes = [
+                self.remuda("worker", "team.yaml", "--nats", nats.url, log=log) for log in logs
+            ]
             until(lambda: all("Joined" in log.read_text() for log in logs))
             yield nats, nodes
         finally:
@@ -81,14 +94,21 @@ class Bench:
 
     def alone(self) -> Figures:
         cpu = self.run(INPUTS, TURNS, [])
-        return {**self.latency([]), "CPU for each call, where agents run, µs": cpu / (INPUTS * TURNS) * 1e6}
+        return {
+            **self.latency([]),
+            "CPU for each call, where agents run, µs": cpu / (INPUTS * TURNS) * 1e6,
+        }
 
     def spread(self, servers: int) -> Figures:
         with self.cluster(servers) as (nats, nodes):
             flags, calls = ["--nats", nats.url], INPUTS * TURNS
 
             def counts() -> Figures:
-                return {**nats.counts(), "nodes": sum(map(cpu_seconds, nodes)), "time": time.perf_counter()}
+                return {
+                    **nats.counts(),
+                    "nodes": sum(map(cpu_seconds, nodes)),
+                    "time": time.perf_counter(),
+                }
 
             def since(before: Figures) -> Figures:
                 return {name: count - before[name] for name, count in counts().items()}
@@ -116,7 +136,9 @@ class Bench:
             "their bytes": used["sent bytes"] / calls,
             "writes to the journal for each call": used["REMUDA"] / calls,
             "bytes kept": used["kept bytes"] / calls,
-            "writes of slices a second, by each busy node": used["REMUDA_STATE"] / used["time"] / NODES,
+            "writes of slices a second, by each busy node": used["REMUDA_STATE"]
+            / used["time"]
+            / NODES,
             "messages a second from an idle node": idle["sent"],
             f"from a node whose {WAITING // NODES} inputs wait for a model": waiting["sent"],
         }
@@ -133,7 +155,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(arguments.program.resolve(), arguments.nats_server.resolve(), Path(folder))
         for _ in range(arguments.rounds):
-            for column, figures in zip(columns, [bench.alone(), bench.spread(1), bench.spread(3)], strict=True):
+            for column, figures in zip(
+                columns, [bench.alone(), bench.spread(1), bench.spread(3)], strict=True
+            ):
                 for name, figure in figures.items():
                     rows[name][column].append(figure)
     print(f"| | {' | '.join(columns)} |\n|---|---|---|---|")

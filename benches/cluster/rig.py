@@ -59,7 +59,9 @@ class Replier(BaseHTTPRequestHandler):
         call = {"tool_calls": [{"id": f"c{turn}", "type": "function", "function": function}]}
         message, reason = (call, "tool_calls") if turn < turns else ({"content": "Done."}, "stop")
         choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": reason}
-        body = json.dumps({"choices": [choice], "usage": {"prompt_tokens": 300, "completion_tokens": 20}}).encode()
+        body = json.dumps(
+            {"choices": [choice], "usage": {"prompt_tokens": 300, "completion_tokens": 20}}
+        ).encode()
         self.send_response(200)
         self.send_header("content-type", "application/json")
         self.send_header("content-length", str(len(body)))
@@ -81,7 +83,9 @@ class Nats:
             words = f"-n n{at} -a 127.0.0.1 -p {client} -m {monitor} -js -sd n{client}"
             if count > 1:
                 words += f" --cluster_name c --cluster nats://127.0.0.1:{route} --routes {routes}"
-            self.servers.append(subprocess.Popen([program, *words.split()], cwd=folder, stderr=subprocess.DEVNULL))
+            self.servers.append(
+                subprocess.Popen([program, *words.split()], cwd=folder, stderr=subprocess.DEVNULL)
+            )
 
     def ask(self, page: str) -> list[Any]:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
