@@ -70,12 +70,15 @@ fn every_command_is_understood_and_those_on_shipped_teams_run() {
     let mut lines = Vec::new();
     for (_, page) in pages() {
         let shell = blocks(&page).filter(|(kind, _)| *kind == "sh");
-        lines.extend(shell.flat_map(|(_, text)| commands(text)));
+        for (_, text) in shell {
+            let needs_nats = text.to_lowercase().contains("nats");
+            lines.extend(commands(text).iter().filter_map(|it| Some((arguments(it)?, needs_nats))));
+        }
     }
     let (folder, mut ran) = (shipped(), 0);
-    for line in lines.iter().filter_map(|line| arguments(line)) {
+    for (line, needs_nats) in &lines {
         let is_shipped = line.contains("topologies/") || line.contains("demo");
-        let needs_more = ["serve ", "worker ", "://", "--nats"].iter().any(|it| line.contains(it));
+        let needs_more = *needs_nats || line.contains("serve ") || line.contains("://");
         if is_shipped && !needs_more {
             // A day of faults stops some of its tasks.
             let code = if line.contains("bad-day") { 3 } else { 0 };
