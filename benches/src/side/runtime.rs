@@ -115,7 +115,7 @@ fn enter<A: Actors>(router: &Arc<Router<A>>, agent: u32, message: A::Message, ta
     }
 }
 
-#[inline]
+#[inline(always)]
 fn send<A: Actors>(
     turn: &mut Turn<'_, '_, A>,
     from: &Stamp,

@@ -286,7 +286,9 @@ impl<W> Ledger<W> {
         let rooms = account.0.iter().map(|id| self.scopes[id.0].room(claim.last_word));
         let claim = if lowered_by.is_some() { rooms.fold(claim, Claim::within) } else { claim };
         let amount = claim.amount();
-        if let Err(shortfall) = self.cover(account, amount, claim.last_word) {
+        if lowered_by.is_some()
+            && let Err(shortfall) = self.cover(account, amount, claim.last_word)
+        {
             return Ok(Err(shortfall));
         }
         // Innermost first: a claim that waits on its own quota must not hold up the whole pool.

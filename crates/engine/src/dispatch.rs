@@ -28,6 +28,8 @@ impl Actors for Tasks {
             return;
         }
         let Some((order, duty)) = frame.claim() else { return };
+        // Each async fn that it passes through would keep room for it until the task ends.
+        let order = Box::new(order);
         let ran = order.past.as_ref().map(|past| past.ran.total).unwrap_or_default();
         let worker = Arc::new(Worker::new(frame.clone(), stamp, ran));
         worker.sit(turn.keep());
@@ -39,20 +41,20 @@ impl Actors for Tasks {
     }
 }
 
-async fn perform_on_model(worker: Arc<Worker>, mut order: Order, duty: Duty) {
+async fn perform_on_model(worker: Arc<Worker>, mut order: Box<Order>, duty: Duty) {
     if let Mind::Model(lane) = &worker.role().mind {
         let mut llm = Llm::new(&worker, lane, &mut order);
         perform(&worker, &mut llm, order, duty).await;
     }
 }
 
-async fn perform_in_rust(worker: Arc<Worker>, order: Order, duty: Duty) {
+async fn perform_in_rust(worker: Arc<Worker>, order: Box<Order>, duty: Duty) {
     if let Mind::Native { code, .. } = &worker.role().mind {
         perform(&worker, &mut Native::new(&worker, &**code), order, duty).await;
     }
 }
 
-async fn perform(worker: &Worker, doer: &mut impl Doer, order: Order, mut duty: Duty) {
+async fn perform(worker: &Worker, doer: &mut impl Doer, order: Box<Order>, mut duty: Duty) {
     worker.frame.emit(EventKind::TaskStarted { held: order.held });
     let standing = order.past.as_ref().and_then(|past| past.standing());
     let mut outcome = {
@@ -75,7 +77,7 @@ async fn perform(worker: &Worker, doer: &mut impl Doer, order: Order, mut duty: 
 }
 
 /// An input's first task is also where its intent is found, and its answer screened.
-async fn guarded(worker: &Worker, doer: &mut impl Doer, order: Order) -> Outcome {
+async fn guarded(worker: &Worker, doer: &mut impl Doer, order: Box<Order>) -> Outcome {
     let is_first = worker.frame.parent().is_none();
     let is_screened = is_first && order.past.as_ref().is_none_or(|past| past.standing().is_none());
     let unclassified = is_screened.then(|| worker.frame.tree.unclassified.lock().take()).flatten();

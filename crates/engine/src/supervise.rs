@@ -41,8 +41,8 @@ pub(crate) trait Doer: Send {
     }
 }
 
-pub(crate) async fn supervise(worker: &Worker, doer: &mut impl Doer, order: Order) -> Outcome {
-    let Order { mut trial, circling, past, .. } = order;
+pub(crate) async fn supervise(worker: &Worker, doer: &mut impl Doer, order: Box<Order>) -> Outcome {
+    let Order { mut trial, circling, past, .. } = *{ order };
     trial.announce(&worker.frame);
     let (mut restarts, mut rounds) = (0, 0);
     if let Some(mut past) = past {

@@ -7,6 +7,7 @@ use remuda_types::{
     AgentId, Alert, ApprovalRequest, BreakerState, CallStatus, Event, EventKind, InputId, Origin,
     Outcome, PAUSED_INPUT, PAUSED_RUN, RunId, Session, Status, TaskId, Text, Usage,
 };
+use smallvec::SmallVec;
 
 use crate::{AgentReport, InputReport, Progress, Report};
 
@@ -14,7 +15,7 @@ const MOST_ALERTS: usize = 100;
 
 struct LiveTask {
     /// Each agent on the way from the entry to this task, once.
-    lineage: Vec<AgentId>,
+    lineage: SmallVec<[AgentId; 4]>,
     started: bool,
 }
 

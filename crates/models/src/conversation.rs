@@ -3,9 +3,10 @@
 mod mend;
 mod size;
 
-use std::{collections::HashSet, fmt, io::Cursor, sync::Arc};
+use std::{fmt, hash::BuildHasher, io::Cursor, sync::Arc};
 
 use bytes::{Buf, Bytes, buf::Chain};
+use foldhash::{HashSet, quality::FixedState};
 use remuda_types::{Images, Message, Reply, TaskId, ToolCall, ToolDefinition, wrapper::bare};
 
 pub use self::{mend::drop_reasoning, size::USUAL_BYTES_PER_TOKEN};
@@ -13,8 +14,7 @@ use crate::{
     Draft, Prompt, Request,
     format::{Last, Terms},
     history::{History, Span, Unread},
-    json,
-    wire::{self, hash},
+    json, wire,
 };
 
 /// The messages of one task. Each is serialised once, into a history that is the only copy of its
@@ -67,7 +67,7 @@ impl Conversation {
             entries: Vec::new(),
             task_start: 0,
             observed: None,
-            call_ids: HashSet::new(),
+            call_ids: HashSet::default(),
             attempts: 0,
             rare: None,
             owner: TaskId(0),
@@ -96,7 +96,7 @@ impl Conversation {
 
     /// Adds a reply of this or another model.
     pub fn push_reply(&mut self, reply: &Arc<Reply>) {
-        self.call_ids.extend(reply.calls.iter().map(|call| hash(&call.id)));
+        self.call_ids.extend(reply.calls.iter().map(|call| mark(&call.id)));
         let last = self.last();
         self.history.write(|piece| {
             self.prompt.format.reply(piece, reply, &self.prompt.model, last);
@@ -263,7 +263,7 @@ impl Conversation {
     pub(crate) fn identify(&mut self, calls: &mut [ToolCall]) {
         let mut serial = self.call_ids.len();
         for call in calls {
-            while call.id.is_empty() || !self.call_ids.insert(hash(&call.id)) {
+            while call.id.is_empty() || !self.call_ids.insert(mark(&call.id)) {
                 serial += 1;
                 // Mistral's templates accept only nine letters and digits.
                 call.id = format!("c{serial:08}");
@@ -310,6 +310,10 @@ impl Conversation {
     fn own(&self) -> &[Entry] {
         self.entries.get(self.task_start..).unwrap_or_default()
     }
+}
+
+fn mark(id: &str) -> u64 {
+    FixedState::default().hash_one(id)
 }
 
 /// A result whose images the model cannot be sent.

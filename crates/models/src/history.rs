@@ -47,8 +47,10 @@ impl History {
         let pieces = Arc::make_mut(&mut self.pieces);
         if let Some(last) = pieces.last_mut().filter(|last| last.len() >= FULL_PIECE_BYTES) {
             self.sealed += last.len();
-            // An allocator may keep the spare room of a buffer that is only shrunk.
-            *last = last.as_str().into();
+            if last.capacity() - last.len() > last.len() / 8 {
+                // An allocator may keep the spare room of a buffer that is only shrunk.
+                *last = last.as_str().into();
+            }
             pieces.push(String::new());
         }
     }

@@ -1,19 +1,29 @@
 //! JSON that is written by appending and read by borrowing.
 
-use std::{borrow::Cow, fmt, ops::Range};
+use std::{borrow::Cow, fmt, marker::PhantomData, ops::Range};
 
 use serde::{
     Deserialize, Deserializer,
-    de::{MapAccess, Visitor},
+    de::{IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
-use serde_json::{Map, Value, value::RawValue};
+use serde_json::value::RawValue;
 use smallvec::SmallVec;
+
+/// Ids and names are no longer than this, and seldom have anything to escape.
+const SHORT: usize = 64;
 
 /// Appends `text` as the inside of a JSON string, and says where it went.
 pub(crate) fn escape(out: &mut String, text: &str) -> Range<usize> {
     let start = out.len();
-    // Escaping in place would reserve six times the text in a buffer that lives for a whole task.
-    out.push_str(inside(&json_escape_simd::escape(text)).unwrap_or_default());
+    if text.len() <= SHORT && text.bytes().all(|byte| !matches!(byte, ..b' ' | b'"' | b'\\')) {
+        out.push_str(text);
+    } else {
+        // Escaping in place would reserve six times the text in a buffer that lives for a whole task.
+        let escaped = json_escape_simd::escape(text);
+        // With room for what closes a message, so that a long text is not moved again for that.
+        out.reserve(escaped.len() + SHORT);
+        out.push_str(inside(&escaped).unwrap_or_default());
+    }
     start..out.len()
 }
 
@@ -47,12 +57,15 @@ pub(crate) fn unescape(escaped: impl AsRef<str> + Into<String>) -> String {
         }
 
         fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-            Ok(String::from_utf8_lossy(bytes).into_owned())
+            Ok(lossy(bytes).into_owned())
         }
     }
 
     if !escaped.as_ref().contains('\\') {
         return escaped.into();
+    }
+    if let Some(text) = unescape_usual(escaped.as_ref()) {
+        return text;
     }
     let quoted = ["\"", escaped.as_ref(), "\""].concat();
     serde_json::Deserializer::from_str(&quoted)
@@ -60,9 +73,53 @@ pub(crate) fn unescape(escaped: impl AsRef<str> + Into<String>) -> String {
         .unwrap_or_else(|_| escaped.into())
 }
 
+/// The same, unless it has a rare escape. Every call's arguments come this way, and the parser would
+/// copy them three times.
+fn unescape_usual(escaped: &str) -> Option<String> {
+    let (mut text, mut rest) = (String::with_capacity(escaped.len()), escaped);
+    while let Some(at) = rest.bytes().position(|byte| byte == b'\\') {
+        text.push_str(&rest[..at]);
+        text.push(match rest.as_bytes().get(at + 1)? {
+            b'n' => '\n',
+            same @ (b'"' | b'\\') => char::from(*same),
+            _ => return None,
+        });
+        rest = &rest[at + 2..];
+    }
+    Some(text + rest)
+}
+
+/// [`String::from_utf8_lossy`], which by itself is slow to find that nothing is wrong.
+pub(crate) fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from)
+}
+
 /// Whether `text` is one whole JSON object.
 pub(crate) fn is_object(text: &str) -> bool {
-    serde_json::from_str::<Map<String, Value>>(text).is_ok()
+    text.trim_start().starts_with('{') && crate::fingerprint(text).is_some()
+}
+
+/// The first item of a list, if it has any.
+pub(crate) struct First<T>(pub(crate) Option<T>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for First<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self(None))
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for First<T> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
+        let first = items.next_element()?;
+        while items.next_element::<IgnoredAny>()?.is_some() {}
+        Ok(Self(first))
+    }
 }
 
 /// The members of an object that are not null, in order and unparsed.
@@ -76,29 +133,53 @@ impl<'a> Members<'a> {
 
 impl<'de> Deserialize<'de> for Members<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Around::<()>::deserialize(deserializer).map(|around| around.others)
+    }
+}
+
+/// A member that is parsed where it stands. Text that is left unparsed is read twice, and once more
+/// when it is parsed, so that would take nine passes over a call's arguments.
+pub(crate) trait Member {
+    const NAME: Option<&str>;
+}
+
+impl Member for () {
+    const NAME: Option<&str> = None;
+}
+
+/// An object's one parsed member, and its others.
+pub(crate) struct Around<'a, T> {
+    pub(crate) inner: Option<T>,
+    pub(crate) others: Members<'a>,
+}
+
+impl<'de, T: Member + Deserialize<'de>> Deserialize<'de> for Around<'de, T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
-        struct Each;
+        struct Each<T>(PhantomData<T>);
 
-        impl<'de> Visitor<'de> for Each {
-            type Value = SmallVec<[(Cow<'de, str>, &'de RawValue); 3]>;
+        impl<'de, T: Member + Deserialize<'de>> Visitor<'de> for Each<T> {
+            type Value = Around<'de, T>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.write_str("an object")
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                let mut members = SmallVec::new();
-                while let Some((Key(key), value)) = map.next_entry::<_, Option<&RawValue>>()? {
-                    if let Some(value) = value {
-                        members.push((key, value));
+                let (mut inner, mut others) = (None, SmallVec::new());
+                while let Some(Key(key)) = map.next_key()? {
+                    if T::NAME == Some(&key) {
+                        inner = map.next_value::<Option<T>>()?.or(inner);
+                    } else if let Some(value) = map.next_value()? {
+                        others.push((key, value));
                     }
                 }
-                Ok(members)
+                Ok(Around { inner, others: Members(others) })
             }
         }
 
-        deserializer.deserialize_map(Each).map(Self)
+        deserializer.deserialize_map(Each(PhantomData))
     }
 }

@@ -79,7 +79,7 @@ pub(crate) fn portable(id: &str) -> Cow<'_, str> {
     if plain && id.len() <= LONGEST_ID { id.into() } else { format!("c{:016x}", hash(id)).into() }
 }
 
-pub(crate) fn hash(id: &str) -> u64 {
+fn hash(id: &str) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(id)
 }
 

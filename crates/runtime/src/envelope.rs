@@ -10,6 +10,9 @@ pub struct Stamp {
     pub(crate) hops: u32,
     pub(crate) label: Label,
     pub(crate) rank: Rank,
+    /// In place of padding. That is copied together with the start of the message, at an odd offset, and
+    /// the processor then stalls on reading either back: a quarter of a message's time.
+    pub(crate) _fill: (u16, u16, u16),
 }
 
 impl Stamp {

@@ -3,7 +3,7 @@
 use remuda_types::Rank;
 
 use crate::{
-    Envelope, Pass,
+    Envelope, Pass, Stamp,
     queue::RankQueue,
     slots::{Grant, hand_over},
 };
@@ -65,9 +65,9 @@ impl<M> Mailbox<M> {
     pub(crate) fn release_replica(&mut self, ready: &mut Vec<Envelope<M>>) {
         while let Some(mail) = self.backlog.as_mut().and_then(|backlog| backlog.mail.pop()) {
             match mail {
-                Mail::Letter(letter) => {
-                    self.release_room();
-                    return ready.push(letter);
+                Mail::Letter(Envelope { stamp, message }) => {
+                    make_ready(ready, stamp, message);
+                    return self.release_room();
                 }
                 Mail::Return(task) => {
                     if task.send(()).is_ok() {
@@ -90,18 +90,18 @@ impl<M> Mailbox<M> {
         if pass.rated || !self.take_room() {
             return Err((pass, message));
         }
-        self.deliver(Envelope { stamp: pass.stamp, message }, ready);
+        self.deliver(pass.stamp, message, ready);
         Ok(())
     }
 
     /// Delivers a letter whose sender has taken room for it.
     #[inline(always)]
-    pub(crate) fn deliver(&mut self, letter: Envelope<M>, ready: &mut Vec<Envelope<M>>) {
+    pub(crate) fn deliver(&mut self, stamp: Stamp, message: M, ready: &mut Vec<Envelope<M>>) {
         if self.take_replica() {
+            make_ready(ready, stamp, message);
             self.release_room();
-            ready.push(letter);
         } else {
-            self.backlog().mail.push(letter.stamp.rank, Mail::Letter(letter));
+            self.backlog().mail.push(stamp.rank, Mail::Letter(Envelope { stamp, message }));
         }
     }
 
@@ -110,6 +110,23 @@ impl<M> Mailbox<M> {
         self.backlog.get_or_insert_with(|| {
             Box::new(Backlog { mail: RankQueue::default(), senders: RankQueue::default() })
         })
+    }
+}
+
+/// A push that may have to grow its list builds the letter on the stack, and the copy from there stalls
+/// until each field is stored. With room known to be there, it is built in its place.
+#[inline(always)]
+fn make_ready<M>(ready: &mut Vec<Envelope<M>>, stamp: Stamp, message: M) {
+    #[cold]
+    #[inline(never)]
+    fn grow<M>(ready: &mut Vec<Envelope<M>>, letter: Envelope<M>) {
+        ready.push(letter);
+    }
+
+    if ready.len() == ready.capacity() {
+        grow(ready, Envelope { stamp, message });
+    } else {
+        ready.push(Envelope { stamp, message });
     }
 }
 

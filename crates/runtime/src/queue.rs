@@ -17,8 +17,8 @@ impl<T> Default for RankQueue<T> {
     }
 }
 
-// Every item goes in and out by the plain queue. With a second way, each would be copied through the
-// stack, which took a third of a message's time.
+// Every item goes out by the plain queue, and in by it unless a cold function takes it. Otherwise each
+// would be copied through the stack, which took a third of a message's time.
 impl<T> RankQueue<T> {
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
@@ -28,9 +28,10 @@ impl<T> RankQueue<T> {
     #[inline(always)]
     pub(crate) fn push(&mut self, rank: Rank, item: T) {
         let overtakes = self.in_order.back().is_some_and(|(last, _)| *last > rank);
-        self.in_order.push_back((rank, item));
-        if overtakes {
-            self.set_last_aside();
+        if overtakes || self.in_order.len() == self.in_order.capacity() {
+            self.push_slowly((rank, item), overtakes);
+        } else {
+            self.in_order.push_back((rank, item));
         }
     }
 
@@ -42,11 +43,14 @@ impl<T> RankQueue<T> {
         self.in_order.pop_front().map(|(_, item)| item)
     }
 
+    #[cold]
     #[inline(never)]
-    fn set_last_aside(&mut self) {
-        if let Some((rank, item)) = self.in_order.pop_back() {
+    fn push_slowly(&mut self, (rank, item): (Rank, T), overtakes: bool) {
+        if overtakes {
             self.overtakers += 1;
             self.overtaking.insert((rank, self.overtakers), item);
+        } else {
+            self.in_order.push_back((rank, item));
         }
     }
 

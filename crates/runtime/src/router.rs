@@ -86,20 +86,18 @@ impl<A: Actors> Router<A> {
 
     /// A pass for a message from outside the graph.
     pub fn enter(&self, agent: AgentId, label: Label, rank: Rank) -> Pass {
-        Pass { stamp: Stamp { agent, edge: None, hops: 0, label, rank }, rated: false }
+        Pass {
+            stamp: Stamp { agent, edge: None, hops: 0, label, rank, _fill: (0, 0, 0) },
+            rated: false,
+        }
     }
 
     /// A pass for the holder of `from` to send over `edge`, if the graph allows it.
     #[inline]
     pub fn check(&self, from: &Stamp, edge: EdgeId) -> Result<Pass, Refusal> {
         let (terms, label) = self.graph.cross(from.agent, from.hops, edge, from.label)?;
-        let stamp = Stamp {
-            agent: terms.to,
-            edge: Some(edge),
-            hops: from.hops + 1,
-            label,
-            rank: from.rank,
-        };
+        let stamp =
+            Stamp { agent: terms.to, edge: Some(edge), hops: from.hops + 1, label, ..*from };
         Ok(Pass { stamp, rated: terms.rate.is_some() })
     }
 
@@ -144,9 +142,7 @@ impl<A: Actors> Router<A> {
             granted(grant, || self.with_mailbox(stamp.agent, |mailbox, _| mailbox.release_room()))
                 .await;
         }
-        self.with_mailbox(stamp.agent, |mailbox, ready| {
-            mailbox.deliver(Envelope { stamp, message }, ready)
-        });
+        self.with_mailbox(stamp.agent, |mailbox, ready| mailbox.deliver(stamp, message, ready));
     }
 
     /// Takes a replica again for a task that gave its own up while it waited.

@@ -81,7 +81,7 @@ enum Runner {
 pub struct Toolbox {
     tools: Vec<(Runner, Bounds)>,
     processes: Semaphore,
-    threads: Arc<Semaphore>,
+    crew: files::Crew,
     /// With the name of each tool.
     hosts: Option<(Arc<dyn Hosts>, Vec<String>)>,
 }
@@ -125,7 +125,7 @@ impl Toolbox {
         Ok(Self {
             tools: tools.collect::<Result<_, _>>()?,
             processes: Semaphore::new(command::max_processes()),
-            threads: Arc::new(Semaphore::new(files::MAX_THREADS)),
+            crew: files::Crew::new(),
             hosts: None,
         })
     }
@@ -164,7 +164,7 @@ impl Toolbox {
         };
         (tool.builtin.changes_files() && self.host_of(permit.tool()).is_none()).then(|| {
             async move {
-                let (_place, files) = (self.threads.acquire().await, WrittenFiles(tool.clone()));
+                let (_place, files) = (self.crew.place().await, WrittenFiles(tool.clone()));
                 let taken = timeout(bounds.timeout, files.before(permit.arguments())).await;
                 taken.unwrap_or_else(|_| Snapshot::Lost("Reading it took too long.".into()))
             }
@@ -201,9 +201,7 @@ impl Toolbox {
             Runner::Remote(remote) => {
                 Either::Right(Box::pin(remote.clone().run(arguments, key.clone(), bounds)))
             }
-            Runner::File(tool) => {
-                Either::Right(Box::pin(tool.clone().run(arguments, self.threads.clone())))
-            }
+            Runner::File(tool) => Either::Right(Box::pin(tool.clone().run(arguments, &self.crew))),
         }
     }
 }

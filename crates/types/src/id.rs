@@ -19,6 +19,7 @@ macro_rules! positions {
             }
 
             /// The position that this id stands for.
+            #[inline]
             pub const fn index(self) -> usize {
                 self.0 as usize
             }

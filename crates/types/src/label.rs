@@ -51,6 +51,7 @@ impl Label {
 
     /// The label of something made from both: the worse of each half.
     #[must_use]
+    #[inline]
     pub fn join(self, other: Self) -> Self {
         Self {
             trust: self.trust.max(other.trust),
@@ -60,6 +61,7 @@ impl Label {
 
     /// This label with no more trust than `ceiling`.
     #[must_use]
+    #[inline]
     pub fn capped(self, ceiling: Trust) -> Self {
         Self { trust: self.trust.max(ceiling), ..self }
     }

@@ -6,8 +6,8 @@
 use std::hash::BuildHasher;
 
 use foldhash::{HashMap, fast::FixedState};
+use remuda_models::fingerprint;
 use remuda_types::{CallResult, CallStatus, ToolCall};
-use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Course {
@@ -49,10 +49,8 @@ impl Loops {
     /// Takes in a call's result. `changes` says whether its tool has side effects.
     pub(super) fn note(&mut self, call: &ToolCall, result: &CallResult, changes: bool) {
         let hash = FixedState::default();
-        // Parsed, so that spacing and the order of keys make no difference.
-        let arguments = serde_json::from_str::<Value>(&call.arguments);
         let arguments =
-            arguments.map_or_else(|_| hash.hash_one(&call.arguments), |value| hash.hash_one(value));
+            fingerprint(&call.arguments).unwrap_or_else(|| hash.hash_one(&call.arguments));
         let asked = hash.hash_one((&call.name, arguments));
         // A time or a counter in an error does not make it another error.
         let error = || {

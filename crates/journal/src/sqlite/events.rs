@@ -6,7 +6,7 @@ use std::{
     thread,
 };
 
-use remuda_types::{Event, RunId};
+use remuda_types::{CallResult, Event, EventKind, RunId, Text};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{
@@ -16,6 +16,7 @@ use super::{
 
 /// A row ends with the event that takes it past this size, so that reading a few events stays cheap.
 const ROW_BYTES: usize = 128 << 10;
+const LONG_BYTES: usize = 512;
 /// A scan hands over at least this many events at once, and is at most this many handfuls ahead.
 const HANDFUL: usize = 256;
 const AHEAD: usize = 4;
@@ -41,12 +42,35 @@ pub(super) fn insert(
                 write!(lines, "{conversation} ")?;
                 serde_json::to_writer(&mut *lines, &bare)?;
             } else {
-                serde_json::to_writer(&mut *lines, event)?;
+                write(event, lines)?;
             }
             lines.push(b'\n');
         }
         insert.execute(params![key, first, crc32fast::hash(lines), &lines[..]])?;
     }
+    Ok(())
+}
+
+/// Appends an event as JSON. Results are most of a journal, and serde_json escapes a byte at a time.
+fn write(event: &Event, lines: &mut Vec<u8>) -> serde_json::Result<()> {
+    const KEY: &[u8] = br#""content":"#;
+    let (call, result) = match &event.kind {
+        EventKind::CallFinished { call, result } if result.content.len() > LONG_BYTES => {
+            (*call, result)
+        }
+        _ => return serde_json::to_writer(lines, event),
+    };
+    let empty = CallResult { content: Text::default(), ..result.clone() };
+    let line = serde_json::to_vec(&Event {
+        kind: EventKind::CallFinished { call, result: empty },
+        ..*event
+    })?;
+    let Some(at) = memchr::memmem::find(&line, KEY).map(|at| at + KEY.len()) else {
+        return serde_json::to_writer(lines, event);
+    };
+    lines.extend(&line[..at]);
+    json_escape_simd::escape_into(&*result.content, lines);
+    lines.extend(&line[at + br#""""#.len()..]);
     Ok(())
 }
 
@@ -142,4 +166,24 @@ pub(super) fn scan(file: &File, run: &RunId, visit: &mut dyn FnMut(Event)) -> Re
         }
         Ok(())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use remuda_types::{CallStatus, Image, Label};
+
+    use super::*;
+
+    #[test]
+    fn a_long_result_is_written_as_serde_writes_it() {
+        let content: String = ('\0'..'\u{300}').chain(r#""content":"" 密"#.chars()).collect();
+        let image = Image { media_type: r#""content":"#.into(), data: "AA==".into() };
+        let result = CallResult::new(CallStatus::Ok, content, Label::UNKNOWN);
+        let result = CallResult { images: vec![image].into(), suspect: true, ..result };
+        let kind = EventKind::CallFinished { call: 3, result };
+        let (event, mut lines) =
+            (Event { seq: 1, at: Default::default(), origin: None, kind }, Vec::new());
+        write(&event, &mut lines).unwrap();
+        assert_eq!(String::from_utf8(lines).unwrap(), serde_json::to_string(&event).unwrap());
+    }
 }

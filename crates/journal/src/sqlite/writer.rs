@@ -25,6 +25,10 @@ const MOST_QUEUED: usize = 65_536;
 /// Events that nobody waits for are committed after this long, or once there are this many.
 const LINGER: Duration = Duration::from_millis(5);
 const PLENTY: usize = 4096;
+/// After a commit that several waited for, the next is put off by this much for each but the first.
+/// A commit costs far more than an event in it, and a lone task is never held up.
+const REST: Duration = Duration::from_micros(500);
+const LONGEST_REST: Duration = Duration::from_millis(10);
 
 type Waiter = oneshot::Sender<Result<(), JournalError>>;
 type Failures = Vec<(RunId, JournalError)>;
@@ -35,6 +39,8 @@ struct State {
     next: IndexMap<RunId, (Vec<Arc<Event>>, Vec<Waiter>)>,
     queued: usize,
     urgent: bool,
+    /// Whether it may not even be put off for a rest.
+    pressing: bool,
     /// The runs in the commit under way.
     writing: IndexMap<RunId, Vec<Waiter>>,
     /// The runs that have lost an event. Nothing later is stored for them, so they have no gaps.
@@ -46,6 +52,8 @@ struct State {
 struct Queue {
     state: Mutex<State>,
     work: Condvar,
+    /// Apart from `work`, so that a rest is not broken by what need not end it.
+    rest: Condvar,
     progress: Condvar,
 }
 
@@ -83,8 +91,9 @@ impl Writer {
             None => state.next.entry(run.clone()).or_default().0.push(event.clone()),
         }
         state.queued += 1;
-        state.urgent |= state.queued >= PLENTY;
-        if state.queued == 1 || state.queued == PLENTY {
+        if state.queued == PLENTY {
+            self.queue.press(&mut state);
+        } else if state.queued == 1 {
             self.queue.work.notify_one();
         }
     }
@@ -115,8 +124,9 @@ impl Writer {
     pub(super) fn drain(&self, run: &RunId) {
         let mut state = self.queue.state.lock();
         while state.next.contains_key(run) || state.writing.contains_key(run) {
-            state.urgent |= state.next.contains_key(run);
-            self.queue.work.notify_one();
+            if state.next.contains_key(run) {
+                self.queue.press(&mut state);
+            }
             self.queue.progress.wait(&mut state);
         }
     }
@@ -129,8 +139,10 @@ impl Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        self.queue.state.lock().closed = true;
-        self.queue.work.notify_one();
+        let mut state = self.queue.state.lock();
+        state.closed = true;
+        self.queue.press(&mut state);
+        drop(state);
         if let Some(Ok(thread)) = self.thread.take() {
             let _ = thread.join();
         }
@@ -138,6 +150,12 @@ impl Drop for Writer {
 }
 
 impl Queue {
+    fn press(&self, state: &mut State) {
+        (state.urgent, state.pressing) = (true, true);
+        self.work.notify_one();
+        self.rest.notify_one();
+    }
+
     fn serve(&self, file: &File) {
         let (mut connection, mut buffer) = (None, Vec::new());
         while let Some(batch) = self.take() {
@@ -146,7 +164,13 @@ impl Queue {
                     let error = file.error("written", fault);
                     batch.iter().map(|(run, _)| (run.clone(), error.clone())).collect()
                 });
-            self.finish(failures);
+            let others = self.finish(failures).saturating_sub(1);
+            drop(batch);
+            if others > 0 {
+                let rest = REST.saturating_mul(others as u32).min(LONGEST_REST);
+                let may_rest = |state: &mut State| !state.pressing && !state.closed;
+                self.rest.wait_while_for(&mut self.state.lock(), may_rest, rest);
+            }
         }
     }
 
@@ -155,8 +179,8 @@ impl Queue {
         let mut state = self.state.lock();
         self.work.wait_while(&mut state, |state| state.next.is_empty() && !state.closed);
         self.work.wait_while_for(&mut state, |state| !state.urgent && !state.closed, LINGER);
-        let State { next, writing, queued, urgent, .. } = &mut *state;
-        (*queued, *urgent) = (0, false);
+        let State { next, writing, queued, urgent, pressing, .. } = &mut *state;
+        (*queued, *urgent, *pressing) = (0, false, false);
         let batch = next.drain(..).map(|(run, (events, waiters))| {
             writing.insert(run.clone(), waiters);
             (run, events)
@@ -165,7 +189,8 @@ impl Queue {
         Some(batch.collect::<Vec<_>>()).filter(|batch| !batch.is_empty())
     }
 
-    fn finish(&self, failures: Failures) {
+    /// Answers those who waited for the commit, and says how many they were.
+    fn finish(&self, failures: Failures) -> usize {
         let mut state = self.state.lock();
         for (run, error) in failures {
             if let Some((events, waiters)) = state.next.swap_remove(&run) {
@@ -179,11 +204,13 @@ impl Queue {
             writing.drain(..).map(|(run, waiters)| (failed.get(&run).cloned(), waiters)).collect();
         drop(state);
         self.progress.notify_all();
+        let answered = done.iter().map(|(_, waiters)| waiters.len()).sum();
         for (failure, waiters) in done {
             for waiter in waiters {
                 let _ = waiter.send(failure.clone().map_or(Ok(()), Err));
             }
         }
+        answered
     }
 }
 

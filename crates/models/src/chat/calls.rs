@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use remuda_types::{Text, ToolCall};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use smallvec::SmallVec;
 
 use super::fields::Fields;
-use crate::json::{self, Members};
+use crate::json::{self, Around, Member};
 
 #[derive(Default)]
 pub(super) struct Calls {
-    slots: Vec<Slot>,
+    slots: SmallVec<[Slot; 1]>,
     by_index: BTreeMap<u64, usize>,
     by_id: BTreeMap<String, usize>,
     latest: Option<usize>,
@@ -26,12 +27,23 @@ struct Slot {
     fields: Fields,
 }
 
-#[derive(Default, Deserialize)]
-struct Function<'a> {
+#[derive(Clone, Copy, Deserialize)]
+pub(super) struct Function<'a> {
     #[serde(borrow)]
     name: Option<&'a RawValue>,
     #[serde(borrow)]
     arguments: Option<&'a RawValue>,
+}
+
+impl Member for Function<'_> {
+    const NAME: Option<&'static str> = Some("function");
+}
+
+/// One of `tool_calls`.
+pub(super) type Entry<'a> = Around<'a, Function<'a>>;
+
+impl Member for Vec<Entry<'_>> {
+    const NAME: Option<&'static str> = Some("tool_calls");
 }
 
 /// What one entry of `tool_calls` says. Whatever it leaves out is empty.
@@ -45,11 +57,13 @@ struct Fragment<'a> {
 impl Calls {
     /// Adds an entry of `tool_calls`, which is a call of its own unless it was `streamed`, and says
     /// how many more bytes are held.
-    pub(super) fn add(&mut self, entry: &Members<'_>, streamed: bool) -> serde_json::Result<usize> {
-        let function = match entry.get("function") {
-            Some(function) => serde_json::from_str(function.get())?,
-            None => Function { name: entry.get("name"), arguments: entry.get("arguments") },
-        };
+    pub(super) fn add(
+        &mut self,
+        Around { inner, others: entry }: &Entry<'_>,
+        streamed: bool,
+    ) -> usize {
+        let flat = || Function { name: entry.get("name"), arguments: entry.get("arguments") };
+        let function = inner.unwrap_or_else(flat);
         let given = function.arguments.map_or("", RawValue::get);
         let mut escaped = String::new();
         let fragment = Fragment {
@@ -78,11 +92,11 @@ impl Calls {
         }
         grown += slot.add(&fragment);
         for (name, value) in &entry.0 {
-            if !matches!(&**name, "index" | "id" | "type" | "function" | "name" | "arguments") {
+            if !matches!(&**name, "index" | "id" | "type" | "name" | "arguments") {
                 grown += slot.fields.add(name, value);
             }
         }
-        Ok(grown)
+        grown
     }
 
     /// The call that `fragment` goes on with, or `None` if it starts one.

@@ -1,18 +1,18 @@
 //! A reply, from one JSON object or from a stream of them.
 
 use remuda_types::{Finish, Reply, Text, Tokens};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
 use super::{
-    calls::Calls,
+    calls::{Calls, Entry},
     fields::{Fields, is_reasoning},
 };
 use crate::{
     Completion, Failure, complaint,
-    count::count,
+    count::{Usage, count},
     format::{Reader, Stage, State},
-    json::{self, Members},
+    json::{self, Around, First, Members},
 };
 
 #[derive(Default)]
@@ -32,22 +32,24 @@ pub(super) struct ChatReader {
 }
 
 #[derive(Deserialize)]
-#[serde(bound(deserialize = "'de: 'a, 'a: 'de"))]
-struct Envelope<'a> {
-    choices: Option<Vec<Choice<'a>>>,
-    usage: Option<&'a RawValue>,
+#[serde(bound(deserialize = "'de: 'a, 'a: 'de, U: Deserialize<'de>"))]
+struct Envelope<'a, U> {
+    choices: Option<First<Choice<'a>>>,
+    usage: Option<U>,
     error: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'a, 'a: 'de"))]
 struct Choice<'a> {
-    delta: Option<Members<'a>>,
-    message: Option<Members<'a>>,
+    delta: Option<Message<'a>>,
+    message: Option<Message<'a>>,
     finish_reason: Option<&'a RawValue>,
     usage: Option<&'a RawValue>,
     error: Option<&'a RawValue>,
 }
+
+type Message<'a> = Around<'a, Vec<Entry<'a>>>;
 
 impl Reader for ChatReader {
     fn event(&mut self, name: &str, data: &str) -> Result<(), Failure> {
@@ -98,9 +100,14 @@ impl ChatReader {
     }
 
     fn envelope(&mut self, json: &str) -> Result<(), Failure> {
-        let envelope: Envelope<'_> = serde_json::from_str(json).map_err(unreadable)?;
-        let choice = envelope.choices.as_ref().and_then(|choices| choices.first());
-        let tokens = envelope.usage.or(choice.and_then(|choice| choice.usage)).and_then(count);
+        // A count that cannot be read does not spoil its reply.
+        let envelope = serde_json::from_str::<Envelope<'_, Usage<'_>>>(json).or_else(|_| {
+            let Envelope::<'_, IgnoredAny> { choices, error, .. } =
+                serde_json::from_str(json).map_err(unreadable)?;
+            Ok(Envelope { choices, usage: None, error })
+        })?;
+        let choice = envelope.choices.as_ref().and_then(|choices| choices.0.as_ref());
+        let tokens = envelope.usage.as_ref().map_or_else(|| count(choice?.usage?), Usage::tokens);
         let error = envelope.error.or(choice.and_then(|choice| choice.error));
         if let Some(error) = error.filter(|error| !matches!(error.get(), "{}" | "\"\"" | "false")) {
             return Err(complaint::late_error(error.get()).at_a_cost(tokens));
@@ -118,7 +125,8 @@ impl ChatReader {
 
     fn choice(&mut self, choice: &Choice<'_>) -> Result<(), Failure> {
         // Beside deltas, a message only repeats them.
-        self.streamed |= choice.delta.as_ref().is_some_and(|delta| !delta.0.is_empty());
+        let says = |delta: &Message<'_>| delta.inner.is_some() || !delta.others.0.is_empty();
+        self.streamed |= choice.delta.as_ref().is_some_and(says);
         if let Some(message) = if self.streamed { &choice.delta } else { &choice.message } {
             let before = self.state.progress;
             self.answered = true;
@@ -144,22 +152,19 @@ impl ChatReader {
         Ok(())
     }
 
-    fn message(&mut self, message: &Members<'_>) -> serde_json::Result<()> {
-        for (name, value) in &message.0 {
+    fn message(&mut self, message: &Message<'_>) -> serde_json::Result<()> {
+        let calls = message.inner.as_deref().unwrap_or_default();
+        for entry in calls {
+            self.state.progress += self.calls.add(entry, self.streamed);
+        }
+        for (name, value) in &message.others.0 {
             match &**name {
                 "content" => self.content(value)?,
                 "refusal" => self.refused |= self.write(Some(value)),
-                "tool_calls" => {
-                    for entry in serde_json::from_str::<Vec<Members<'_>>>(value.get())? {
-                        self.state.progress += self.calls.add(&entry, self.streamed)?;
-                    }
-                }
                 // The older form of a call, unless it only mirrors the newer.
-                "function_call"
-                    if message.get("tool_calls").is_none_or(|all| all.get() == "[]") =>
-                {
+                "function_call" if calls.is_empty() => {
                     let entry = serde_json::from_str(value.get())?;
-                    self.state.progress += self.calls.add(&entry, self.streamed)?;
+                    self.state.progress += self.calls.add(&entry, self.streamed);
                 }
                 // Standard fields, which servers send but do not all take back.
                 "role" | "name" | "index" | "function_call" | "tool_call_id" | "annotations"

@@ -2,13 +2,14 @@
 
 use std::{error::Error, future::poll_fn, num::NonZeroUsize, time::Duration};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes, BytesMut};
 use sse_core::{SseDecoder, SseEvent};
 
 use super::{pool::Body, watch::Watch};
 use crate::{
     Failure, Retry,
     format::{Reader, Stage},
+    json,
 };
 
 const LARGEST_REPLY: NonZeroUsize = NonZeroUsize::new(16 << 20).unwrap();
@@ -29,14 +30,14 @@ pub(super) async fn read_reply(
     let mut first = Bytes::new();
     while first.is_empty() {
         first = next(body, watch).await?.ok_or_else(|| Failure::broken("the answer is empty"))?;
-        first = first.slice(first.iter().take_while(|byte| blank(byte)).count()..);
+        first.advance(first.iter().take_while(|byte| blank(byte)).count());
     }
     if first.starts_with(b"<") {
         Err(Failure::broken("the answer is a web page, not a reply; check base_url"))
     } else if first.starts_with(b"{") || first.starts_with(b"[") {
-        let mut json = Vec::from(first);
+        let mut json = BytesMut::from(first);
         collect(body, watch, &mut json, LARGEST_REPLY.get()).await?;
-        reader.whole(&String::from_utf8_lossy(&json))
+        reader.whole(&json::lossy(&json))
     } else {
         read_stream(first, body, watch, reader).await
     }
@@ -45,7 +46,7 @@ pub(super) async fn read_reply(
 /// As much of an error's text as comes soon.
 pub(super) async fn read_complaint(body: &mut Body<'_>, watch: &mut Watch<'_>) -> String {
     watch.hurry(GRACE);
-    let mut text = Vec::new();
+    let mut text = BytesMut::new();
     _ = collect(body, watch, &mut text, LARGEST_COMPLAINT).await;
     String::from_utf8_lossy(&text).into_owned()
 }
@@ -101,7 +102,7 @@ fn feed(
 async fn collect(
     body: &mut Body<'_>,
     watch: &mut Watch<'_>,
-    all: &mut Vec<u8>,
+    all: &mut BytesMut,
     limit: usize,
 ) -> Result<(), Failure> {
     while let Some(bytes) = next(body, watch).await? {

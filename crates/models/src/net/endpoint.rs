@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 
-use hyper::{HeaderMap, Uri, header::PROXY_AUTHORIZATION};
+use hyper::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 use remuda_team::{ModelSpec, Preset, Provider};
 use secrecy::{ExposeSecret, SecretString};
@@ -27,19 +27,16 @@ const LONGEST_MESSAGE_CHARS: usize = 600;
 pub(crate) struct Endpoint {
     pool: Pool,
     url: Uri,
-    headers: HeaderMap,
     secrets: Vec<SecretString>,
 }
 
 impl Endpoint {
     pub(crate) fn new(spec: &ModelSpec, format: &dyn Format, http: &Http) -> Result<Self, String> {
         let url = address(spec, format.path())?;
-        let (mut headers, secrets) = headers(spec)?;
+        let (headers, secrets) = headers(spec)?;
         let own = spec.proxy_env.as_deref().map(proxied).transpose()?;
         let http = own.as_ref().unwrap_or(http);
-        let (pool, credentials) = http.pool(&url)?;
-        headers.extend(credentials.map(|value| (PROXY_AUTHORIZATION, value)));
-        Ok(Self { pool, url, headers, secrets })
+        Ok(Self { pool: http.pool(&url, headers)?, url, secrets })
     }
 
     pub(crate) async fn complete(
@@ -49,10 +46,9 @@ impl Endpoint {
     ) -> Result<Completion, Failure> {
         let timer = pin!(tokio::time::sleep(request.patience.for_silence().0));
         let watch = &mut Watch::new(timer, request.patience);
-        let traced = self.traced(request);
-        let headers = traced.as_deref().unwrap_or(&self.headers);
+        let trace = request.trace.map(|trace| &trace.context);
         let payload = conversation.payload(request);
-        let (refused, mut body) = match watch.wait(pin!(self.pool.post(headers, payload))).await {
+        let (refused, mut body) = match watch.wait(pin!(self.pool.post(trace, payload))).await {
             None => return Err(self.explain(Failure::stalled(watch.limit()))),
             Some(Err(error)) => return Err(self.explain(unanswered(&error))),
             Some(Ok(answer)) => {
@@ -77,18 +73,6 @@ impl Endpoint {
             .await
             .map_err(|failure| self.explain(failure))?;
         Ok(reader.finish(&conversation.prompt.model))
-    }
-
-    /// The headers of a request that is part of a trace.
-    fn traced(&self, request: Request<'_>) -> Option<Box<HeaderMap>> {
-        let fields = request.trace?.context.fields();
-        let mut headers = Box::new(self.headers.clone());
-        for (name, value) in fields {
-            if let Ok(value) = value.try_into() {
-                headers.insert(name, value);
-            }
-        }
-        Some(headers)
     }
 
     /// Names the host, and makes a server's words safe to show: one short line without the key.

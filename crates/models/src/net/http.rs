@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use hyper::{Uri, header::HeaderValue};
+use hyper::{HeaderMap, Uri, header::PROXY_AUTHORIZATION};
 use hyper_rustls::ConfigBuilderExt;
 use hyper_util::client::proxy::matcher::Matcher;
 use rustls::{ClientConfig, RootCertStore};
@@ -49,8 +49,8 @@ impl Http {
         each.max(1).try_into().unwrap_or(u32::MAX)
     }
 
-    /// An empty pool for `url`, and the credentials that each request must show to a proxy.
-    pub(super) fn pool(&self, url: &Uri) -> Result<(Pool, Option<HeaderValue>), String> {
+    /// An empty pool for requests to `url` with these `headers`, and any that a proxy needs.
+    pub(super) fn pool(&self, url: &Uri, mut headers: HeaderMap) -> Result<Pool, String> {
         let connectors = &*self.0;
         let proxy = proxy_for(&connectors.proxies, url);
         let scheme = proxy.as_ref().and_then(|proxy| proxy.uri().scheme_str()).unwrap_or("http");
@@ -67,7 +67,8 @@ impl Http {
         };
         // Within a tunnel, a header would reach the provider and not the proxy.
         let credentials = proxy.filter(|_| !is_https(url)).and_then(|p| p.basic_auth().cloned());
-        Ok((Pool::new(connector.clone()?, url.clone()), credentials))
+        headers.extend(credentials.map(|value| (PROXY_AUTHORIZATION, value)));
+        Ok(Pool::new(connector.clone()?, url.clone(), headers))
     }
 }
 

@@ -1,28 +1,24 @@
 //! One request and its answer in HTTP/1, made on the caller's own task.
 //!
 //! A swarm has a connection for each agent. hyper gives each a task, two channels and 30 KiB of
-//! buffers, which was half of a swarm's memory. Here ureq-proto does the framing, and an idle
-//! connection is only its socket.
+//! buffers, which was half of a swarm's memory. Here an idle connection is only its socket.
 
 use std::{
-    io::IoSlice,
+    io::{Cursor, IoSlice, Write},
     mem::MaybeUninit,
     pin::Pin,
     task::{Context, Poll, Waker, ready},
 };
 
-use bytes::{Buf, Bytes, buf::Chain};
-use hyper::{HeaderMap, Request, Response, Uri, header::CONTENT_LENGTH};
+use bytes::{Buf, Bytes, BytesMut, buf::Chain};
+use hyper::{HeaderMap, Response, Uri};
+use remuda_types::TraceContext;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use ureq_proto::{
-    BodyMode,
-    client::{
-        Call, RecvBodyResult, RecvResponseResult, SendRequestResult,
-        state::{RecvBody, RecvResponse},
-    },
-};
 
-use super::connect::{Error, Stream};
+use super::{
+    connect::{Error, Stream, is_https},
+    framing::{self, Head, Rest},
+};
 use crate::conversation::Payload;
 
 const CLOSED: &str = "the connection was closed";
@@ -34,20 +30,58 @@ const MOST_FRAMING_BYTES: usize = 256 << 10;
 /// A request under way. Dropping it closes the connection.
 pub(super) struct Exchange {
     wire: Wire,
-    stage: Stage,
+    /// `None` until the head of the answer has come.
+    rest: Option<Rest>,
+    keeps_open: bool,
 }
 
-enum Stage {
-    Head(Call<RecvResponse>),
-    Body(Call<RecvBody>),
-    Ended { reusable: bool },
+/// What the heads of all requests to one endpoint have, written once.
+pub(super) struct Lead {
+    /// Its scheme and host, which only a proxy is told.
+    origin: String,
+    /// From its path to its last header but those of a trace.
+    common: Vec<u8>,
+    /// Any headers of a trace that the team wrote itself, for a request that has none.
+    untraced: Vec<u8>,
+}
+
+impl Lead {
+    pub(super) fn new(url: &Uri, headers: &HeaderMap) -> Self {
+        let (scheme, usual_port) = if is_https(url) { ("https", 443) } else { ("http", 80) };
+        let mut host = url.host().unwrap_or_default().to_owned();
+        host.extend(url.port_u16().filter(|&port| port != usual_port).map(|it| format!(":{it}")));
+        let target = url.path_and_query().map_or("/", |target| target.as_str());
+        let mut common = format!("{target} HTTP/1.1\r\nhost: {host}\r\n").into_bytes();
+        let mut untraced = Vec::new();
+        for (name, value) in headers {
+            let is_of_trace = matches!(name.as_str(), "traceparent" | "tracestate");
+            let line = [name.as_ref(), b": ".as_slice(), value.as_bytes(), b"\r\n"].concat();
+            if is_of_trace { &mut untraced } else { &mut common }.extend(line);
+        }
+        Self { origin: format!("{scheme}://{host}"), common, untraced }
+    }
+
+    fn head(&self, forwarded: bool, trace: Option<&TraceContext>, body_bytes: usize) -> Vec<u8> {
+        let mut head = Vec::with_capacity(self.common.len() + 128);
+        head.extend(b"POST ");
+        head.extend(if forwarded { self.origin.as_bytes() } else { b"" });
+        head.extend(&self.common);
+        match trace {
+            Some(trace) => trace.fields().for_each(|(name, value)| {
+                [name, ": ", &value, "\r\n"].iter().for_each(|part| head.extend(part.as_bytes()));
+            }),
+            None => head.extend(&self.untraced),
+        }
+        _ = write!(head, "content-length: {body_bytes}\r\n\r\n");
+        head
+    }
 }
 
 struct Wire {
     stream: Stream,
     /// Some servers answer before they have read it all, so it is written between reads.
-    unsent: Option<Chain<Bytes, Payload>>,
-    unread: Vec<u8>,
+    unsent: Option<Chain<Cursor<Vec<u8>>, Payload>>,
+    unread: BytesMut,
     framing_bytes: usize,
     broken: bool,
 }
@@ -61,30 +95,23 @@ pub(super) fn is_quiet(stream: &mut Stream) -> bool {
 impl Exchange {
     pub(super) fn start(
         stream: Stream,
-        url: &Uri,
-        headers: &HeaderMap,
+        lead: &Lead,
+        trace: Option<&TraceContext>,
         body: Payload,
-    ) -> Result<Box<Self>, Error> {
-        let (head, call) = head(url, headers, body.remaining(), stream.forwarded)?;
-        let unsent = Some(Bytes::from(head).chain(body));
-        let wire = Wire { stream, unsent, unread: Vec::new(), framing_bytes: 0, broken: false };
-        Ok(Box::new(Self { wire, stage: Stage::Head(call) }))
+    ) -> Box<Self> {
+        let unsent =
+            Some(Cursor::new(lead.head(stream.forwarded, trace, body.remaining())).chain(body));
+        let wire =
+            Wire { stream, unsent, unread: BytesMut::new(), framing_bytes: 0, broken: false };
+        Box::new(Self { wire, rest: None, keeps_open: false })
     }
 
     /// The head of the answer.
     pub(super) fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<Response<()>, Error>> {
-        while let Stage::Head(call) = &mut self.stage {
-            let (used, answer) = match self.wire.unread.as_slice() {
-                [] => (0, None),
-                unread => call.try_response(unread, false)?,
-            };
-            self.wire.unread.drain(..used);
-            if let Some(answer) = answer {
-                self.stage.proceed();
+        while ready!(self.wire.poll_more(cx))? {
+            if let Some(Head { answer, rest, keeps_open }) = framing::head(&mut self.wire.unread)? {
+                (self.rest, self.keeps_open) = (Some(rest), keeps_open);
                 return Poll::Ready(Ok(answer));
-            }
-            if used == 0 && !ready!(self.wire.poll_more(cx))? {
-                break;
             }
         }
         Poll::Ready(Err(CLOSED.into()))
@@ -92,25 +119,17 @@ impl Exchange {
 
     /// The next bytes of the body, or `None` at its end.
     pub(super) fn poll_data(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Error>> {
-        let wire = &mut self.wire;
-        while let Stage::Body(call) = &mut self.stage {
-            let mut data = vec![0; wire.unread.len()];
-            let (used, decoded) = call.read(&wire.unread, &mut data)?;
-            wire.unread.drain(..used);
-            let until_close = call.body_mode() == BodyMode::CloseDelimited;
-            if call.can_proceed() && !until_close {
-                self.stage.proceed();
+        while let Some(rest) = self.rest.as_mut().filter(|rest| **rest != Rest::NOTHING) {
+            let data = rest.take(&mut self.wire.unread)?;
+            if !data.is_empty() {
+                self.wire.framing_bytes = 0;
+                return Poll::Ready(Ok(Some(data.freeze())));
             }
-            if decoded > 0 {
-                wire.framing_bytes = 0;
-                data.truncate(decoded);
-                return Poll::Ready(Ok(Some(data.into())));
-            }
-            if used == 0 && matches!(self.stage, Stage::Body(_)) && !ready!(wire.poll_more(cx))? {
-                if !until_close {
+            if *rest != Rest::NOTHING && !ready!(self.wire.poll_more(cx))? {
+                if *rest != Rest::UntilClosed {
                     return Poll::Ready(Err(CLOSED.into()));
                 }
-                self.stage.proceed();
+                *rest = Rest::NOTHING;
             }
         }
         Poll::Ready(Ok(None))
@@ -120,54 +139,8 @@ impl Exchange {
     pub(super) fn into_idle(self) -> Option<Stream> {
         let Wire { stream, unsent, unread, broken, .. } = self.wire;
         let whole = unsent.is_none() && unread.is_empty() && !broken;
-        (whole && matches!(self.stage, Stage::Ended { reusable: true })).then_some(stream)
+        (whole && self.keeps_open && self.rest == Some(Rest::NOTHING)).then_some(stream)
     }
-}
-
-impl Stage {
-    fn proceed(&mut self) {
-        match std::mem::replace(self, Self::Ended { reusable: false }) {
-            Self::Head(call) => {
-                if let Some(RecvResponseResult::RecvBody(call)) = call.proceed() {
-                    *self = Self::Body(call);
-                }
-            }
-            Self::Body(call) => {
-                if let Some(RecvBodyResult::Cleanup(call)) = call.proceed() {
-                    *self = Self::Ended { reusable: !call.must_close_connection() };
-                }
-            }
-            Self::Ended { .. } => {}
-        }
-    }
-}
-
-/// The head of a request, and what reads its answer.
-fn head(
-    url: &Uri,
-    headers: &HeaderMap,
-    body_bytes: usize,
-    forwarded: bool,
-) -> Result<(Vec<u8>, Call<RecvResponse>), Error> {
-    let mut call = Call::new(Request::post(url).header(CONTENT_LENGTH, body_bytes).body(())?)?;
-    call.absolute_form(forwarded);
-    let mut call = call.proceed();
-    let target = url.path_and_query().map_or(0, |target| target.as_str().len());
-    let mut head = vec![0; 512 + target + 2 * url.host().map_or(0, str::len)];
-    let written = call.write(&mut head)?;
-    // ureq-proto logs what it writes at the trace level, so it is not shown the headers with the key.
-    head.truncate(written.saturating_sub(b"\r\n".len()));
-    for (name, value) in headers {
-        for part in [name.as_ref(), b": ".as_slice(), value.as_bytes(), b"\r\n"] {
-            head.extend_from_slice(part);
-        }
-    }
-    head.extend_from_slice(b"\r\n");
-    let Some(SendRequestResult::SendBody(mut call)) = call.proceed()? else {
-        return Err("the URL is too long".into());
-    };
-    call.consume_direct_write(body_bytes)?;
-    Ok((head, call.proceed().ok_or("the request has no end")?))
 }
 
 impl Wire {

@@ -3,6 +3,7 @@
 mod body;
 mod connect;
 mod endpoint;
+mod framing;
 mod headers;
 mod http;
 mod http1;

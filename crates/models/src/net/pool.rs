@@ -19,11 +19,12 @@ use hyper::{
 };
 use hyper_util::rt::TokioExecutor;
 use parking_lot::Mutex;
+use remuda_types::TraceContext;
 use tokio::time::Instant;
 
 use super::{
     connect::{Connector, Error, Stream, is_https},
-    http1::{self, Exchange},
+    http1::{self, Exchange, Lead},
 };
 use crate::conversation::Payload;
 
@@ -49,6 +50,8 @@ pub(super) enum Unanswered {
 pub(super) struct Pool {
     connector: Connector,
     url: Uri,
+    headers: HeaderMap,
+    lead: Lead,
     /// Oldest first.
     idle: Mutex<VecDeque<(Instant, Line)>>,
     /// Whether a new connection is likely to serve many. If so, those who need one take turns.
@@ -57,16 +60,22 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(connector: Connector, url: Uri) -> Self {
+    pub(super) fn new(connector: Connector, url: Uri, headers: HeaderMap) -> Self {
         let (idle, turn) = Default::default();
-        Self { connector, multiplexes: is_https(&url).into(), url, idle, turn }
+        let lead = Lead::new(&url, &headers);
+        Self { connector, multiplexes: is_https(&url).into(), url, headers, lead, idle, turn }
     }
 
     pub(super) async fn post(
         &self,
-        headers: &HeaderMap,
+        trace: Option<&TraceContext>,
         mut payload: Payload,
     ) -> Result<Response<Body<'_>>, Unanswered> {
+        if !self.multiplexes.load(Relaxed) {
+            // The other tasks that are ready go first, so that their writes come in a row, as they do on
+            // HTTP/2's one task. Then the engine's code and the kernel's do not evict each other.
+            tokio::task::yield_now().await;
+        }
         loop {
             let (line, is_new) = match self.take() {
                 Some(line) => (line, false),
@@ -74,15 +83,14 @@ impl Pool {
             };
             let sender = match line {
                 Line::Http1(stream) => {
-                    let mut exchange = Exchange::start(stream, &self.url, headers, payload)
-                        .map_err(Unanswered::NoConnection)?;
+                    let mut exchange = Exchange::start(stream, &self.lead, trace, payload);
                     let head = poll_fn(|cx| exchange.poll_head(cx)).await;
                     let body = Body { pool: self, source: Source::Http1(exchange) };
                     return Ok(head.map_err(Unanswered::Broken)?.map(|()| body));
                 }
                 Line::Http2(sender) => sender,
             };
-            match Box::pin(self.post_in_http2(sender, headers, payload)).await {
+            match Box::pin(self.post_in_http2(sender, trace, payload)).await {
                 Ok(answer) => return Ok(answer),
                 // The connection ended before the request left.
                 Err((_, Some(unsent))) if !is_new => payload = unsent,
@@ -95,13 +103,18 @@ impl Pool {
     async fn post_in_http2(
         &self,
         mut sender: Sender,
-        headers: &HeaderMap,
+        trace: Option<&TraceContext>,
         payload: Payload,
     ) -> Result<Response<Body<'_>>, (hyper::Error, Option<Payload>)> {
         let mut post = Request::new(Full::new(payload));
         *post.method_mut() = Method::POST;
         *post.uri_mut() = self.url.clone();
-        *post.headers_mut() = headers.clone();
+        *post.headers_mut() = self.headers.clone();
+        for (name, value) in trace.iter().flat_map(|trace| trace.fields()) {
+            if let Ok(value) = value.try_into() {
+                post.headers_mut().insert(name, value);
+            }
+        }
         match sender.try_send_request(post).await {
             Ok(answer) => {
                 Ok(answer.map(|data| Body { pool: self, source: Source::Http2(sender, data) }))

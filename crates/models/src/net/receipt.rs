@@ -1,9 +1,12 @@
 //! What a traced request sends along, and notes of its answer.
 
-use std::sync::OnceLock;
+use std::{fmt, sync::OnceLock};
 
 use remuda_types::{Receipt, Text, TraceContext};
-use serde::Deserialize;
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor},
+};
 use tokio::time::Instant;
 
 use crate::{
@@ -35,12 +38,51 @@ impl Trace {
 }
 
 /// Every format names its reply in the first object that it sends: there, or one level down.
-#[derive(Default, Deserialize)]
+#[derive(Default)]
 struct Names {
     id: Option<Text>,
     model: Option<Text>,
+}
+
+#[derive(Deserialize)]
+#[serde(field_identifier, rename_all = "lowercase")]
+enum Key {
+    Id,
+    Model,
     #[serde(alias = "message")]
-    response: Option<Box<Names>>,
+    Response,
+    #[serde(other)]
+    Other,
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Names {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Names {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    /// Stops once it has both, which is mostly long before the end.
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while self.id.is_none() || self.model.is_none() {
+            match map.next_key()? {
+                Some(Key::Id) => self.id = map.next_value()?,
+                Some(Key::Model) => self.model = map.next_value()?,
+                Some(Key::Response) => map.next_value_seed(&mut *self)?,
+                Some(Key::Other) => _ = map.next_value::<IgnoredAny>()?,
+                None => break,
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Looks at the first of what a reader is given.
@@ -52,8 +94,10 @@ pub(super) struct Noting<'a> {
 impl Noting<'_> {
     fn note(&self, json: &str, streamed: bool) {
         if self.trace.receipt.get().is_none() && json.trim_start().starts_with('{') {
-            let mut names: Names = serde_json::from_str(json).unwrap_or_default();
-            let Names { id, model, .. } = names.response.take().map_or(names, |inner| *inner);
+            let mut names = Names::default();
+            // What it leaves unread counts as an error.
+            _ = (&mut names).deserialize(&mut serde_json::Deserializer::from_str(json));
+            let Names { id, model } = names;
             let fit = |name: Option<Text>| name.filter(|n| (1..=LONGEST_NAME).contains(&n.len()));
             let first_chunk = streamed.then(|| self.trace.sent.elapsed());
             let _ = self.trace.receipt.set(Receipt { id: fit(id), model: fit(model), first_chunk });

@@ -117,8 +117,8 @@ fn fit(step: Step, room: usize) -> (Reply, usize) {
         left = if whole { left - text.len() } else { 0 };
         whole
     };
-    let mut reply =
-        Reply { text: step.text, calls: Vec::new(), finish: Finish::Done, opaque: None };
+    let calls = Vec::with_capacity(step.calls.len());
+    let mut reply = Reply { text: step.text, calls, finish: Finish::Done, opaque: None };
     let mut whole = fits(&mut reply.text);
     for (mut name, mut arguments) in step.calls {
         whole = whole && fits(&mut name);

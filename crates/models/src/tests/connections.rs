@@ -75,12 +75,17 @@ fn sized(head: &str) -> String {
 async fn every_framing_is_read_and_a_connection_is_kept_only_if_it_may_be() {
     let (start, end) = REPLY.split_at(10);
     let chunks = format!("A;x=1\r\n{start}\r\n{:x}\r\n{end}\r\n0\r\nlate: 1\r\n\r\n", end.len());
+    let both = "HTTP/1.1 200 OK\r\ncontent-length: 1\r\ntransfer-encoding: chunked";
     for (answer, closes, connections) in [
         (sized("HTTP/1.1 200 OK"), false, 1),
         (sized("HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK"), false, 1),
         (format!("HTTP/1.1 200 OK\r\nTransfer-Encoding: Chunked\r\n\r\n{chunks}"), false, 1),
         (sized("HTTP/1.1 200 OK\r\nConnection: close"), false, 3),
+        (sized("HTTP/1.1 200 OK\r\nConnection: upgrade, Close"), false, 3),
         (sized("HTTP/1.0 200 OK"), false, 3),
+        (sized("HTTP/1.0 200 OK\r\nConnection: Keep-Alive"), false, 1),
+        (sized(&format!("HTTP/1.1 200 OK\r\nContent-Length: {0}, {0}", REPLY.len())), false, 1),
+        (format!("{both}\r\n\r\n{chunks}"), false, 3),
         (format!("HTTP/1.1 200 OK\r\n\r\n{REPLY}"), true, 3),
     ] {
         for piece in [1, 7, usize::MAX] {
@@ -156,6 +161,13 @@ async fn a_broken_or_endless_answer_fails_at_once() {
         ("SSH-2.0\r\n\r\n".into(), "no answer"),
         ("HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\n{".into(), "broke off"),
         (format!("{chunked}1\r\n{{\r\nzz\r\n"), "broke off"),
+        (format!("{chunked}1\r\n{{\r\n\r\n\r\n"), "a chunk has no size"),
+        (format!("{chunked}{}\r\n", "f".repeat(17)), "a chunk has no size"),
+        (format!("{chunked}1\r\n{{}}\r\n"), "longer than its size"),
+        (format!("{chunked}0\r\n{}", "late: 1\r\n".repeat(40_000)), "too large"),
+        (sized("HTTP/1.1 200 OK\r\ncontent-length: 1"), "not one number"),
+        ("HTTP/1.1 200 OK\r\ncontent-length: +2\r\n\r\n{}".into(), "not one number"),
+        ("HTTP/1.1 204 No Content\r\n\r\n".into(), "the answer is empty"),
         (format!("HTTP/1.1 200 OK\r\nlong: {}", "x".repeat(1 << 20)), "too large"),
         ("HTTP/1.1 102 Processing\r\n\r\n".repeat(20_000), "too large"),
     ] {

@@ -2,17 +2,15 @@
 
 use std::sync::LazyLock;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use super::{finder::Finder, injection, secrets};
 
-use super::{injection, secrets};
+static FINDER: LazyLock<(Finder, usize)> =
+    LazyLock::new(|| (Finder::new(all()), secrets::cues().count()));
 
 /// The secrets' cues come first, so that the number of a cue says whose it is.
-static FINDER: LazyLock<Option<(AhoCorasick, usize)>> = LazyLock::new(|| {
-    let all = secrets::cues().chain(injection::CUES.split(','));
-    let mut builder = AhoCorasick::builder();
-    builder.ascii_case_insensitive(true).kind(Some(AhoCorasickKind::DFA)).prefilter(false);
-    Some((builder.build(all).ok()?, secrets::cues().count()))
-});
+pub(super) fn all() -> impl Iterator<Item = &'static str> {
+    secrets::cues().chain(injection::CUES.split(','))
+}
 
 /// A text, and where in it a secret or an injected instruction could be.
 #[derive(Debug)]
@@ -27,13 +25,11 @@ impl<'a> Cues<'a> {
     /// Reads `text` once.
     pub fn of(text: &'a str) -> Self {
         let mut cues = Self { text, secrets: Vec::new(), injections: Vec::new() };
-        let Some((finder, of_secrets)) = &*FINDER else { return cues };
-        for found in finder.find_overlapping_iter(text) {
-            match found.pattern().as_usize() {
-                cue if cue < *of_secrets => cues.secrets.push((found.start(), cue)),
-                _ => cues.injections.push(found.start()),
-            }
-        }
+        let (finder, of_secrets) = &*FINDER;
+        finder.find(text, |start, cue| match cue < *of_secrets {
+            true => cues.secrets.push((start, cue)),
+            false => cues.injections.push(start),
+        });
         cues
     }
 }

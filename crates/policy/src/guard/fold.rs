@@ -4,6 +4,8 @@ use unicode_normalization::char::{decompose_compatible, is_combining_mark};
 
 /// Cyrillic and Greek letters, and the Latin ones that they pass for.
 const ALIKE: [&str; 2] = ["авекмнорстухіјѕԁһԛԝɡıαβεικνορτυχ", "abekmhopctyxijsdhqwgiabeikvoptux"];
+/// The blocks from Latin Extended-A to the Cyrillic Supplement, which hold them all.
+const ALIKE_RANGE: std::ops::Range<char> = '\u{100}'..'\u{530}';
 /// Characters from here on mirror ASCII, and show as nothing.
 const TAGS: u32 = 0xe0000;
 
@@ -29,8 +31,9 @@ pub(super) fn fold(c: char, mut put: impl FnMut(char)) {
     }
     decompose_compatible(tagged(c).unwrap_or(c), |part| {
         for c in part.to_lowercase().filter(|&c| !is_combining_mark(c) && !is_invisible(c)) {
-            let alike = ALIKE[0].chars().zip(ALIKE[1].chars()).find(|(other, _)| *other == c);
-            put(alike.map_or(c, |(_, latin)| latin));
+            let mut pairs = ALIKE[0].chars().zip(ALIKE[1].chars());
+            let alike = ALIKE_RANGE.contains(&c).then(|| pairs.find(|(other, _)| *other == c));
+            put(alike.flatten().map_or(c, |(_, latin)| latin));
         }
     });
 }
@@ -79,11 +82,34 @@ fn unescaped(text: &str) -> Option<(char, usize)> {
     escape.or_else(|| text.chars().next().map(|c| (c, c.len_utf8())))
 }
 
+/// How many bytes at the start of `text` need only lower case: ASCII words with single spaces between.
+fn as_it_reads(text: &str) -> usize {
+    let is_usual =
+        |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'('..=b'/' if byte != b'*');
+    let (bytes, mut end) = (text.as_bytes(), 0);
+    loop {
+        match bytes[end..] {
+            [byte, ..] if is_usual(byte) => end += 1,
+            [b' ', byte, ..] if end > 0 && is_usual(byte) => end += 2,
+            _ => return end,
+        }
+    }
+}
+
 /// `text` folded and unescaped, with one blank for each run of blanks, quotes and emphasis. That blank
 /// is a line break if the run had one, and there is none between two Chinese characters.
 pub(super) fn plain(mut text: &str) -> String {
     let (mut plain, mut blank) = (String::with_capacity(text.len()), None);
     while let Some((c, bytes)) = unescaped(text) {
+        let usual = as_it_reads(text);
+        if usual > 0 {
+            plain.extend(blank.take());
+            let start = plain.len();
+            plain.push_str(&text[..usual]);
+            plain[start..].make_ascii_lowercase();
+            text = &text[usual..];
+            continue;
+        }
         text = &text[bytes..];
         fold(c, |c| match c {
             '\n' => blank = Some('\n'),

@@ -8,6 +8,7 @@ mod change;
 mod cues;
 mod draft;
 mod encoded;
+mod finder;
 mod fold;
 mod injection;
 mod links;

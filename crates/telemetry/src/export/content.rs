@@ -75,7 +75,7 @@ impl<'a> Content<'a> {
         json!([{"role": "assistant", "parts": parts, "finish_reason": finish_reason(reply)}])
     }
 
-    pub(super) fn add(&mut self, span: &Span, all: &mut Attributes) {
+    pub(super) fn add(&mut self, span: &Span, all: &mut Attributes<'_>) {
         if !may_leave(span.label) {
             return all.flag(own::WITHHELD, true);
         }

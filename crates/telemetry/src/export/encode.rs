@@ -2,18 +2,20 @@
 
 use std::{sync::Arc, time::Duration};
 
+use opentelemetry::{KeyValue, Value};
 use opentelemetry_proto::tonic::{
-    common::v1::{AnyValue, ArrayValue, InstrumentationScope, KeyValue, any_value::Value},
+    common::v1::InstrumentationScope,
     resource::v1::Resource,
     trace::v1::{self as otlp, SpanFlags, span::SpanKind, status::StatusCode},
 };
 use prost::Message;
-use remuda_types::{CastEdge, EdgeKind, Finish, Reply, RunId, Usage};
+use remuda_types::{CastEdge, EdgeKind, Finish, Reply, RunId, TraceContext, Usage};
 
 use super::{
     Roster,
     content::Content,
     names::{self, gen_ai, own},
+    proto::Fields,
 };
 use crate::{CallFacts, Note, RequestFacts, Span, Subject, TaskFacts};
 
@@ -47,28 +49,37 @@ impl Terms {
     }
 }
 
-pub(super) struct Attributes(Vec<KeyValue>);
+/// The attributes of a span or of an event, which have this number among its fields.
+pub(super) struct Attributes<'a>(Fields<'a>, u32);
 
-impl Attributes {
-    fn add(&mut self, key: &str, value: Value) {
-        let value = Some(AnyValue { value: Some(value) });
-        self.0.push(KeyValue { key: key.into(), value, ..KeyValue::default() });
+impl Attributes<'_> {
+    /// Adds a `KeyValue`, with the one field of its `AnyValue`.
+    #[inline]
+    fn add(&mut self, key: &str, value: impl FnOnce(&mut Fields<'_>)) {
+        self.0.nested(self.1, |pair| {
+            pair.bytes(1, key);
+            pair.nested(2, value);
+        });
     }
 
-    pub(super) fn text(&mut self, key: &str, text: impl Into<String>) {
-        self.add(key, Value::StringValue(text.into()));
+    pub(super) fn text(&mut self, key: &str, text: impl AsRef<str>) {
+        self.add(key, |value| value.bytes(1, text.as_ref()));
     }
 
     fn maybe(&mut self, key: &str, text: Option<&str>) {
         text.into_iter().for_each(|text| self.text(key, text));
     }
 
+    fn list_of_one(&mut self, key: &str, text: &str) {
+        self.add(key, |value| value.nested(5, |list| list.nested(1, |item| item.bytes(1, text))));
+    }
+
     fn count(&mut self, key: &str, count: u64) {
-        self.add(key, Value::IntValue(count.try_into().unwrap_or(i64::MAX)));
+        self.add(key, |value| value.integer(3, count.min(i64::MAX as u64)));
     }
 
     fn number(&mut self, key: &str, number: f64) {
-        self.add(key, Value::DoubleValue(number));
+        self.add(key, |value| value.fixed64(4, number.to_bits()));
     }
 
     fn seconds(&mut self, key: &str, time: Duration) {
@@ -77,7 +88,7 @@ impl Attributes {
 
     pub(super) fn flag(&mut self, key: &str, is_set: bool) {
         if is_set {
-            self.add(key, Value::BoolValue(true));
+            self.add(key, |value| value.integer(2, 1));
         }
     }
 
@@ -115,7 +126,12 @@ impl Attributes {
     fn request(&mut self, span: &Span, facts: &RequestFacts, roster: &Roster) {
         let (usage, (reserved, reserved_usd)) = (span.usage, facts.reserved);
         if let Some(model) = roster.model(facts.model) {
-            self.0.extend(model.identity.iter().map(KeyValue::from));
+            for KeyValue { key, value, .. } in &model.identity {
+                match value {
+                    Value::I64(count) => self.count(key.as_str(), count.unsigned_abs()),
+                    text => self.text(key.as_str(), text.as_str()),
+                }
+            }
             self.flag(gen_ai::STREAM, model.stream);
             model
                 .temperature
@@ -128,9 +144,7 @@ impl Attributes {
         }
         self.count(gen_ai::MAX_TOKENS, reserved.output);
         if let Some(reply) = &facts.reply {
-            let values =
-                vec![AnyValue { value: Some(Value::StringValue(finish_reason(reply).into())) }];
-            self.add(gen_ai::FINISH_REASONS, Value::ArrayValue(ArrayValue { values }));
+            self.list_of_one(gen_ai::FINISH_REASONS, finish_reason(reply));
         }
         if let Some(receipt) = &facts.receipt {
             self.maybe(gen_ai::RESPONSE_ID, receipt.id.as_deref());
@@ -211,8 +225,7 @@ pub(super) fn identifier(id: &str) -> &str {
     &id[..id.floor_char_boundary(256)]
 }
 
-fn attributes(span: &Span, terms: &Terms, operation: &str) -> Attributes {
-    let mut all = Attributes(Vec::with_capacity(28));
+fn attributes(span: &Span, terms: &Terms, operation: &str, all: &mut Attributes<'_>) {
     if !matches!(span.subject, Subject::Batch(_) | Subject::Request(_)) {
         all.text(gen_ai::OPERATION, operation);
     }
@@ -240,75 +253,65 @@ fn attributes(span: &Span, terms: &Terms, operation: &str) -> Attributes {
     }
     all.text(own::RUN, &*terms.run.0);
     all.maybe(names::ERROR_TYPE, span.ending.error());
-    all
 }
 
-/// Appends `span` to `out`, as one of a scope's spans.
+/// Appends `span` to `out`, as one of a scope's spans. The numbers are those of OTLP's `trace.proto`.
 pub(super) fn span(span: &Span, terms: &Terms, out: &mut Vec<u8>) {
     let nanos = |at| span.epoch.saturating_add(at).as_nanos().try_into().unwrap_or(u64::MAX);
-    let (operation, object) = terms.title(span);
-    let (mut attributes, mut content) = (attributes(span, terms, operation), Content::new(terms));
-    let status = span.ending.error().map(|error| {
-        let why =
-            content.as_mut().and_then(|content| content.words(span.why.as_deref(), span.label));
-        otlp::Status {
-            code: StatusCode::Error.into(),
-            message: why.unwrap_or_else(|| error.into()),
-        }
-    });
-    content.iter_mut().for_each(|content| content.add(span, &mut attributes));
-    let event = |note: &Note| {
-        let mut all = Attributes(Vec::new());
-        all.maybe(own::RULE, note.rule.as_deref());
-        all.maybe(own::OUTCOME, note.outcome.as_deref());
-        all.maybe(own::APPROVAL, note.approval.as_deref());
-        let why =
-            content.as_mut().and_then(|content| content.words(note.why.as_deref(), note.label));
-        all.maybe(own::WHY, why.as_deref());
-        let name = format!("remuda.{}", note.kind.name());
-        otlp::span::Event {
-            time_unix_nano: nanos(note.at),
-            name,
-            attributes: all.0,
-            ..Default::default()
-        }
+    let ids = |fields: &mut Fields<'_>, context: &TraceContext| {
+        fields.bytes(1, context.trace.to_be_bytes());
+        fields.bytes(2, context.span.to_be_bytes());
     };
-    let link = span.link.iter().map(|link| otlp::span::Link {
-        trace_id: link.trace.to_be_bytes().into(),
-        span_id: link.span.to_be_bytes().into(),
-        ..Default::default()
-    });
+    let ((operation, object), mut content) = (terms.title(span), Content::new(terms));
     let is_remote = span.parent.is_some() && span.parent == terms.remote;
     let remote = if is_remote { SpanFlags::ContextIsRemoteMask as u32 } else { 0 };
+    let flags = u32::from(span.context.sampled) | SpanFlags::ContextHasIsRemoteMask as u32 | remote;
     let is_request = matches!(span.subject, Subject::Request(_));
-    let encoded = otlp::Span {
-        trace_id: span.context.trace.to_be_bytes().into(),
-        span_id: span.context.span.to_be_bytes().into(),
-        trace_state: span.context.state().unwrap_or_default().into(),
-        parent_span_id: span.parent.map(|parent| parent.to_be_bytes().into()).unwrap_or_default(),
-        flags: u32::from(span.context.sampled) | SpanFlags::ContextHasIsRemoteMask as u32 | remote,
-        name: [operation, object].join(" "),
-        kind: if is_request { SpanKind::Client } else { SpanKind::Internal }.into(),
-        start_time_unix_nano: nanos(span.start),
-        end_time_unix_nano: nanos(span.end),
-        attributes: attributes.0,
-        events: span.notes.iter().map(event).collect(),
-        dropped_events_count: span.notes_left_out,
-        links: link.collect(),
-        status,
-        ..Default::default()
-    };
-    append(&encoded, out);
+    Fields(out).nested(2, |fields| {
+        ids(fields, &span.context);
+        span.context.state().into_iter().for_each(|state| fields.bytes(3, state));
+        span.parent.into_iter().for_each(|parent| fields.bytes(4, parent.to_be_bytes()));
+        fields.nested(5, |name| {
+            [operation, " ", object].iter().for_each(|part| name.0.extend(part.as_bytes()))
+        });
+        fields.integer(6, if is_request { SpanKind::Client } else { SpanKind::Internal } as u64);
+        fields.fixed64(7, nanos(span.start));
+        fields.fixed64(8, nanos(span.end));
+        fields.fixed32(16, flags);
+        if let Some(error) = span.ending.error() {
+            let why = content.as_mut().and_then(|it| it.words(span.why.as_deref(), span.label));
+            fields.nested(15, |status| {
+                status.bytes(2, why.as_deref().unwrap_or(error));
+                status.integer(3, StatusCode::Error as u64);
+            });
+        }
+        let all = &mut Attributes(Fields(fields.0), 9);
+        attributes(span, terms, operation, all);
+        content.iter_mut().for_each(|content| content.add(span, all));
+        for note in &span.notes {
+            fields.nested(11, |fields| event(note, nanos(note.at), content.as_mut(), fields));
+        }
+        if span.notes_left_out > 0 {
+            fields.integer(12, span.notes_left_out.into());
+        }
+        span.link.iter().for_each(|link| fields.nested(13, |fields| ids(fields, link)));
+    });
 }
 
-/// The keys of the first two fields of a message, where those are messages.
-const FIRST: u8 = 1 << 3 | 2;
-const SECOND: u8 = 2 << 3 | 2;
+fn event(note: &Note, nanos: u64, content: Option<&mut Content<'_>>, fields: &mut Fields<'_>) {
+    fields.fixed64(1, nanos);
+    fields.bytes(2, format!("remuda.{}", note.kind.name()));
+    let mut all = Attributes(Fields(fields.0), 3);
+    all.maybe(own::RULE, note.rule.as_deref());
+    all.maybe(own::OUTCOME, note.outcome.as_deref());
+    all.maybe(own::APPROVAL, note.approval.as_deref());
+    let why = content.and_then(|content| content.words(note.why.as_deref(), note.label));
+    all.maybe(own::WHY, why.as_deref());
+}
 
+/// The same for a span of the program's own.
 pub(super) fn append(span: &otlp::Span, out: &mut Vec<u8>) {
-    out.push(SECOND);
-    // A vector never lacks room.
-    let _ = span.encode_length_delimited(out);
+    Fields(out).bytes(2, span.encode_to_vec());
 }
 
 /// What makes a request of spans that are encoded already. Fields in a row are a message.
@@ -329,14 +332,14 @@ impl Envelope {
     }
 
     pub(super) fn around(&self, spans: &[u8]) -> Vec<u8> {
-        let head = |key, length| {
-            let mut head = vec![key];
-            let _ = prost::encode_length_delimiter(length, &mut head);
-            head
-        };
-        let scope = self.scope.len() + spans.len();
-        let inner = head(SECOND, scope);
-        let outer = head(FIRST, self.resource.len() + inner.len() + scope);
-        [&outer, &self.resource, &inner, &self.scope, spans].concat()
+        let mut request =
+            Vec::with_capacity(self.resource.len() + self.scope.len() + spans.len() + 16);
+        Fields(&mut request).nested(1, |resource| {
+            resource.0.extend(&self.resource);
+            resource.nested(2, |scope| {
+                [&self.scope, spans].into_iter().for_each(|part| scope.0.extend(part))
+            });
+        });
+        request
     }
 }

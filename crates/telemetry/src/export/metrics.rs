@@ -28,6 +28,7 @@ use super::{
     Roster,
     encode::reported,
     names::{self, gen_ai, gen_ai_metric, own, own_metric},
+    series::Series,
     settings::Settings,
 };
 use crate::{Ending, Note, NoteKind, RequestFacts, Span, Subject};
@@ -134,29 +135,17 @@ impl Metrics {
         self.spans.add(delivered, &[KeyValue::new(own::OUTCOME, "delivered")]);
         self.spans.add(lost, &[KeyValue::new(own::OUTCOME, "lost")]);
     }
-
-    fn request(&self, span: &Span, facts: &RequestFacts, roster: &Roster) {
-        let Some(model) = roster.model(facts.model) else { return };
-        let (counts, mut of) = (reported(span.usage), model.identity.clone());
-        if let Some(time) = facts.receipt.as_ref().and_then(|receipt| receipt.first_chunk) {
-            self.first_chunk.record(time.as_secs_f64(), &of);
-        }
-        if model.is_priced {
-            self.cost.add(span.usage.usd.dollars(), &of);
-        }
-        of.extend(error(span));
-        self.duration.record(span.duration().as_secs_f64(), &of);
-        self.sizes.iter().zip(counts).for_each(|(size, count)| size.record(count, &of));
-        of.truncate(model.identity.len());
-        // Providers do not say how many of the tokens were an image's.
-        of.push(KeyValue::new(gen_ai::MODALITY, "unknown"));
-        let counts = self.tokens.iter().zip(counts).filter(|(_, count)| *count > 0);
-        counts.for_each(|(counter, count)| counter.add(count, &of));
-    }
 }
 
 fn error(span: &Span) -> Option<KeyValue> {
     span.ending.error().map(|error| KeyValue::new(names::ERROR_TYPE, Text::from(error)))
+}
+
+fn agent(session: &Session, agent: AgentId) -> KeyValue {
+    KeyValue::new(
+        gen_ai::AGENT,
+        session.cast.agents.get(agent.index()).cloned().unwrap_or_default(),
+    )
 }
 
 /// What one run's metrics have to remember.
@@ -164,14 +153,17 @@ fn error(span: &Span) -> Option<KeyValue> {
 pub(super) struct Meter {
     session: Arc<Session>,
     spent: Usage,
+    seconds: Series<Histogram<f64>>,
+    sizes: Series<Histogram<u64>>,
+    tokens: Series<Counter<u64>>,
+    cost: Series<Counter<f64>>,
+    depths: Series<UpDownCounter<i64>>,
+    left: Series<Gauge<f64>>,
 }
 
 impl Meter {
-    fn agent(&self, agent: AgentId) -> KeyValue {
-        KeyValue::new(
-            gen_ai::AGENT,
-            self.session.cast.agents.get(agent.index()).cloned().unwrap_or_default(),
-        )
+    fn queued(&mut self, metrics: &Metrics, of: AgentId, change: i64) {
+        self.depths.of(&metrics.mailbox_depth, of, || vec![agent(&self.session, of)]).add(change);
     }
 
     /// Takes in an event, and counts it in `metrics` if it is new.
@@ -179,7 +171,8 @@ impl Meter {
         if let EventKind::RunStarted { session, .. } | EventKind::RunResumed { session, .. } =
             &event.kind
         {
-            self.session = session.clone();
+            // A later session may give the same numbers to other agents.
+            *self = Self { session: session.clone(), spent: self.spent, ..Self::default() };
         }
         let usage = event.kind.usage();
         self.spent += usage.unwrap_or_default();
@@ -189,10 +182,10 @@ impl Meter {
         }
         match (&event.kind, event.origin) {
             (EventKind::TaskSent { .. } | EventKind::TaskResumed { .. }, Some(origin)) => {
-                metrics.mailbox_depth.add(1, &[self.agent(origin.agent)]);
+                self.queued(metrics, origin.agent, 1);
             }
             (EventKind::TaskStarted { .. }, Some(origin)) => {
-                metrics.mailbox_depth.add(-1, &[self.agent(origin.agent)]);
+                self.queued(metrics, origin.agent, -1);
             }
             (EventKind::BreakerChanged { key, state, .. }, _) => {
                 let level = match state {
@@ -208,17 +201,14 @@ impl Meter {
     }
 
     /// Records what is left of each limit whose count has `moved`.
-    fn budget(&self, metrics: &Metrics, moved: impl Fn(fn(&Usage) -> u64) -> bool) {
+    fn budget(&mut self, metrics: &Metrics, moved: impl Fn(fn(&Usage) -> u64) -> bool) {
         let limits = self.session.limits;
-        let record = |resource, limit: Option<u64>, count: fn(&Usage) -> u64, unit: f64| {
+        let mut record = |resource, limit: Option<u64>, count: fn(&Usage) -> u64, unit: f64| {
             if let Some(limit) = limit.filter(|_| moved(count)) {
-                let of = [
-                    KeyValue::new(own::TEAM, self.session.cast.team.clone()),
-                    KeyValue::new(own::RESOURCE, resource),
-                ];
-                metrics
-                    .budget_left
-                    .record(limit.saturating_sub(count(&self.spent)) as f64 / unit, &of);
+                let team = || KeyValue::new(own::TEAM, self.session.cast.team.clone());
+                let of = || vec![team(), KeyValue::new(own::RESOURCE, resource)];
+                let left = limit.saturating_sub(count(&self.spent)) as f64 / unit;
+                self.left.of(&metrics.budget_left, resource, of).record(left);
             }
         };
         record("tokens", limits.tokens, Usage::tokens, 1.0);
@@ -227,37 +217,32 @@ impl Meter {
         record("tool_calls", limits.tool_calls, |usage| usage.tool_calls, 1.0);
     }
 
-    pub(super) fn span(&self, metrics: &Metrics, span: &Span, roster: &Roster) {
+    pub(super) fn span(&mut self, metrics: &Metrics, span: &Span, roster: &Roster) {
         let named = |key| KeyValue::new(key, span.name.clone());
-        let timed = |histogram: &Histogram<f64>, of: [KeyValue; 2]| {
-            let seconds = span.duration().as_secs_f64();
-            match error(span) {
-                None => histogram.record(seconds, &of),
-                Some(error) => histogram.record(seconds, &[&of[..], &[error]].concat()),
-            }
+        let mut timed = |histogram, of: &dyn Fn() -> [KeyValue; 2]| {
+            let key = (&span.name, span.origin.map(|origin| origin.agent), span.ending.error());
+            let of = || of().into_iter().chain(error(span)).collect();
+            self.seconds.of(histogram, key, of).record(span.duration().as_secs_f64());
         };
-        let operation = |name| KeyValue::new(gen_ai::OPERATION, name);
+        let invoked = |name| [KeyValue::new(gen_ai::OPERATION, name), named(gen_ai::AGENT)];
         match (&span.subject, span.origin) {
-            (Subject::Request(facts), _) => metrics.request(span, facts, roster),
+            (Subject::Request(facts), _) => self.request(metrics, span, facts, roster),
             (Subject::Call(_), Some(origin)) => {
-                timed(&metrics.tool_duration, [named(gen_ai::TOOL), self.agent(origin.agent)]);
+                let of = || [named(gen_ai::TOOL), agent(&self.session, origin.agent)];
+                timed(&metrics.tool_duration, &of);
             }
             (Subject::Input(_), _) => {
-                timed(
-                    &metrics.agent_duration,
-                    [operation(names::INVOKE_WORKFLOW), named(gen_ai::AGENT)],
-                );
+                timed(&metrics.agent_duration, &|| invoked(names::INVOKE_WORKFLOW));
             }
-            (Subject::Task(facts), _) => {
-                let agent = [named(gen_ai::AGENT)];
-                timed(
-                    &metrics.agent_duration,
-                    [operation(names::INVOKE_AGENT), named(gen_ai::AGENT)],
-                );
-                metrics.agent_requests.record(span.usage.model_calls, &agent);
-                metrics.agent_calls.record(span.usage.tool_calls, &agent);
+            (Subject::Task(facts), Some(origin)) => {
+                timed(&metrics.agent_duration, &|| invoked(names::INVOKE_AGENT));
+                let of = || vec![named(gen_ai::AGENT)];
+                self.sizes
+                    .of(&metrics.agent_requests, &span.name, of)
+                    .record(span.usage.model_calls);
+                self.sizes.of(&metrics.agent_calls, &span.name, of).record(span.usage.tool_calls);
                 if facts.queued.is_none() {
-                    metrics.mailbox_depth.add(-1, &agent);
+                    self.queued(metrics, origin.agent, -1);
                 }
                 if let Ending::Stopped(key) = &span.ending {
                     metrics
@@ -266,6 +251,28 @@ impl Meter {
                 }
             }
             _ => {}
+        }
+    }
+
+    fn request(&mut self, metrics: &Metrics, span: &Span, facts: &RequestFacts, roster: &Roster) {
+        let Some(model) = roster.model(facts.model) else { return };
+        let with = |more| model.identity.iter().cloned().chain(more).collect();
+        let (id, counts) = (facts.model, reported(span.usage));
+        if let Some(time) = facts.receipt.as_ref().and_then(|receipt| receipt.first_chunk) {
+            self.seconds.of(&metrics.first_chunk, id, || with(None)).record(time.as_secs_f64());
+        }
+        if model.is_priced {
+            self.cost.of(&metrics.cost, id, || with(None)).add(span.usage.usd.dollars());
+        }
+        let (key, of) = ((id, span.ending.error()), || with(error(span)));
+        self.seconds.of(&metrics.duration, key, of).record(span.duration().as_secs_f64());
+        for (size, count) in metrics.sizes.iter().zip(counts) {
+            self.sizes.of(size, key, of).record(count);
+        }
+        // Providers do not say how many of the tokens were an image's.
+        let of = || with(Some(KeyValue::new(gen_ai::MODALITY, "unknown")));
+        for (counter, count) in metrics.tokens.iter().zip(counts).filter(|(_, count)| *count > 0) {
+            self.tokens.of(counter, id, of).add(count);
         }
     }
 
@@ -282,8 +289,12 @@ impl Meter {
             NoteKind::Alert => (&metrics.alerts, rule()),
             _ => return,
         };
-        let of: Vec<_> =
-            on.origin.map(|origin| self.agent(origin.agent)).into_iter().chain([detail]).collect();
+        let of: Vec<_> = on
+            .origin
+            .map(|origin| agent(&self.session, origin.agent))
+            .into_iter()
+            .chain([detail])
+            .collect();
         counter.add(1, &of);
     }
 }

@@ -12,8 +12,10 @@ mod logs;
 mod metrics;
 mod names;
 mod observer;
+mod proto;
 mod queue;
 mod roster;
+mod series;
 mod settings;
 mod transport;
 

@@ -8,6 +8,7 @@ mod task;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use foldhash::HashMap;
 use remuda_types::{
     Cast, Event, EventKind, InputId, Label, Origin, RunId, Session, SpanNames, SpanOf, TaskId,
     Text, TraceContext, Tracing, Usage,
@@ -100,8 +101,8 @@ pub struct Spans {
     root: Option<u64>,
     /// The session that is under way, and its span.
     session: Option<(Stage, Span)>,
-    inputs: BTreeMap<InputId, Input>,
-    tasks: BTreeMap<TaskId, Box<Task>>,
+    inputs: HashMap<InputId, Input>,
+    tasks: HashMap<TaskId, Box<Task>>,
 }
 
 impl Spans {
@@ -163,11 +164,12 @@ impl Spans {
     /// Ends all that is under way, at the time of the last event.
     pub fn close(&mut self, sink: &mut impl Sink) {
         let Some((stage, mut run)) = self.session.take() else { return };
-        for task in std::mem::take(&mut self.tasks).into_values().rev() {
+        for task in BTreeMap::from_iter(self.tasks.drain()).into_values().rev() {
             let sent = self.inputs.get_mut(&task.origin.input).map(|input| &mut input.sent);
             task.end(&stage, sent, sink);
         }
-        for span in self.inputs.values_mut().filter_map(|input| input.span.take()) {
+        let open = self.inputs.iter_mut().filter_map(|(at, input)| Some((at, input.span.take()?)));
+        for span in BTreeMap::from_iter(open).into_values() {
             stage.end(*span, sink);
         }
         run.end = stage.now;

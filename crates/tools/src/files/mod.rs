@@ -5,6 +5,7 @@
 //! disk meanwhile.
 
 mod change;
+mod crew;
 mod find;
 mod guard;
 mod masks;
@@ -29,14 +30,11 @@ use remuda_policy::{FileScope, guard::Secrets};
 use remuda_team::{Builtin, Team};
 use remuda_types::ToolId;
 use serde_json::Value;
-use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
+pub(crate) use self::crew::Crew;
 pub use self::plan::{Plan, Step};
-use self::{change::Edit, guard::Guard, open::KnownRoot};
+use self::{change::Edit, crew::Unfinished, guard::Guard, open::KnownRoot};
 use crate::{Output, output::Bounds};
-
-/// How many calls may work on files at once, each on a thread and with a few descriptors.
-pub(crate) const MAX_THREADS: usize = 16;
 
 pub(crate) struct FileTool {
     pub(crate) builtin: Builtin,
@@ -70,18 +68,15 @@ impl FileTool {
         })
     }
 
-    pub(crate) async fn run(self: Arc<Self>, arguments: Value, threads: Arc<Semaphore>) -> Output {
-        let place = threads.acquire_owned().await;
+    pub(crate) async fn run(self: Arc<Self>, arguments: Value, crew: &Crew) -> Output {
         let (bounds, waiter) = (self.bounds, Waiter(Arc::default()));
         let abandoned = waiter.0.clone();
-        let work = spawn_blocking(move || {
-            let _place = place;
-            self.work(&arguments, &abandoned).map_or_else(|failure| failure, Output::ok)
-        });
-        match timeout(bounds.timeout, work).await {
-            Ok(output) => output.unwrap_or_else(|_| bounds.interrupted("was interrupted")),
-            Err(_) => bounds.timed_out(),
-        }
+        let work =
+            move || self.work(&arguments, &abandoned).map_or_else(|failure| failure, Output::ok);
+        crew.run(bounds.timeout, work).await.unwrap_or_else(|why| match why {
+            Unfinished::Interrupted => bounds.interrupted("was interrupted"),
+            Unfinished::TimedOut => bounds.timed_out(),
+        })
     }
 
     fn work(&self, arguments: &Value, abandoned: &AtomicBool) -> Result<String, Output> {
