@@ -12,7 +12,7 @@ const SPENT: [&str; 4] =
     ["insufficient_quota", "credit_balance_exhausted", "spend_limit", "usage_limit_exceeded"];
 
 /// No code for a full context window is common to all servers, so their wordings count too.
-const OVERFLOWED: [&str; 10] = [
+const OVERFLOWED: [&str; 15] = [
     "exceed context limit",
     "model_context_window_exceeded",
     "request_too_large",
@@ -23,10 +23,18 @@ const OVERFLOWED: [&str; 10] = [
     "exceeds the context window",
     "prompt is too long",
     "input token count",
+    "longer than the maximum model length",
+    "context length is only",
+    "maximum prompt length",
+    "greater than the context length",
+    "reduce the length of the messages",
 ];
 
+/// OpenAI's 429 for a request that is larger than a whole minute's allowance, which no wait will help.
+const OUTGROWN: &str = "tokens must be reduced in order to run";
+
 /// The statuses that Anthropic's types and OpenAI's codes stand for, where an error comes after 200.
-const STATUSES: [(&str, u16); 9] = [
+const STATUSES: [(&str, u16); 10] = [
     ("invalid_prompt", 400),
     ("authentication_error", 401),
     ("billing_error", 402),
@@ -34,6 +42,7 @@ const STATUSES: [(&str, u16); 9] = [
     ("not_found_error", 404),
     ("rate_limit_error", 429),
     ("rate_limit_exceeded", 429),
+    ("too_many_requests", 429),
     ("timeout_error", 504),
     ("overloaded_error", 529),
 ];
@@ -54,8 +63,8 @@ pub(crate) fn refusal(status: StatusCode, headers: &HeaderMap, body: &str) -> Fa
         Some("false") => false,
         _ => failure.retry != Retry::Never,
     };
-    failure.retry =
-        if again { asked_wait(headers).map_or(Retry::Backoff, Retry::After) } else { Retry::Never };
+    let wait = asked_wait(headers).or(complaint.wait);
+    failure.retry = if again { wait.map_or(Retry::Backoff, Retry::After) } else { Retry::Never };
     complaint.refine(failure)
 }
 
@@ -76,22 +85,30 @@ pub(crate) fn late_error(json: &str) -> Failure {
 struct Complaint {
     message: String,
     status: Option<u16>,
+    /// Gemini asks for a wait here, and in no header.
+    wait: Option<Duration>,
     /// All of it, in lower case.
     words: String,
 }
 
 impl Complaint {
     fn new(body: &str) -> Self {
-        let json: Value = serde_json::from_str(body).unwrap_or_default();
-        let outer = json.get(0).unwrap_or(&json);
-        let error = outer.get("error").unwrap_or(outer);
-        let places = [&error["message"], &outer["message"], &error["detail"], error];
-        let message = places.into_iter().find_map(Value::as_str).unwrap_or(body);
-        let status = error["code"].as_u64().and_then(|code| u16::try_from(code).ok());
+        let (error, mut message) = error_in(body);
+        // OpenRouter's own message says only that a provider failed.
+        if let Some(raw) = error["metadata"]["raw"].as_str() {
+            message = format!("{message}: {}", error_in(raw).1);
+        }
+        // Azure gives the number as text.
+        let status = error["code"].to_string().trim_matches('"').parse().ok();
+        let wait = error["details"].as_array().into_iter().flatten().find_map(|detail| {
+            let seconds = detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok()?;
+            Duration::try_from_secs_f64(seconds).ok().filter(|wait| !wait.is_zero())
+        });
         let named =
             STATUSES.iter().find(|(name, _)| error["type"] == *name || error["code"] == *name);
         Self {
-            message: message.into(),
+            message,
+            wait,
             status: status
                 .filter(|status| (400..600).contains(status))
                 .or(named.map(|(_, status)| *status)),
@@ -101,7 +118,8 @@ impl Complaint {
 
     fn refine(&self, failure: Failure) -> Failure {
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| self.words.contains(phrase));
-        if says(&OVERFLOWED) && failure.kind != FailureKind::Status(429) {
+        let is_limited = failure.kind == FailureKind::Status(429);
+        if says(if is_limited { &[OUTGROWN] } else { &OVERFLOWED }) {
             Failure { kind: FailureKind::Overflow, retry: Retry::Never, ..failure }
         } else if says(&SPENT) {
             Failure { retry: Retry::Never, ..failure }
@@ -109,6 +127,15 @@ impl Complaint {
             failure
         }
     }
+}
+
+/// The error object in a body, wherever a server puts it, and its message.
+fn error_in(body: &str) -> (Value, String) {
+    let json: Value = serde_json::from_str(body).unwrap_or_default();
+    let outer = json.get(0).unwrap_or(&json);
+    let error = outer.get("error").unwrap_or(outer);
+    let places = [&error["message"], &outer["message"], &error["detail"], error];
+    (error.clone(), places.into_iter().find_map(Value::as_str).unwrap_or(body).into())
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

@@ -137,10 +137,11 @@ impl ChatReader {
             }
         }
         let Some(reason) = json::filled(choice.finish_reason) else { return Ok(()) };
-        let finish = match &*reason.to_ascii_lowercase() {
+        // Gemini adds its own reason after a colon.
+        let finish = match &*reason.split(':').next().unwrap_or(reason).to_ascii_lowercase() {
             "length" | "max_tokens" | "model_length" => Finish::Length,
             "content_filter" | "refusal" | "safety" => Finish::Refused,
-            "error" | "abort" | "insufficient_system_resource" => {
+            "error" | "abort" | "insufficient_system_resource" | "function_call_filter" => {
                 return Err(Failure::broken(format!("the reply ended with reason `{reason}`")));
             }
             _ => Finish::Done,

@@ -67,7 +67,11 @@ impl Reader for ResponseReader {
             }
             kind @ ("response.completed" | "response.incomplete" | "response.failed") => {
                 let json = event.response.map_or("{}", RawValue::get);
-                self.close(json, kind.strip_prefix("response."))?;
+                // Azure gives the cause in an `error` event after a failure that says nothing.
+                let is_bare = |it: Event<'_>| it.error.is_none() && it.usage.is_none();
+                if !(kind == "response.failed" && read(json).is_ok_and(is_bare)) {
+                    self.close(json, kind.strip_prefix("response."))?;
+                }
             }
             _ => {}
         }

@@ -96,6 +96,12 @@ async fn a_cut_reply_marks_calls_not_known_to_be_whole() {
 }
 
 #[tokio::test]
+async fn a_filter_that_names_its_rule_is_a_refusal() {
+    let cut = [delta(json!({"content": "half"})), ending("content_filter: PROHIBITED_CONTENT")];
+    assert_eq!(ask(stream(cut)).await.unwrap().reply.finish, Finish::Refused);
+}
+
+#[tokio::test]
 async fn text_is_read_in_any_form() {
     let parts = json!([{"type": "thinking", "text": "?"}, {"type": "text", "text": "a"}, "b"]);
     let say = |text: &str| delta(json!({"content": text}));

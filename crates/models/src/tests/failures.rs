@@ -21,7 +21,27 @@ async fn an_error_status_costs_nothing_and_says_when_to_retry() {
     let wait = |value| bare(429).header("retry-after", value);
     let dated =
         wait("Fri, 01 Jan 2021 00:00:09 GMT").header("date", "Fri, 01 Jan 2021 00:00:02 GMT");
+    let saying = |status, message: &str| error(status, json!({"message": message}));
+    let delayed = |delay: &str| {
+        Response::status(429, json!([{"error": {"details": [{}, {"retryDelay": delay}]}}]))
+    };
+    let outgrown =
+        "Limit 9, Requested 12. The input or output tokens must be reduced in order to run";
     let cases = [
+        (delayed("17.5s"), Status(429), After(ms(17_500))),
+        (delayed("17s").header("retry-after", 2), Status(429), After(ms(2000))),
+        (delayed("0s"), Status(429), Backoff),
+        (delayed("-1s"), Status(429), Backoff),
+        (saying(429, outgrown), Overflow, Never),
+        (
+            saying(400, "The prompt (length 9) is longer than the maximum model length of 8"),
+            Overflow,
+            Never,
+        ),
+        (saying(400, "However, the model's context length is only 8 tokens"), Overflow, Never),
+        (saying(400, "This model's maximum prompt length is 8"), Overflow, Never),
+        (saying(400, "The tokens to keep are greater than the context length"), Overflow, Never),
+        (saying(400, "Please reduce the length of the messages or completion"), Overflow, Never),
         (bare(400), Status(400), Never),
         (bare(408), Status(408), Backoff),
         (bare(409), Status(409), Backoff),
@@ -68,6 +88,19 @@ async fn a_failure_after_200_may_have_been_billed() {
         ),
         (stream([]), Broken, Backoff, "no reply"),
         (stream([words(), ending("error")]), Broken, Backoff, "reason `error`"),
+        (
+            stream([ending("function_call_filter: MALFORMED_FUNCTION_CALL")]),
+            Broken,
+            Backoff,
+            "MALFORMED",
+        ),
+        (late(json!({"message": "later", "code": "429"})), Status(429), Backoff, "later"),
+        (
+            late(json!({"message": "later", "type": "too_many_requests"})),
+            Status(429),
+            Backoff,
+            "later",
+        ),
         (Response::raw_json(""), Broken, Backoff, "empty"),
         (Response::raw_json("<html>"), Broken, Backoff, "web page"),
         (Response::raw_json(json!({"choices": []})), Broken, Backoff, "no reply"),
@@ -86,6 +119,16 @@ async fn a_failure_after_200_may_have_been_billed() {
     let counted = json!({"error": "x", "usage": {"prompt_tokens": 5, "completion_tokens": 1}});
     let billed = ask(stream([words(), counted])).await.unwrap_err().billed;
     assert_eq!(billed, Billed::Reported(Tokens::new(5, 1)));
+}
+
+#[tokio::test]
+async fn a_router_passes_on_the_words_of_its_provider() {
+    for raw in ["no such model".into(), json!({"error": {"message": "no such model"}}).to_string()]
+    {
+        let routed = json!({"message": "Provider returned error", "metadata": {"raw": raw}});
+        let failure = ask(error(400, routed)).await.unwrap_err();
+        assert!(failure.message.ends_with("returned error: no such model"), "{failure}");
+    }
 }
 
 #[tokio::test]

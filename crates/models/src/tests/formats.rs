@@ -125,6 +125,8 @@ async fn each_providers_errors_are_read_by_its_own_rules() {
         let response = json!({"error": {"code": code, "message": "no"}, "usage": {"input_tokens": 5, "output_tokens": 1}});
         Response::raw_stream([json!({"type": "response.failed", "response": response})])
     };
+    let bare = json!({"type": "response.failed", "response": {"status": "failed", "error": null, "usage": null}});
+    let cause = json!({"type": "error", "error": {"code": "rate_limit_exceeded"}});
     let capped = json!({"error": {"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}}});
     let full = [
         begun(json!({"input_tokens": 5})),
@@ -172,6 +174,14 @@ async fn each_providers_errors_are_read_by_its_own_rules() {
         (Anthropic, Response::raw_stream([input("{")]), Broken, Backoff, Billed::Unknown),
         (Anthropic, Response::raw_json(json!({"choices": []})), Broken, Backoff, Billed::Unknown),
         (Anthropic, Response::say("a long reply").broken(), Broken, Backoff, Billed::Unknown),
+        (
+            OpenaiResponses,
+            Response::raw_stream([bare.clone(), cause]),
+            Status(429),
+            Backoff,
+            Billed::Unknown,
+        ),
+        (OpenaiResponses, Response::raw_stream([bare]), Broken, Backoff, Billed::Unknown),
         (OpenaiResponses, failed("server_error"), Broken, Backoff, counted),
         (OpenaiResponses, failed("rate_limit_exceeded"), Status(429), Backoff, counted),
         (OpenaiResponses, failed("context_length_exceeded"), Overflow, Never, counted),
