@@ -24,12 +24,20 @@ pub struct TraceContext {
     /// Whether the trace is recorded.
     pub sampled: bool,
     state: Option<Text>,
+    /// Whether providers and tools are told of it.
+    propagates: bool,
 }
 
 impl TraceContext {
     /// The span with these ids, unless either is zero.
     pub fn new(trace: u128, span: u64, sampled: bool) -> Option<Self> {
-        (trace != 0 && span != 0).then_some(Self { trace, span, sampled, state: None })
+        (trace != 0 && span != 0).then_some(Self {
+            trace,
+            span,
+            sampled,
+            state: None,
+            propagates: true,
+        })
     }
 
     /// The span that a `traceparent` names, if that is well formed.
@@ -62,10 +70,11 @@ impl TraceContext {
         self.state.as_deref()
     }
 
-    /// `traceparent`, and `tracestate` if it has one: as headers, or as members of a request.
+    /// `traceparent`, and `tracestate` if it has one: as headers, or as members of a request. There
+    /// are none in a run whose tracing does not [propagate](Tracing::propagates).
     pub fn fields(&self) -> impl Iterator<Item = (&'static str, String)> {
         let state = self.state().map(|state| ("tracestate", state.into()));
-        [("traceparent", self.to_string())].into_iter().chain(state)
+        [("traceparent", self.to_string())].into_iter().chain(state).filter(|_| self.propagates)
     }
 
     /// The same as environment variables.
@@ -104,11 +113,13 @@ pub struct Tracing {
     pub ratio: f64,
     /// Whether the parent's decision comes before the ratio.
     pub parent_based: bool,
+    /// Whether providers and tools are told the ids of its spans.
+    pub propagates: bool,
 }
 
 impl Default for Tracing {
     fn default() -> Self {
-        Self { parent: None, ratio: 1.0, parent_based: true }
+        Self { parent: None, ratio: 1.0, parent_based: true, propagates: true }
     }
 }
 
@@ -165,7 +176,7 @@ impl SpanNames {
             SpanOf::Call(origin, call) => (Some(origin.input), [4, origin.task.0, call.into()]),
         };
         let span = parts.into_iter().fold(mix(self.key, self.session), mix).max(1);
-        let Tracing { parent, ratio, parent_based } = &self.tracing;
+        let Tracing { parent, ratio, parent_based, propagates } = &self.tracing;
         let own = input.filter(|_| self.is_batch);
         let trace = match (parent, own) {
             (Some(parent), None) => parent.trace,
@@ -182,7 +193,8 @@ impl SpanNames {
             None => by_ratio,
         };
         let parent = parent.as_ref().filter(|_| own.is_none());
-        TraceContext { trace, span, sampled, state: parent.and_then(|parent| parent.state.clone()) }
+        let state = parent.and_then(|parent| parent.state.clone());
+        TraceContext { trace, span, sampled, state, propagates: *propagates }
     }
 }
 

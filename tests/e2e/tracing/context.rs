@@ -61,6 +61,19 @@ async fn a_parent_comes_in_and_goes_out_to_the_provider_with_its_state() {
 }
 
 #[tokio::test]
+async fn without_its_propagator_spans_are_exported_and_no_context_crosses() {
+    for (propagators, crosses) in [("none", false), ("b3", false), ("baggage, TraceContext", true)]
+    {
+        let backend =
+            Backend::new(&[("TRACEPARENT", &parent("01")), ("OTEL_PROPAGATORS", propagators)]);
+        let ran = backend.trace(wired("", wire_relay)).run("go").await;
+        let is_sent = ran.requests("lead")[0].headers.contains_key("traceparent");
+        let is_taken = backend.spans().one("chat").trace == TRACE;
+        assert_eq!((is_sent, is_taken), (crosses, crosses), "{propagators}");
+    }
+}
+
+#[tokio::test]
 async fn with_no_endpoint_nothing_goes_out() {
     let variables =
         [("TRACEPARENT", &*parent("01")), ("OTEL_TRACES_SAMPLER", "one that another program has")];

@@ -98,6 +98,35 @@ async fn each_answer_is_retried_or_counted() {
 }
 
 #[tokio::test]
+async fn over_grpc_an_exhausted_resource_is_retried_only_with_a_wait_and_an_answer_may_be_packed() {
+    // A `RetryInfo` of one millisecond.
+    const WAIT: &str = "CAgaMgoodHlwZS5nb29nbGVhcGlzLmNvbS9nb29nbGUucnBjLlJldHJ5SW5mbxIGCgQQwIQ9";
+    for (first, counts) in [
+        (Mood::Exhausted(Some(WAIT)), (3, 0)),
+        (Mood::Exhausted(None), (0, 3)),
+        (Mood::Reject(2), (1, 2)),
+    ] {
+        let receiver =
+            Receiver::start(true, None, move |nth| if nth == 0 { first } else { Mood::Take });
+        let variables =
+            [("OTEL_BSP_SCHEDULE_DELAY", "60000"), ("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")];
+        let backend = Backend::on(receiver, &variables);
+        backend.trace(scripted("", relay)).run("go").await;
+        let delivery = backend.telemetry.flush().await;
+        assert_eq!((delivery.delivered, delivery.lost), counts, "{delivery:?}");
+    }
+}
+
+#[tokio::test]
+async fn metrics_outlast_a_busy_receiver_and_a_timeout_of_zero_is_none() {
+    let backend = Backend::new(&[("OTEL_EXPORTER_OTLP_TIMEOUT", "0")]);
+    backend.receiver.got().busy_for_metrics = 2;
+    backend.trace(scripted("", relay)).run("go").await;
+    assert_eq!(backend.telemetry.flush().await.metrics_lost, None);
+    assert!(!backend.receiver.got().metrics.is_empty());
+}
+
+#[tokio::test]
 async fn spans_outlast_a_request_that_times_out() {
     let receiver =
         Receiver::start(false, None, |nth| if nth == 0 { Mood::Hang } else { Mood::Take });

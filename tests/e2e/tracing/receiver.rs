@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     convert::Infallible,
-    io::Read,
+    io::{Read, Write},
     sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
@@ -46,6 +46,8 @@ pub(crate) enum Mood {
     Take,
     Slow(Duration),
     Status(u16),
+    /// Status 429, or over gRPC an exhausted resource with this `google.rpc.Status` in base 64.
+    Exhausted(Option<&'static str>),
     Reject(i64),
     /// Answers 200 with a web page.
     Page,
@@ -62,6 +64,8 @@ pub(crate) struct Got {
     pub(crate) requests: Vec<(String, HeaderMap)>,
     /// All that came, to look for what must not.
     pub(crate) text: String,
+    /// So many requests with metrics are still to get status 503.
+    pub(crate) busy_for_metrics: usize,
     traces_asked: usize,
 }
 
@@ -172,13 +176,21 @@ async fn answer(shared: Arc<Shared>, request: Request<Incoming>) -> hyper::Resul
         let got = &mut *shared.got.lock().unwrap();
         got.requests.push((head.uri.path_and_query().unwrap().to_string(), head.headers));
         got.traces_asked += usize::from(!is_metrics);
-        if is_metrics { Mood::Take } else { (shared.mood)(got.traces_asked - 1) }
+        if !is_metrics {
+            (shared.mood)(got.traces_asked - 1)
+        } else if got.busy_for_metrics > 0 {
+            got.busy_for_metrics -= 1;
+            Mood::Status(503)
+        } else {
+            Mood::Take
+        }
     };
     let (mut status, mut partial_success) = (200, None);
     match mood {
         Mood::Take => {}
         Mood::Slow(time) => tokio::time::sleep(time).await,
         Mood::Status(code) => status = code,
+        Mood::Exhausted(_) => status = 429,
         Mood::Reject(rejected_spans) => {
             partial_success =
                 Some(ExportTracePartialSuccess { rejected_spans, ..Default::default() })
@@ -189,16 +201,25 @@ async fn answer(shared: Arc<Shared>, request: Request<Incoming>) -> hyper::Resul
     if status == 200 {
         shared.got.lock().unwrap().take(&body, is_metrics);
     }
-    let message = ExportTraceServiceResponse { partial_success }.encode_to_vec();
+    let mut message = ExportTraceServiceResponse { partial_success }.encode_to_vec();
     let mut frames = vec![Frame::data(message.clone().into())];
     if shared.grpc {
-        let code = [(200, 0), (503, 14), (401, 16)]
+        let code = [(200, 0), (503, 14), (401, 16), (429, 8)]
             .into_iter()
             .find(|(http, _)| *http == status)
             .unwrap()
             .1;
-        let trailers = HeaderMap::from_iter([("grpc-status".parse().unwrap(), code.into())]);
-        let framed = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
+        let mut trailers = HeaderMap::from_iter([("grpc-status".parse().unwrap(), code.into())]);
+        if let Mood::Exhausted(Some(details)) = mood {
+            trailers.insert("grpc-status-details-bin", details.parse().unwrap());
+        }
+        if is_packed {
+            let mut packer = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+            packer.write_all(&message).unwrap();
+            message = packer.finish().unwrap();
+        }
+        let framed =
+            [&[u8::from(is_packed)][..], &(message.len() as u32).to_be_bytes(), &message].concat();
         (status, frames) = (200, vec![Frame::data(framed.into()), Frame::trailers(trailers)]);
     }
     let body = StreamBody::new(stream::iter(frames.into_iter().map(Ok).collect::<Vec<_>>()));

@@ -165,6 +165,19 @@ impl Courier<'_> {
     }
 }
 
+/// Sends `body`, and again a few times if the receiver is briefly busy.
+async fn offer(transport: &Transport, body: Bytes) -> Result<Bytes, Miss> {
+    for tries in 1..LAST_TRIES {
+        match transport.send(body.clone()).await {
+            Err(Miss { kind: MissKind::Busy(after), .. }) if after <= Some(BACKOFF.1) => {
+                sleep(after.unwrap_or_default().max(BACKOFF.0 * tries)).await;
+            }
+            answer => return answer,
+        }
+    }
+    transport.send(body).await
+}
+
 async fn send_metrics(Shared { settings, queue, metrics }: &Shared, transport: Option<Transport>) {
     let Some((transport, metrics)) = transport.zip(metrics.as_ref()) else { return };
     let mut is_taken = true;
@@ -177,7 +190,7 @@ async fn send_metrics(Shared { settings, queue, metrics }: &Shared, transport: O
         }
         let mut why = None;
         if let Some(request) = is_taken.then(|| metrics.collect()).flatten()
-            && let Err(miss) = transport.send(transport.pack(request)).await
+            && let Err(miss) = offer(&transport, transport.pack(request)).await
         {
             // Many receivers take only traces, and say so once.
             is_taken = miss.kind != MissKind::Unsupported;

@@ -8,6 +8,7 @@ mod bridge;
 mod content;
 mod courier;
 mod encode;
+mod grpc;
 mod logs;
 mod metrics;
 mod names;

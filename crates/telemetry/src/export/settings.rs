@@ -40,6 +40,11 @@ impl Setting {
         })
     }
 
+    /// Whether `name` is in its list.
+    fn lists(&self, name: &str) -> bool {
+        self.1.split(',').any(|listed| listed.trim().eq_ignore_ascii_case(name))
+    }
+
     fn parse<T: FromStr>(&self, what: &str, fits: fn(&T) -> bool) -> Result<T, SettingError> {
         let value = self.1.parse().ok().filter(fits);
         value.ok_or_else(|| self.error(format!("{:?} is not {what}", self.1)))
@@ -131,8 +136,7 @@ impl Receiver {
     fn read(variables: &Variables, signal: Signal) -> Result<Option<Self>, SettingError> {
         let option = |name| variables.otlp(signal, name);
         let exporters = variables.get(&format!("OTEL_{}_EXPORTER", signal.word));
-        let is_otlp = |name: &str| name.trim().eq_ignore_ascii_case("otlp");
-        let is_wanted = exporters.is_none_or(|exporters| exporters.1.split(',').any(is_otlp));
+        let is_wanted = exporters.is_none_or(|exporters| exporters.lists("otlp"));
         let Some(endpoint) = option("ENDPOINT").filter(|_| is_wanted) else { return Ok(None) };
         let (base, query) = endpoint.1.split_at(endpoint.1.find('?').unwrap_or(endpoint.1.len()));
         let unfit = || endpoint.error("it is not a URL that starts with http:// or https://");
@@ -173,7 +177,10 @@ impl Receiver {
             grpc,
             gzip: choice(option("COMPRESSION"), &[("gzip", true), ("none", false)])? == Some(true),
             headers: option("HEADERS").as_ref().map(headers).transpose()?.unwrap_or_default(),
-            timeout: millis(option("TIMEOUT"), 10_000)?,
+            timeout: match option("TIMEOUT") {
+                Some(endless) if endless.1 == "0" => Duration::MAX,
+                timeout => millis(timeout, 10_000)?,
+            },
             roots: option("CERTIFICATE"),
             identity,
             endpoint,
@@ -278,8 +285,10 @@ fn tracing(variables: &Variables) -> Result<Tracing, SettingError> {
         }
         (ratio, _) => ratio.unwrap_or(1.0),
     };
+    let propagates = variables.get("OTEL_PROPAGATORS").is_none_or(|all| all.lists("tracecontext"));
     // W3C has a parent that cannot be read begin a new trace.
     let parent = variables.get("TRACEPARENT").and_then(|parent| TraceContext::parse(&parent.1));
     let state = variables.get("TRACESTATE").map(|state| state.1).unwrap_or_default();
-    Ok(Tracing { parent: parent.map(|parent| parent.with_state(&state)), ratio, parent_based })
+    let parent = parent.filter(|_| propagates).map(|parent| parent.with_state(&state));
+    Ok(Tracing { parent, ratio, parent_based, propagates })
 }

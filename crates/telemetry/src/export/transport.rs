@@ -1,4 +1,4 @@
-//! One OTLP request. Over gRPC that is an HTTP/2 POST with a short prefix and a status in its trailers.
+//! One OTLP request, over HTTP or gRPC.
 
 use std::{error::Error, fmt::Display, io::Write, time::Duration};
 
@@ -21,12 +21,13 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 
-use super::settings::{Receiver, Setting, SettingError};
+use super::{
+    grpc,
+    settings::{Receiver, Setting, SettingError},
+};
 
 const AGENT: &str = concat!("remuda/", env!("CARGO_PKG_VERSION"));
-const LARGEST_ANSWER: usize = 1 << 20;
-/// A flag for compression, and a length.
-const GRPC_PREFIX: usize = 5;
+pub(super) const LARGEST_ANSWER: usize = 1 << 20;
 
 /// Why a request was not accepted.
 pub(super) struct Miss {
@@ -88,8 +89,7 @@ impl Transport {
             message = packer.write_all(&message).and_then(|()| packer.finish()).unwrap_or_default();
         }
         if self.grpc {
-            let length = (message.len() as u32).to_be_bytes();
-            message.splice(..0, [u8::from(self.gzip)].into_iter().chain(length));
+            grpc::frame(&mut message, self.gzip);
         }
         message.into()
     }
@@ -132,14 +132,10 @@ impl Transport {
             return Ok(body.map(|body| body.to_bytes()).unwrap_or_default());
         }
         let body = body.map_err(|error| self.down(&*error))?;
-        let (kind, status) = match number(body.trailers().unwrap_or(&head.headers), "grpc-status") {
-            Some(0) => {
-                let body = body.to_bytes();
-                return Ok(body.slice(GRPC_PREFIX.min(body.len())..));
-            }
-            Some(status @ (1 | 4 | 8 | 10 | 11 | 14 | 15)) => (MissKind::Busy(None), status),
-            Some(status @ 12) => (MissKind::Unsupported, status),
-            Some(status) => (MissKind::Refused, status),
+        let trailers = body.trailers().unwrap_or(&head.headers);
+        let (kind, status) = match number(trailers, "grpc-status") {
+            Some(0) => return Ok(grpc::unframe(&body.to_bytes())),
+            Some(status) => (grpc::miss(status, trailers), status),
             None => return Err(self.miss(MissKind::Refused, "does not speak gRPC")),
         };
         let hint = if matches!(status, 7 | 16) { ", which refuses the credentials" } else { "" };
