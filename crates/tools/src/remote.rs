@@ -232,11 +232,7 @@ impl Remote {
         let parameters = protojson_conv::to_value(request).map_err(|error| unsent(&error))?;
         let body = JsonRpcRequest::new(JsonRpcId::Number(1), method, Some(parameters));
         let url = self.interface.get().map_or(&self.card, |(url, _)| url).clone();
-        let post = self
-            .client
-            .post(url)
-            .header("content-type", "application/json")
-            .header("a2a-version", "1.0");
+        let post = self.client.post(url).header("content-type", "application/json");
         let post = span
             .into_iter()
             .flat_map(TraceContext::fields)
@@ -261,6 +257,8 @@ impl Remote {
     }
 
     async fn exchange(&self, request: RequestBuilder) -> Result<bytes::Bytes, Fault> {
+        // The card needs it too, since a request without it counts as one in version 0.3.
+        let request = request.header("a2a-version", "1.0");
         let response = self.token.iter().fold(request, RequestBuilder::bearer_auth).send().await;
         let response = response.map_err(|error| match error.is_connect() {
             true => Fault::Unsent(format!("cannot be reached: {}", causes(&error))),
@@ -306,5 +304,8 @@ fn words(parts: &[Part]) -> String {
         PartContent::Raw(bytes) => String::from_utf8(bytes.clone())
             .unwrap_or_else(|_| format!("[a file of {} bytes that is not text]", bytes.len())),
     };
-    parts.iter().map(word).collect()
+    // Text that was streamed comes in parts that may end within a word.
+    let is_text = |part: &Part| matches!(part.content, PartContent::Text(_));
+    let passages = parts.chunk_by(|one, next| is_text(one) && is_text(next));
+    passages.map(|parts| parts.iter().map(word).collect()).collect::<Vec<String>>().join("\n")
 }

@@ -1,5 +1,7 @@
 //! A2A's methods, for the bearer of one request.
 
+use std::cmp::Reverse;
+
 use a2a::*;
 use a2a_server::{RequestHandler, ServiceParams};
 use async_trait::async_trait;
@@ -15,6 +17,7 @@ use remuda_types::{RunId, Text, TraceContext};
 use super::{message, task};
 use crate::{
     Right, Service,
+    http::request::cut,
     refusal::Refusal,
     service::{Ask, Bearer, Found, Order, Standing},
     steps,
@@ -132,6 +135,22 @@ impl Agent {
     }
 }
 
+/// A2A lists tasks by their last change, not by their start.
+fn recency(found: &Found) -> (u64, i64) {
+    (found.stored.row.updated_unix_ms, found.stored.place)
+}
+
+fn token(last: &Found) -> String {
+    let (time, place) = recency(last);
+    format!("{time}-{place}")
+}
+
+fn read_token(token: &str) -> Result<(u64, i64), A2AError> {
+    let read =
+        token.split_once('-').and_then(|(time, place)| time.parse().ok().zip(place.parse().ok()));
+    read.ok_or_else(|| A2AError::invalid_params("`pageToken` is not one that this agent gave"))
+}
+
 #[async_trait]
 impl RequestHandler for Agent {
     async fn send_message(
@@ -172,13 +191,8 @@ impl RequestHandler for Agent {
         let page_size = page_size.ok_or_else(|| {
             A2AError::invalid_params(format!("`pageSize` must be from 1 to {LARGEST_PAGE}"))
         })?;
-        let before = request
-            .page_token
-            .filter(|token| !token.is_empty())
-            .map(|token| token.parse())
-            .transpose();
-        let before = before
-            .map_err(|_| A2AError::invalid_params("`pageToken` is not one that this agent gave"))?;
+        let before = request.page_token.as_deref().filter(|token| !token.is_empty());
+        let before = before.map(read_token).transpose()?;
         let thread = request.context_id.filter(|id| !id.is_empty()).map(Text::from);
         let runs = self
             .service
@@ -192,9 +206,9 @@ impl RequestHandler for Agent {
                 && found.stored.row.updated_unix_ms as i64 >= since
         });
         let total_size = runs.len() as i32;
-        runs.retain(|found| found.stored.place < before.unwrap_or(i64::MAX));
-        let next =
-            crate::http::request::cut(&mut runs, page_size as usize, |found| found.stored.place);
+        runs.retain(|found| before.is_none_or(|before| recency(found) < before));
+        runs.sort_by_key(|found| Reverse(recency(found)));
+        let next = cut(&mut runs, page_size as usize, token);
         let mut tasks = Vec::new();
         for found in &runs {
             let task = self.task(found).await?;

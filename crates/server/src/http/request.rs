@@ -72,7 +72,11 @@ impl Paging {
 }
 
 /// Cuts a list that was read with one item to spare down to `size`, and gives the next page's cursor.
-pub(crate) fn cut<T>(items: &mut Vec<T>, size: usize, place: impl Fn(&T) -> i64) -> Option<String> {
+pub(crate) fn cut<T, P: ToString>(
+    items: &mut Vec<T>,
+    size: usize,
+    place: impl Fn(&T) -> P,
+) -> Option<String> {
     let has_more = items.len() > size;
     items.truncate(size);
     items.last().filter(|_| has_more).map(|last| place(last).to_string())

@@ -93,7 +93,7 @@ fn a_held_call_is_input_required_and_only_a_decision_that_names_it_answers() {
     assert_eq!(status["state"], "TASK_STATE_INPUT_REQUIRED");
     let held = &status["message"]["parts"][1]["data"]["approvals"][0];
     assert_eq!(held["arguments"]["content"], "x");
-    let (_, elsewhere) = boss.hold("y");
+    let (later, elsewhere) = boss.hold("y");
     for words in ["yes", "approve", &format!("approve {elsewhere}")] {
         assert_eq!(
             call(&boss, "SendMessage", message(words, json!({"taskId": run})))["error"]["code"],
@@ -107,6 +107,13 @@ fn a_held_call_is_input_required_and_only_a_decision_that_names_it_answers() {
         (&done["status"]["state"], &*desk.folder.read("out/note.txt")),
         (&json!("TASK_STATE_COMPLETED"), "x")
     );
+    // It began first and changed last.
+    let page = |token: &Value| {
+        call(&boss, "ListTasks", json!({"pageSize": 1, "pageToken": token}))["result"].take()
+    };
+    let first = page(&json!(""));
+    let second = page(&first["nextPageToken"]);
+    assert_eq!([&first["tasks"][0]["id"], &second["tasks"][0]["id"]], [run, &json!(later)]);
 }
 
 #[test]

@@ -156,6 +156,16 @@ fn its_edge_has_a_rate_and_no_grant_leads_around_that_edge() {
 }
 
 #[test]
+fn each_request_names_the_version_and_only_text_parts_run_together() {
+    let parts = json!([{"text": "cou"}, {"text": "nts"}, {"data": 1}, {"data": 2}]);
+    let answer = json!({"message": {"messageId": "m", "role": "ROLE_AGENT", "parts": parts}});
+    let far = agent("/", move |_| (200, answer.clone()));
+    assert_holds(&text(&run(&outer(&far.url, ""), "a")["output"]), &["counts\n1\n2"]);
+    let versions: Vec<_> = far.got().iter().map(|it| it.headers["a2a-version"].clone()).collect();
+    assert_eq!(versions, ["1.0", "1.0"]);
+}
+
+#[test]
 fn its_failures_trip_its_breaker() {
     let far = agent("/", |request| stands("FAILED", request));
     let folder = outer(&far.url, "");

@@ -154,6 +154,10 @@ impl Listener {
         thread::spawn(move || {
             for stream in socket.incoming() {
                 let Stream(mut request, mut rest) = Stream::of(stream.unwrap());
+                // A client that gives up may have connected and sent nothing.
+                if request.first_line.is_empty() {
+                    continue;
+                }
                 let length =
                     request.headers.get("content-length").map_or(0, |it| it.parse().unwrap());
                 rest.by_ref().take(length).read_to_string(&mut request.body).unwrap();
