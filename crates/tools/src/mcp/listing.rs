@@ -25,10 +25,15 @@ pub(super) async fn list(
     secrets: &Secrets,
 ) -> Result<Vec<ServerTool>, Fault> {
     let past = |limit: String| Err(Fault::Refused(format!("lists its tools in more than {limit}")));
-    let (mut tools, mut cursor, mut bytes) = (BTreeMap::new(), None, 0);
+    let (mut tools, mut cursor, mut bytes) = (BTreeMap::<String, _>::new(), None::<String>, 0);
     for _ in 0..MOST_PAGES {
+        let is_blank = cursor.as_deref() == Some("");
         let page =
             peer.list_tools(Some(PaginatedRequestParams::default().with_cursor(cursor))).await?;
+        // An empty cursor is a valid one, but some servers mean none by it, and start over when sent it.
+        let starts_over = is_blank
+            && !page.tools.is_empty()
+            && page.tools.iter().all(|tool| tools.contains_key(&*tool.name));
         for tool in page.tools.into_iter().filter(|tool| is_name(&tool.name)) {
             let whole = canonical(&tool);
             bytes += whole.len();
@@ -47,7 +52,7 @@ pub(super) async fn list(
             }
         }
         cursor = page.next_cursor;
-        if cursor.is_none() {
+        if cursor.is_none() || starts_over {
             return Ok(tools.into_values().collect());
         }
     }

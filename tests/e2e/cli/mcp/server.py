@@ -47,6 +47,8 @@ def page(cursor: str | None) -> Json:
     at = 0 if cursor is None else len(cursor) + 1
     if "--endless" in FLAGS:
         return {"tools": [], "nextCursor": ""}
+    if "--blank" in FLAGS:
+        return {"tools": tools(), "nextCursor": ""}
     more = {"nextCursor": "x" * at} if at + 1 < len(tools()) else {}
     return {"tools": tools()[at : at + 1], "ttlMs": 60000, "cacheScope": "private", **more}
 

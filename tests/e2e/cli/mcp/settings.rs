@@ -15,6 +15,7 @@ fn either_era_is_found_and_every_page_is_read() {
         ("--old", false, 1, 1),
         ("--fragile", false, 1, 1),
         ("--old", true, 0, 1),
+        ("--blank", true, 0, 1),
     ] {
         let folder =
             Folder::serving(&team(stdio(&[flag], json!({"legacy": legacy})), &[super::act("")]));
