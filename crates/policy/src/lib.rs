@@ -56,8 +56,8 @@ pub use outlook::Outlook;
 pub use pattern::{Pattern, nearest};
 pub use policy::{Policy, UNKNOWN};
 pub use privilege::{
-    ANYONE, Asked, DEFAULT_PROFILE, Expiry, Occasion, Pause, Privileges, Profile, RiskRules,
-    Tenure, Warrants,
+    Asked, DEFAULT_PROFILE, Expiry, Occasion, Pause, Privileges, Profile, RiskRules, Tenure,
+    Warrants,
 };
 pub use recall::Recalled;
 pub use results::{FieldRule, Reading, Watch};

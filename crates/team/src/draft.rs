@@ -56,11 +56,6 @@ impl Draft {
         })
     }
 
-    /// Sets the folder that paths start from and commands run in.
-    pub fn set_folder(&mut self, folder: impl AsRef<Path>) {
-        self.folder = folder.as_ref().to_owned();
-    }
-
     /// Checks and compiles the team, or gives every error in it.
     pub fn check(self) -> Result<Team, Problems> {
         check::team(self)

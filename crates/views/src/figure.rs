@@ -20,7 +20,7 @@ pub fn tally<'a>(counts: impl IntoIterator<Item = (u64, &'a str)>) -> String {
 }
 
 /// Three significant digits, or all of a whole number: `0.125`, `12.5` or `1,250`.
-pub fn rough(value: f64) -> String {
+fn rough(value: f64) -> String {
     if value >= 99.95 || value <= 0.0 {
         return number(value.round() as u64);
     }

@@ -59,50 +59,53 @@ impl Watch<'_> {
         let (mut printed, mut report) = (Ok(()), pin!(run.report()));
         loop {
             tokio::select! {
-                            biased;
-                            _ = frames.tick(), if !quiet => {
-                                let elapsed = started.elapsed();
-                                if stepless && elapsed >= alerts_at {
-                                    alerts_at = elapsed + ALERT_GAP;
-                                    for alert in run.progress().alerts.iter().skip(alerted) {
-                                        screen.add(summary::alert(alert));
-                                        alerted += 1;
-                                    }
-                                }
-                                if !screen.is_live() && elapsed >= count_at {
-                                    count_at = elapsed + elapsed.min(COUNT_GAPS.1);
-                                    if stepless || std::mem::replace(&mut counted, steps.hidden()) < steps.hidden() {
-                                        screen.add(panel::count_line(&run.progress(), elapsed));
-                                    }
-                                }
-                                screen.draw(|rows, columns| {
-            let panel = panel::lines(&run.progress(), elapsed, deadline, rows);
-            let text = draft.as_ref().map(Draft::text).unwrap_or_default();
-            [draft::lines(&text, rows.saturating_sub(panel.len() + 1), columns), panel].concat()
-            });
-                            }
-                            event = next(events.as_mut().map(Events::next)) => match event {
-                                Some(event) => steps.line(&event).into_iter().for_each(|line| screen.add(line)),
-                                None => events = None,
-                            },
-                            result = next(results.as_mut().map(Results::next)) => {
-                                screen.clear();
-                                let mut is_new = |result: &InputReport| shown.insert((result.id.clone(), result.status));
-                                match result.as_ref().map(|result| if is_new(result) { print_result(result) } else { Ok(()) }) {
-                                    Some(Ok(())) => {}
-                                    Some(Err(error)) => {
-                                        run.cancel();
-                                        (printed, results) = (Err(error), None);
-                                    }
-                                    None => results = None,
-                                }
-                            }
-                            Some(question) = questions.next() => {
-                                screen.clear();
-                                questions.ask(question).await;
-                            }
-                            _ = &mut report, if events.is_none() && results.is_none() => break,
+                biased;
+                _ = frames.tick(), if !quiet => {
+                    let elapsed = started.elapsed();
+                    if stepless && elapsed >= alerts_at {
+                        alerts_at = elapsed + ALERT_GAP;
+                        for alert in run.progress().alerts.iter().skip(alerted) {
+                            screen.add(summary::alert(alert));
+                            alerted += 1;
                         }
+                    }
+                    if !screen.is_live() && elapsed >= count_at {
+                        count_at = elapsed + elapsed.min(COUNT_GAPS.1);
+                        let before = std::mem::replace(&mut counted, steps.hidden());
+                        if stepless || before < counted {
+                            screen.add(panel::count_line(&run.progress(), elapsed));
+                        }
+                    }
+                    screen.draw(|rows, columns| {
+                        let panel = panel::lines(&run.progress(), elapsed, deadline, rows);
+                        let text = draft.as_ref().map(Draft::text).unwrap_or_default();
+                        let spare = rows.saturating_sub(panel.len() + 1);
+                        [draft::lines(&text, spare, columns), panel].concat()
+                    });
+                }
+                event = next(events.as_mut().map(Events::next)) => match event {
+                    Some(event) => steps.line(&event).into_iter().for_each(|line| screen.add(line)),
+                    None => events = None,
+                },
+                result = next(results.as_mut().map(Results::next)) => {
+                    screen.clear();
+                    let Some(result) = result else {
+                        results = None;
+                        continue;
+                    };
+                    if shown.insert((result.id.clone(), result.status))
+                        && let Err(error) = print_result(&result)
+                    {
+                        run.cancel();
+                        (printed, results) = (Err(error), None);
+                    }
+                }
+                Some(question) = questions.next() => {
+                    screen.clear();
+                    questions.ask(question).await;
+                }
+                _ = &mut report, if events.is_none() && results.is_none() => break,
+            }
         }
         if steps.hidden() > 0 {
             let hidden = text::counted(steps.hidden(), "more step");

@@ -250,7 +250,7 @@ impl TaskRecord {
     }
 
     /// The worst of all that the events show it to have read before the event `seq`.
-    pub fn label_before(&self, seq: u64) -> Label {
+    pub(crate) fn label_before(&self, seq: u64) -> Label {
         let raises = self.raises.iter().filter(|read| read.seq < seq);
         raises.fold(self.label, |label, read| label.join(read.label))
     }

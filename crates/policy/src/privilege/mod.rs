@@ -18,7 +18,7 @@ pub use self::{
 use crate::{Condition, Grants, Pattern};
 
 /// The role that every principal has, a missing one too.
-pub const ANYONE: &str = "anyone";
+const ANYONE: &str = "anyone";
 /// The profile of an input for which no other is chosen.
 pub const DEFAULT_PROFILE: &str = "default";
 
