@@ -197,6 +197,15 @@ pub(crate) async fn build(
     };
     let place = async |team| prepare(team, stored).placed(cluster, &stored.version()).await;
     let (engine, nodes) = stored.overrides.assemble(draft, place).await?;
+    // A node on this machine, or on the same storage, would not know to keep them from its tools.
+    for path in stored.protected().filter(|path| **path != stored.path) {
+        if let Some(tool) = engine.team().reaches(path) {
+            let message = format!("the tool `{tool}` could reach this file from a node");
+            return Err(
+                Invalid::in_file(path, None, message).hint("keep it outside that tool's folder")
+            );
+        }
+    }
     if !nodes.are_up {
         out::note("note: no node of this team is up, so its runs wait for a `remuda worker`.");
     }

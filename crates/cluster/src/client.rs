@@ -18,7 +18,7 @@ use crate::{
     Cluster, Result, decode, encode,
     link::PATIENCE,
     merge::Merge,
-    queue::{Item, Source, Work},
+    queue::{Item, Lane, Source, Work},
     reader::Reader,
     roster::{OTHER_FILE, Roster},
     subjects,
@@ -93,13 +93,13 @@ impl Cluster {
             work.iter().map(|work| Item { run: run.clone(), after, work: work.clone() }).collect()
         };
         let (mut tape, began) = (self.tape(subjects::of_run(run, "words"), after), Instant::now());
-        self.enqueue(team, items()).await?;
+        self.enqueue(team, Lane::Prompt, items()).await?;
         let is_said = tape.append_unless_grown(encode(word)?).await?;
         self.hint(subjects::named("said", &run.0)).await;
         self.hint(subjects::named("moved", &run.0)).await;
         // Its nodes may have given up waiting.
         if is_said && began.elapsed() > PATIENCE {
-            self.enqueue(team, items()).await?;
+            self.enqueue(team, Lane::Prompt, items()).await?;
         }
         Ok(is_said)
     }
@@ -151,16 +151,18 @@ impl Cluster {
             return Err(roster.refusal("has never had a node: start one with `remuda worker`"));
         };
         if *known != *version || entry.version != known {
-            return Err(roster.refusal(OTHER_FILE));
+            let older = "A run from before a change goes on with `resume --failed --team FILE`";
+            return Err(roster.refusal(&format!("{OTHER_FILE}. {older}")));
         }
         let nodes = Nodes { are_up: roster.has("node").await, secrets: entry.secrets };
-        Ok((Client { cluster: self.clone(), cast, version: known }, nodes))
+        Ok((Client { cluster: self.clone(), roster, cast, version: known }, nodes))
     }
 }
 
 /// Has a team's nodes do its runs.
 pub struct Client {
     cluster: Cluster,
+    roster: Roster,
     cast: Cast,
     version: Text,
 }
@@ -215,6 +217,11 @@ impl Placement for Client {
         inputs: Vec<Assignment>,
     ) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
+            // A server may have been up since before the team's file was changed.
+            self.roster.refresh().await?;
+            if self.roster.entry.lock().version != self.version {
+                return Err(self.roster.refusal(OTHER_FILE));
+            }
             let (team, is_served) = (self.cast.team.clone(), commission.caller.is_some());
             let listed =
                 encode(&Listed { run: run.clone(), team, inputs: commission.inputs, is_served })?;

@@ -210,11 +210,15 @@ impl Tools {
         let (cluster, reply) = (&self.cluster, request.reply?);
         let call: Call =
             cluster.unpack(&request.payload).await.inspect_err(|it| cluster.warn(it)).ok()?;
+        let left = Duration::from_millis(call.expires_unix_ms.saturating_sub(unix_ms()));
         let output = match self.team.policy().relayed(tool, call.arguments) {
-            Ok(_) if unix_ms() > call.expires_unix_ms => Output::error(
+            Ok(_) if left.is_zero() => Output::error(
                 "The call reached its host too late by that machine's clock, so it did not run.",
             ),
-            Ok(permit) => self.toolbox.run(permit, &call.key).await,
+            // A call may have to wait for its turn, and must not start once its caller has given up.
+            Ok(permit) => {
+                tokio::time::timeout(left, self.toolbox.run(permit, &call.key)).await.ok()?
+            }
             Err(ruling) => Output::refused(&*ruling.why),
         };
         let payload = cluster.pack(&output).await.inspect_err(|it| cluster.warn(it)).ok()?;

@@ -1,15 +1,16 @@
 //! The labels of files and stores, shared by all nodes: one tape, and each node's fold of it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use futures_util::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
 use remuda_journal::{FileLabels, MemoryLabels, SqliteJournal};
-use remuda_team::{Team, place};
+use remuda_team::Team;
 use remuda_types::Label;
 use serde::{Deserialize, Serialize};
-use tokio::{sync::Mutex, time::Instant};
+use tokio::time::{Instant, sleep};
 
-use crate::{Cluster, Result, encode, subjects, tape::Tape};
+use crate::{Cluster, Result, encode, roster::LOOK, subjects, tape::Tape};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -45,98 +46,87 @@ impl Known {
     }
 }
 
-struct Fold {
-    tape: Tape,
-    known: Known,
-    /// When the last read that succeeded began.
-    read_at: Option<Instant>,
-}
-
-impl Fold {
-    fn new(cluster: &Cluster) -> Self {
-        Self {
-            tape: cluster.tape(subjects::LABELS.into(), 0),
-            known: Known::default(),
-            read_at: None,
-        }
-    }
-
-    /// Ends once it has all that was stored before it was `asked`.
-    async fn catch_up(&mut self, asked: Instant) -> Result<()> {
-        if self.read_at.is_none_or(|read_at| read_at <= asked) {
-            let began = Instant::now();
-            self.tape.visit(|_, change| self.known.apply(change)).await?;
-            self.read_at = Some(began);
-        }
-        Ok(())
-    }
-
-    async fn change(&mut self, change: Change) -> Result<()> {
-        while !self.tape.append(encode(&change)?, None).await? {
-            self.catch_up(Instant::now()).await?;
-        }
-        self.known.apply(change);
-        Ok(())
-    }
-}
-
 pub(crate) struct Labels {
     cluster: Cluster,
-    fold: Arc<Mutex<Fold>>,
-    /// The team's folder here, and the name that it has on every node, wherever each keeps it.
-    folder: Option<(String, String)>,
+    /// With when the last read of it that succeeded began.
+    tape: tokio::sync::Mutex<(Tape, Option<Instant>)>,
+    known: Mutex<Known>,
+    /// The team's folders here, and the names that they have on every node, wherever each keeps them.
+    names: BTreeMap<String, String>,
 }
 
 impl Labels {
     pub(crate) fn new(cluster: &Cluster, team: Option<&Team>) -> Self {
-        let names = |team: &Team| {
-            (place(team.folder()) + "/", format!("team:{}/", team.spec().name.to_lowercase()))
-        };
-        Self {
-            cluster: cluster.clone(),
-            fold: Arc::new(Fold::new(cluster).into()),
-            folder: team.map(names),
-        }
+        let (tape, names) = (cluster.tape(subjects::LABELS.into(), 0), team.map(Team::store_names));
+        let (cluster, known) = (cluster.clone(), Mutex::default());
+        Self { cluster, tape: (tape, None).into(), known, names: names.unwrap_or_default() }
     }
 
     fn names(&self, place: &str) -> impl Iterator<Item = String> {
-        let shared = self.folder.as_ref().and_then(|(here, everywhere)| {
-            let is_above = here.starts_with(&(place.trim_end_matches('/').to_owned() + "/"));
-            let within = place.strip_prefix(here).or(is_above.then_some(""))?;
+        let as_folder = place.trim_end_matches('/').to_owned() + "/";
+        let shared = self.names.iter().filter_map(move |(here, everywhere)| {
+            let within = place.strip_prefix(here).or(here.starts_with(&as_folder).then_some(""))?;
             Some(format!("{everywhere}{within}"))
         });
-        shared.into_iter().chain([place.to_owned()])
+        shared.chain([place.to_owned()])
+    }
+
+    /// Ends once it has all that was stored before this call. One read serves all who wait for it.
+    async fn read(&self) -> Result<()> {
+        let asked = Instant::now();
+        let (tape, read_at) = &mut *self.tape.lock().await;
+        if read_at.is_none_or(|read_at| read_at <= asked) {
+            let began = Instant::now();
+            tape.visit(|_, change| self.known.lock().apply(change)).await?;
+            *read_at = Some(began);
+        }
+        Ok(())
+    }
+
+    /// Says whether it could, which it cannot if there is a change that it has not read.
+    async fn change(&self, change: Change) -> Result<bool> {
+        let (tape, _) = &mut *self.tape.lock().await;
+        let is_stored = tape.append(encode(&change)?, None).await?;
+        if is_stored {
+            self.known.lock().apply(change);
+        }
+        Ok(is_stored)
+    }
+
+    /// Waits out any outage, since a call that has run would otherwise lose its result.
+    async fn read_at_last(&self) {
+        while let Err(error) = self.read().await {
+            self.cluster.warn(error);
+            sleep(LOOK).await;
+        }
     }
 }
 
 impl FileLabels for Labels {
     fn raise(&self, places: Vec<String>, label: Label) -> BoxFuture<'_, Result<()>> {
         let mut places: Vec<_> = places.iter().flat_map(|place| self.names(place)).collect();
-        let (fold, asked) = (self.fold.clone(), Instant::now());
-        // Where `worst` blocks every thread of the caller's, this must still be able to let the lock go.
-        let raised = self.cluster.0.threads.spawn(async move {
-            let fold = &mut *fold.lock().await;
-            fold.catch_up(asked).await?;
-            places.retain(|place| {
-                fold.known.places.get(place).is_none_or(|it| it.join(label) != *it)
-            });
-            if places.is_empty() {
-                Ok(())
-            } else {
-                fold.change(Change::Raised(places, label)).await
+        let lacks = move |place: &String| {
+            self.known.lock().places.get(place).is_none_or(|it| it.join(label) != *it)
+        };
+        Box::pin(async move {
+            loop {
+                self.read_at_last().await;
+                places.retain(lacks);
+                if places.is_empty()
+                    || self.change(Change::Raised(places.clone(), label)).await.unwrap_or(false)
+                {
+                    return Ok(());
+                }
             }
-        });
-        Box::pin(crate::link::joined(raised))
+        })
+    }
+
+    fn catch_up(&self) -> Option<BoxFuture<'_, ()>> {
+        Some(Box::pin(self.read_at_last()))
     }
 
     fn worst(&self, place: &str, known: Label) -> Result<Label> {
-        let (fold, asked, names) =
-            (self.fold.clone(), Instant::now(), self.names(place).collect::<Vec<_>>());
-        self.cluster.block(|_| async move {
-            let fold = &mut *fold.lock().await;
-            fold.catch_up(asked).await?;
-            names.iter().try_fold(known, |known, name| fold.known.index.worst(name, known))
-        })
+        self.names(place).try_fold(known, |known, name| self.known.lock().index.worst(&name, known))
     }
 }
 
@@ -145,9 +135,10 @@ impl Cluster {
     pub fn copy_labels(&self, mirror: &SqliteJournal) -> Result<()> {
         let mirror = mirror.clone();
         self.block(|cluster| async move {
-            let (mut fold, mut by_label) = (Fold::new(&cluster), Vec::<(Label, Vec<_>)>::new());
-            fold.catch_up(Instant::now()).await?;
-            for (place, label) in fold.known.places {
+            let (labels, mut by_label) =
+                (Labels::new(&cluster, None), Vec::<(Label, Vec<_>)>::new());
+            labels.read().await?;
+            for (place, label) in labels.known.into_inner().places {
                 match by_label.iter_mut().find(|(known, _)| *known == label) {
                     Some((_, places)) => places.push(place),
                     None => by_label.push((label, vec![place])),
@@ -162,8 +153,12 @@ impl Cluster {
 
     /// Has every node forget the labels of exactly these places. It blocks.
     pub fn clear_labels(&self, places: Vec<String>) -> Result<()> {
-        self.block(
-            |cluster| async move { Fold::new(&cluster).change(Change::Cleared(places)).await },
-        )
+        self.block(|cluster| async move {
+            let labels = Labels::new(&cluster, None);
+            while !labels.change(Change::Cleared(places.clone())).await? {
+                labels.read().await?;
+            }
+            Ok(())
+        })
     }
 }

@@ -46,24 +46,27 @@ pub struct Address {
 impl Address {
     /// Its URLs without their credentials.
     pub fn shown(&self) -> String {
-        let bare = |url: &str| {
-            let (scheme, rest) = url.split_once("://").unwrap_or(("nats", url));
-            format!("{scheme}://{}", rest.rsplit('@').next().unwrap_or_default())
-        };
-        // A password may hold a comma.
-        let first = self.urls.find('@').map_or(0, |at| self.urls[..at].len());
-        let (head, tail) = self.urls.split_at(first);
-        let urls = tail.split(',').enumerate();
-        let urls =
-            urls.map(|(at, url)| bare([if at == 0 { head } else { "" }, url].concat().trim()));
-        urls.collect::<Vec<_>>().join(",")
+        let bare = |it: &ServerAddr| format!("{}://{}:{}", it.scheme(), it.host(), it.port());
+        let shown = |servers: Vec<_>| servers.iter().map(bare).collect::<Vec<_>>().join(",");
+        self.servers().map_or("that URL".into(), shown)
+    }
+
+    fn servers(&self) -> Option<Vec<ServerAddr>> {
+        // An `@` only after a comma, or after a `/`, is the end of a password that holds one.
+        let first = self.urls.split(',').next()?;
+        let is_cut =
+            self.urls.contains('@') && !first.rsplit('/').find(|it| !it.is_empty())?.contains('@');
+        let servers = self.urls.split(',').map(|url| url.trim().parse::<ServerAddr>().ok());
+        let has_path = |it: &ServerAddr| it.clone().into_inner().path().len() > 1;
+        servers
+            .collect::<Option<Vec<_>>>()
+            .filter(|servers| !is_cut && !servers.iter().any(has_path))
     }
 
     async fn connect(&self, warn: Warn) -> std::result::Result<async_nats::Client, String> {
-        let servers = self.urls.split(',').map(|url| url.trim().parse::<ServerAddr>());
-        let servers: Vec<_> = servers.collect::<std::io::Result<_>>().map_err(|_| {
-            "write it as nats://HOST:4222, with any `,`, `/` or `@` of a password percent-encoded"
-        })?;
+        let servers = self.servers().ok_or(
+            "write it as nats://HOST:4222, with any `,`, `/` or `@` of a password percent-encoded",
+        )?;
         let mut options = ConnectOptions::new().name("remuda").ping_interval(PING);
         let plain = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         options = match servers.first().map(|first| (first.username(), first.password())) {

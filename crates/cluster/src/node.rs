@@ -22,7 +22,7 @@ use crate::{
     Cluster, Member, NatsJournal, Result, decode,
     link::{PATIENCE, back_off},
     listener::Listener,
-    queue::{Claim, Item, Source, Work},
+    queue::{Claim, Item, Lane, Source, Work},
     roster::{LOOK, Presence},
     session, subjects,
 };
@@ -51,7 +51,7 @@ pub(crate) struct Works {
 pub struct Node {
     works: Arc<Works>,
     presence: Presence,
-    queue: PullConsumer,
+    queues: [PullConsumer; 2],
 }
 
 impl Member {
@@ -59,7 +59,8 @@ impl Member {
     pub async fn node(self, engine: Engine, journal: NatsJournal) -> Result<Node> {
         let presence = self.join(engine.team(), None).await?;
         let (cluster, lease) = (self.roster.cluster.clone(), self.roster.entry.lock().lease);
-        let queue = cluster.queue(&self.roster.team, lease).await?;
+        let queue = |lane| cluster.queue(&self.roster.team, lane, lease);
+        let queues = tokio::try_join!(queue(Lane::Prompt), queue(Lane::Batch))?.into();
         let (draining, closing, version) =
             (Default::default(), Default::default(), self.terms.version);
         let works = Works {
@@ -72,7 +73,7 @@ impl Member {
             closing,
             here: Mutex::default(),
         };
-        Ok(Node { works: Arc::new(works), presence, queue })
+        Ok(Node { works: Arc::new(works), presence, queues })
     }
 }
 
@@ -82,21 +83,22 @@ impl Node {
         &self.works.engine
     }
 
-    /// Does up to so many `inputs` at once, until `stop`. Then it gives the calls under way `drain` to
-    /// finish, and hands its inputs on.
+    /// Does up to so many `inputs` of batches at once, and as many others, until `stop`. Then it gives the
+    /// calls under way `drain` to finish, and hands its inputs on.
     pub async fn serve(
         self,
         inputs: u32,
         stop: impl Future<Output = ()>,
         drain: Duration,
     ) -> Result<()> {
-        let (Self { works, presence, queue }, sessions) = (self, TaskTracker::new());
-        let pulling = sessions.spawn(works.clone().pull(queue, inputs, sessions.clone()));
+        let (Self { works, presence, queues }, sessions) = (self, TaskTracker::new());
+        let pulling =
+            queues.map(|queue| sessions.spawn(works.clone().pull(queue, inputs, sessions.clone())));
         let listening = works.cluster.0.threads.spawn(works.clone().listen());
         let ended = tokio::select! {
             () = stop => Ok(()),
             error = presence.keep() => Err(error),
-            _ = pulling => Err(JournalError("the node can take no more work".into())),
+            _ = futures_util::future::select_all(pulling) => Err(JournalError("the node can take no more work".into())),
         };
         works.draining.cancel();
         sessions.close();
@@ -224,7 +226,8 @@ impl Works {
         let (team, terms) = (&self.engine.team().spec().name, listener.said.lock().terms.clone());
         if let Some(reopened) = terms.as_ref().and_then(|(_, terms)| terms.reopened.as_ref()) {
             let items = reopened.iter().map(|&input| item(input, Source::After(0)));
-            return self.cluster.enqueue(team, items.collect()).await;
+            let lane = if reopened.len() == 1 { Lane::Prompt } else { Lane::Batch };
+            return self.cluster.enqueue(team, lane, items.collect()).await;
         }
         let mut tape = self.cluster.tape(subjects::of_run(run, "inputs"), 0);
         while let Some(page) = tape.reader.page().await? {
@@ -239,7 +242,7 @@ impl Works {
                     }
                 };
                 let items = given.into_iter().map(|(input, it)| item(input, source(it)));
-                self.cluster.enqueue(team, items.collect()).await?;
+                self.cluster.enqueue(team, Lane::Batch, items.collect()).await?;
             }
         }
         Ok(())

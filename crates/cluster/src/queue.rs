@@ -11,10 +11,24 @@ use remuda_types::{Assignment, InputId, RunId};
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
-use crate::{Cluster, Result, decode, encode, link::persist, subjects};
+use crate::{Cluster, Result, decode, encode, link::persist, reader::found, subjects};
 
 /// How many items are on their way into the queue at once.
 const AT_ONCE: usize = 64;
+
+/// A team has two queues, so that nobody who waits for one input waits for a whole batch.
+#[derive(Clone, Copy)]
+pub(crate) enum Lane {
+    /// Runs of one input, and whatever a person has just said.
+    Prompt,
+    Batch,
+}
+
+impl Lane {
+    fn of(self, team: &str) -> String {
+        format!("{}-{}", subjects::token(team), ["prompt", "batch"][self as usize])
+    }
+}
 
 /// A reason to look at a run. It decides nothing, so one that comes twice does no harm.
 #[derive(Serialize, Deserialize)]
@@ -44,18 +58,28 @@ pub(crate) enum Source {
 }
 
 impl Cluster {
-    pub(crate) async fn enqueue(&self, team: &str, items: Vec<Item>) -> Result<()> {
-        let subject = &subjects::named("work", team);
+    pub(crate) async fn enqueue(&self, team: &str, lane: Lane, items: Vec<Item>) -> Result<()> {
+        let subject = &subjects::work(&lane.of(team));
         let puts =
             items.into_iter().map(|item| async move { self.put(subject, encode(&item)?).await });
         stream::iter(puts.collect::<Vec<_>>()).buffered(AT_ONCE).try_collect().await
     }
 
+    pub(crate) async fn is_queued(&self, item: u64) -> Result<bool> {
+        let message = persist(|| async { found(self.0.queued.get_raw_message(item).await) });
+        Ok(message.await?.is_some())
+    }
+
     /// The consumer that all of a team's nodes share.
-    pub(crate) async fn queue(&self, team: &str, lease: Duration) -> Result<PullConsumer> {
+    pub(crate) async fn queue(
+        &self,
+        team: &str,
+        lane: Lane,
+        lease: Duration,
+    ) -> Result<PullConsumer> {
         let config = pull::Config {
-            durable_name: Some(subjects::token(team)),
-            filter_subject: subjects::named("work", team),
+            durable_name: Some(lane.of(team)),
+            filter_subject: subjects::work(&lane.of(team)),
             ack_wait: lease,
             max_ack_pending: -1,
             max_waiting: 16_384,

@@ -170,7 +170,7 @@ pub(crate) async fn last_of(stream: &Stream, subject: &str) -> Result<Option<Str
     persist(|| async { found(stream.get_last_raw_message_by_subject(subject).await) }).await
 }
 
-fn found<T>(
+pub(crate) fn found<T>(
     got: std::result::Result<T, RawMessageError>,
 ) -> std::result::Result<Option<T>, RawMessageError> {
     match got {

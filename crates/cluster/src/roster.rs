@@ -19,7 +19,7 @@ use tokio::time::sleep;
 
 use crate::{
     Cluster, NatsJournal, Result, commons::TeamCommons, encode, hosts::Relay, labels::Labels,
-    subjects, tape::Tape,
+    reader::last_of, subjects, tape::Tape,
 };
 
 /// How often a member reads the entry.
@@ -69,7 +69,7 @@ impl Roster {
         roster.refresh().await.map(|()| roster)
     }
 
-    async fn refresh(&self) -> Result<()> {
+    pub(crate) async fn refresh(&self) -> Result<()> {
         self.tape.lock().await.visit(|_, entry| *self.entry.lock() = entry).await
     }
 
@@ -217,14 +217,22 @@ impl Presence {
             let _ = client.publish(reply, bytes::Bytes::new()).await;
         });
         let follow = async {
+            let subject = subjects::named("team", &roster.team);
             while roster.entry.lock().version == version {
                 sleep(LOOK).await;
-                roster.refresh().await.unwrap_or_else(|error| roster.cluster.warn(error));
+                let read = match last_of(&roster.cluster.0.kept, &subject).await {
+                    Ok(None) => return "is gone from NATS, whose streams have been lost or emptied",
+                    Ok(Some(last)) if last.sequence == roster.tape.lock().await.last() => Ok(()),
+                    Ok(Some(_)) => roster.refresh().await,
+                    Err(error) => Err(error),
+                };
+                read.unwrap_or_else(|error| roster.cluster.warn(error));
             }
+            "has been given a different team file"
         };
         tokio::select! {
             () = answer => JournalError("the connection to NATS has ended".into()),
-            () = follow => roster.refusal("has been given a different team file"),
+            why = follow => roster.refusal(why),
         }
     }
 }

@@ -41,11 +41,13 @@ pub(crate) async fn attend(
         let key = subjects::key(run, input, terms.commission.inputs);
         let opened = works.cluster.open(&key).await?;
         let holder = opened.tape.reader.holder.as_deref().and_then(|holder| holder.split_once('/'));
-        match holder.map(|(theirs, count)| (theirs == item.to_string(), count.parse().unwrap_or(0)))
+        match holder.and_then(|(theirs, count)| theirs.parse().ok().zip(count.parse::<i64>().ok()))
         {
-            // That item is still in the queue, and brings the input back if its node is lost.
-            Some((false, _)) => return Ok(Next::Again(LOOK)),
-            Some((true, later)) if later >= delivery => return Ok(Next::Leave),
+            Some((theirs, later)) if theirs == item && later >= delivery => return Ok(Next::Leave),
+            // That item brings the input back if its node is lost, unless a late word has taken it off.
+            Some((theirs, _)) if theirs != item && works.cluster.is_queued(theirs).await? => {
+                return Ok(Next::Again(LOOK));
+            }
             _ => {}
         }
         let is_due = opened.course.is_due(input, &listener.said.lock());

@@ -70,3 +70,8 @@ pub(crate) fn exported(key: &RunId) -> String {
 pub(crate) fn memories_of(run: &RunId) -> String {
     named("memory", &run.0) + ".*"
 }
+
+/// The subject of a queue, whose name is one token.
+pub(crate) fn work(queue: &str) -> String {
+    format!("remuda.work.{queue}")
+}

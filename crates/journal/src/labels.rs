@@ -14,6 +14,12 @@ pub trait FileLabels: Send + Sync + 'static {
     /// Adds `label` to each of the places, and ends once that is stored.
     fn raise(&self, places: Vec<String>, label: Label) -> BoxFuture<'_, Result<(), JournalError>>;
 
+    /// For a store that other machines write to: a wait after which [`worst`](Self::worst) knows all
+    /// that was stored before it.
+    fn catch_up(&self) -> Option<BoxFuture<'_, ()>> {
+        None
+    }
+
     /// `known`, joined with the labels of `place`, of the folders above it and of all that is beneath it.
     fn worst(&self, place: &str, known: Label) -> Result<Label, JournalError>;
 }

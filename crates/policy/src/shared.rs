@@ -32,10 +32,10 @@ pub enum Fact {
     Calmed(u32),
 }
 
-/// What one call, or its result, adds to the totals of the whole run.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// What one call, or its result, adds to the totals of the whole run. It counts once, however often it is told.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Use {
-    /// The task, its call, and whether this is for the result. Each counts once, however often it is told.
+    /// The task, its call, and whether this is for the result.
     of: (TaskId, u32, bool),
     tool: ToolId,
     charges: Vec<(Meter, Amount)>,
@@ -45,7 +45,7 @@ pub struct Use {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Apart {
     pub(crate) untold: Vec<Fact>,
-    counted: BTreeSet<(TaskId, u32, bool)>,
+    counted: BTreeSet<Use>,
     risky: BTreeSet<InputId>,
     calmings: u32,
 }
@@ -80,8 +80,8 @@ impl RunState {
         let is_news = !is_own || matches!(fact, Fact::Unknown(attempt) if !self.in_doubt(attempt));
         let Some(apart) = &mut self.apart else { return };
         match fact {
-            Fact::Used(Use { of, charges, .. }) if apart.counted.insert(*of) => {
-                charges.iter().for_each(|&(meter, amount)| self.add(meter, amount));
+            Fact::Used(used) if apart.counted.insert(used.clone()) => {
+                used.charges.iter().for_each(|&(meter, amount)| self.add(meter, amount));
             }
             Fact::Unknown(attempt) if is_news => self.doubt(attempt),
             Fact::Settled(attempt) => drop(self.undoubt(attempt, u64::MAX)),
@@ -129,8 +129,8 @@ impl Policy {
     /// Judges each of `uses` in turn, as if those before it that fit had been put on the list.
     pub fn afford(&self, state: &RunState, uses: &[Use]) -> Vec<Result<(), Ruling>> {
         let mut before = Charges::default();
-        let judge = |Use { of, tool, charges }: &Use| {
-            if state.apart.as_ref().is_some_and(|apart| apart.counted.contains(of)) {
+        let judge = |used @ Use { tool, charges, .. }: &Use| {
+            if state.apart.as_ref().is_some_and(|apart| apart.counted.contains(used)) {
                 return Ok(());
             }
             let with_before = |&(meter, amount): &(Meter, Amount)| {

@@ -7,6 +7,7 @@ use remuda::Run;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::{
+    cluster,
     exit::{Exit, Invalid},
     out,
     telemetry::Flush,
@@ -27,23 +28,37 @@ pub(crate) struct Interrupts {
 }
 
 impl Interrupts {
+    /// A run in a cluster outlives the terminal that started it.
     pub(crate) fn listen() -> io::Result<Self> {
+        Self::with(cluster::address().is_none())
+    }
+
+    #[cfg_attr(not(unix), expect(unused_variables, reason = "only Unix hangs up"))]
+    fn with(hangup: bool) -> io::Result<Self> {
         Ok(Self {
             #[cfg(unix)]
             signals: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?],
             #[cfg(unix)]
-            hangup: heeds_hangup().then(|| signal(SignalKind::hangup())).transpose()?,
+            hangup: (hangup && heeds_hangup()).then(|| signal(SignalKind::hangup())).transpose()?,
         })
     }
 
     /// Cancels `run` at the first signal, and ends the process at the second.
     pub(crate) async fn cancel(self, run: Arc<Run>) {
-        self.on(|| run.cancel()).await;
+        let cancel = || {
+            run.cancel();
+            if cluster::address().is_some() {
+                out::note(
+                    "Cancelling. Inputs that wait for a node end when one takes them up; Ctrl-C again leaves.",
+                );
+            }
+        };
+        self.on(cancel).await;
     }
 
     /// Ends at the first signal, and says `note`. The second ends the process.
     pub(crate) fn first(note: &'static str) -> Result<impl Future<Output = ()>, Invalid> {
-        let interrupts = Self::listen()
+        let interrupts = Self::with(true)
             .map_err(|error| Invalid::new(format_args!("cannot listen for Ctrl-C: {error}")))?;
         let (signalled, signal) = tokio::sync::oneshot::channel();
         tokio::spawn(interrupts.on(|| _ = signalled.send(())));

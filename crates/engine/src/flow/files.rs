@@ -86,6 +86,9 @@ impl Worker {
     pub(crate) async fn mark(&self, touch: &mut Touch) -> Result<Label, Outcome> {
         let labels = &self.engine().files.labels;
         let marked = async {
+            if let Some(caught_up) = labels.catch_up().filter(|_| !touch.stores.reads.is_empty()) {
+                caught_up.await;
+            }
             let mut reads = touch.stores.reads.iter();
             let read = reads.try_fold(Label::CLEAN, |known, place| labels.worst(place, known))?;
             let written = touch.label.join(read);

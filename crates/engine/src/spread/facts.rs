@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 use remuda_policy::{Fact, Policy, Ruling, Use};
 use remuda_team::Team;
-use remuda_types::{InputId, RunId};
+use remuda_types::{InputId, Outcome, RunId};
 use tokio::{
     sync::{Notify, oneshot},
     time::{Instant, timeout_at},
@@ -181,6 +181,12 @@ impl Worker {
     ) -> Result<(), Ruling> {
         let Some(exchange) = &self.frame.tree.run.exchange else { return Ok(()) };
         let Some(used) = used(self.team().policy()) else { return Ok(()) };
-        Box::pin(exchange.confirm(Some(used))).await
+        Box::pin(async {
+            // The list has no fence. A call that is not on record could be another after a takeover.
+            let unrecorded = |why: Outcome| Ruling { rule: "limits".into(), why: why.why().into() };
+            self.journalled().await.map_err(unrecorded)?;
+            exchange.confirm(Some(used)).await
+        })
+        .await
     }
 }

@@ -1,11 +1,14 @@
 //! Where each tool keeps data that a later call could read.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Component, Path, PathBuf},
+};
 
 use remuda_types::{Effect, ToolId};
 use sha2::{Digest, Sha256};
 
-use crate::{Builtin, SandboxSpec, ServerSpec, Team, resolve};
+use crate::{Builtin, SandboxSpec, ServerSpec, Team, Tool, resolve};
 
 /// The places that a tool reads and writes, each as a whole.
 #[derive(Clone, Debug, Default)]
@@ -88,6 +91,55 @@ impl Team {
         }
         stores.writes.retain(|_| stays);
         stores
+    }
+
+    /// The places of its stores on this machine, each with a name that is the same on every machine
+    /// which has the team's file. All end in `/`.
+    pub fn store_names(&self) -> BTreeMap<String, String> {
+        let (spec, team) = (&self.spec, self.spec.name.to_lowercase());
+        let sandboxes = spec.tools.values().map(|tool| &tool.sandbox);
+        let sandboxes =
+            sandboxes.chain(spec.servers.values().map(|server| &server.sandbox)).flatten();
+        let own = spec
+            .tools
+            .values()
+            .flat_map(|tool| tool.root.iter().chain(tool.store.iter().flatten()));
+        let written = own.chain(sandboxes.flat_map(|it| it.read.iter().chain(&it.write)));
+        let folders = written.map(|path| &**path).chain([Path::new("")]).map(|path| {
+            let steps: PathBuf =
+                path.components().filter(|step| *step != Component::CurDir).collect();
+            let is_within = steps.components().all(|step| matches!(step, Component::Normal(_)));
+            let mark = if is_within && !steps.starts_with("~") { '/' } else { ':' };
+            let name = format!("team:{team}{mark}{}", place(&steps));
+            let here = place(&resolve(&SandboxSpec::locate(path, &self.folder)));
+            (here + "/", name.trim_end_matches('/').to_owned() + "/")
+        });
+        let servers = spec
+            .servers
+            .iter()
+            .map(|(key, it)| (self.store_of(it), format!("team:{team}:server:{key}/")));
+        folders.chain(servers).collect()
+    }
+
+    /// A file tool or a sandboxed tool that could read or write the file at an absolute `path`, unless
+    /// that is protected.
+    pub fn reaches(&self, path: &Path) -> Option<&str> {
+        let path = resolve(path);
+        let reaches =
+            |&(id, tool): &(ToolId, &Tool)| match (&tool.root, &self.policy().contract(id).scope) {
+                (Some(root), Some(scope)) => path
+                    .strip_prefix(root)
+                    .is_ok_and(|within| scope.check(&within.to_string_lossy()).is_ok()),
+                _ => self
+                    .tool_spec(id)
+                    .sandbox
+                    .iter()
+                    .flat_map(|it| it.read.iter().chain(&it.write))
+                    .any(|folder| {
+                        path.starts_with(resolve(&SandboxSpec::locate(folder, &self.folder)))
+                    }),
+            };
+        self.tools().find(reaches).map(|(id, _)| &*self.policy().contract(id).name)
     }
 
     /// Names a server by what it is, so that other teams find its label. That may hold a secret.

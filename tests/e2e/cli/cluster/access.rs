@@ -27,6 +27,19 @@ fn a_password_or_a_token_is_used_and_never_shown() {
 }
 
 #[test]
+fn a_url_that_cannot_be_read_is_not_shown() {
+    for password in ["SEC,RET", "123,SECRET", "123/SECRET", "SEC/RET"] {
+        let ran = Folder::empty()
+            .remuda(&format!("runs --nats nats://u:{password}@127.0.0.1:1"))
+            .exits(2);
+        assert!(
+            ran.stderr.contains("percent-encoded") && !ran.stderr.contains(&password[..3]),
+            "{ran:?}"
+        );
+    }
+}
+
+#[test]
 #[ignore = "needs nats-server: cargo xtask cluster"]
 fn both_sides_of_tls_are_checked() {
     let keys = Folder::empty();

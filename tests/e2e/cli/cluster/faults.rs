@@ -192,8 +192,13 @@ fn a_node_that_is_given_its_own_inputs_again_loses_nothing() {
     let client =
         site.spawn(&format!("{} --tokens {}", site.batch("post", trial.inputs), trial.pool));
     trial.reaches(8);
-    let redelivered =
-        || site.nats.stream("REMUDA_WORK")["consumer_detail"][0]["num_redelivered"] != 0;
+    let redelivered = || {
+        site.nats.stream("REMUDA_WORK")["consumer_detail"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|queue| queue["num_redelivered"] != 0)
+    };
     // It is frozen again and again, until it has been so for longer than its lease.
     eventually(|| {
         a.signal(Signal::STOP);
@@ -204,6 +209,17 @@ fn a_node_that_is_given_its_own_inputs_again_loses_nothing() {
     });
     site.hold(false);
     assert_eq!(trial.judge("own inputs again", &trial.site.ended(client)), 0);
+}
+
+#[test]
+#[ignore = "needs nats-server: cargo xtask cluster"]
+fn all_of_nats_is_away_until_its_clients_have_hung_up() {
+    let trial = Trial::new();
+    let (nats, nodes, client) = (&trial.site.nats, trial.site.nodes("--inputs 8"), trial.start());
+    (0..3).for_each(|at| nats.signal(at, Signal::STOP));
+    eventually(|| nodes.iter().all(|node| node.said().contains("connection to NATS is lost")));
+    (0..3).for_each(|at| nats.signal(at, Signal::CONT));
+    trial.judge("all of NATS away", &trial.site.ended(client));
 }
 
 #[test]

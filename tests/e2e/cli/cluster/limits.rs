@@ -79,8 +79,9 @@ fn a_providers_concurrency_and_rates_and_an_edges_rate_are_the_clusters() {
         let _nodes = site.nodes("--inputs 8");
         site.remuda(&site.batch(word, 20)).exits(0);
         let requests = site.mock.requests().into_iter().filter(|request| request.prompt() == agent);
-        let most =
-            busiest(requests.map(|request| request.arrived).collect(), Duration::from_secs(1));
+        let times: Vec<_> = requests.map(|request| request.arrived).collect();
+        assert!(times[19] - times[0] > Duration::from_secs(3), "{keys}: three periods are begun");
+        let most = busiest(times, Duration::from_secs(1));
         assert!(most <= 8, "{keys}: {most}");
     }
 }
@@ -120,4 +121,30 @@ fn risky_inputs_on_several_nodes_pause_the_run_and_one_answer_lets_it_go_on() {
     site.remuda(&format!("approve {}", text(&held[0]["id"]))).exits(0);
     site.remuda("resume last").exits(0);
     assert_eq!(site.effects().len(), 36);
+}
+
+#[test]
+#[ignore = "needs nats-server: cargo xtask cluster"]
+fn a_reply_that_reaches_a_stale_node_uses_up_nothing() {
+    let asked = std::sync::atomic::AtomicUsize::new(0);
+    let pay = |usd| Response::call("post", json!({"to": format!("{usd}@example.com"), "usd": usd}));
+    let mock = Mock::start(move |request| match (request.task(), request.turn()) {
+        ("pay", 0) if asked.fetch_add(1, std::sync::atomic::Ordering::SeqCst) == 0 => {
+            pay(1).after(Duration::from_secs(1))
+        }
+        ("pay", 0) => pay(90).after(Duration::from_secs(2)),
+        ("pay", turn @ (1 | 2)) => pay(if turn == 1 { 89 } else { 10 }),
+        _ => Response::say("done"),
+    });
+    let site = Site::of(Nats::one(), mock).with("POST", "limits: {sum: {usd: 100}}");
+    let asked = || site.mock.requests().iter().filter(|request| request.task() == "pay").count();
+    site.home.write("rows.csv", "task\nrest\npay\n");
+    let (a, client) = (site.node("a", "--lease 1s"), site.spawn("run team.yaml --inputs rows.csv"));
+    eventually(|| asked() == 1);
+    a.signal(Signal::STOP);
+    let _b = site.node("b", "");
+    eventually(|| asked() == 2);
+    a.signal(Signal::CONT);
+    site.ended(client).exits(0);
+    assert!(site.effects().into_iter().map(|(_, to)| to).eq(["90", "10"]), "{:?}", site.effects());
 }

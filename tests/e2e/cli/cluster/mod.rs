@@ -79,7 +79,11 @@ struct Site {
 
 impl Site {
     fn on(nats: Nats) -> Self {
-        let (mock, home) = (Mock::start(obey), Folder::empty());
+        Self::of(nats, Mock::start(obey))
+    }
+
+    fn of(nats: Nats, mock: Mock) -> Self {
+        let home = Folder::empty();
         let team =
             TEAM.replace("URL", &mock.url()).replace("HOME", home.path("").to_str().unwrap());
         home.write("team.yaml", &team);
@@ -176,7 +180,11 @@ pub(super) struct Member {
 
 impl Member {
     pub(super) fn start(folder: Folder, flags: &str, variables: &[(&str, &str)]) -> Self {
-        let mut command = folder.command(&format!("worker team.yaml {flags}"));
+        Self::of(folder, &format!("team.yaml {flags}"), variables)
+    }
+
+    fn of(folder: Folder, arguments: &str, variables: &[(&str, &str)]) -> Self {
+        let mut command = folder.command(&format!("worker {arguments}"));
         command.envs(variables.to_vec()).stderr(File::create(folder.path("log")).unwrap());
         let mut member = Self { child: command.spawn().unwrap(), folder };
         eventually(|| {

@@ -169,3 +169,13 @@ fn a_trace_is_one_tree_across_a_takeover() {
     assert!(spans.tree().matches("chat m").count() >= 2, "{}", spans.tree());
     assert_holds(&site.remuda("show last").exits(0).stdout, &["completed", "post"]);
 }
+
+#[test]
+#[ignore = "needs nats-server: cargo xtask cluster"]
+fn a_single_run_does_not_wait_for_a_batch() {
+    let site = Site::new();
+    let (_node, mut batch) = (site.node("a", "--inputs 2"), site.spawn(&site.batch("hang", 20)));
+    eventually(|| site.mock.open_streams() == 2);
+    site.remuda("run team.yaml hi").exits(0);
+    batch.kill().and_then(|()| batch.wait()).unwrap();
+}

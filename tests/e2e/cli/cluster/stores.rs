@@ -110,3 +110,34 @@ fn memories_are_shared_by_nodes_but_not_by_users_and_can_be_rolled_back() {
     assert_holds(&recall("ann"), &["Nothing is remembered"]);
     site.remuda("memory history rent").exits(2);
 }
+
+#[test]
+#[ignore = "needs nats-server: cargo xtask cluster"]
+fn a_folder_outside_the_teams_keeps_its_labels_too_and_a_clients_files_stay_out_of_it() {
+    let site = Site::new().with("TOOLS", &FILES.replace("root: out", "root: ../store"));
+    let (machines, url) = (Folder::empty(), site.nats.url());
+    // Each has the team in a folder of its own, with the store beside that.
+    let place = |name: &str| {
+        machines.write(&format!("{name}/team/team.yaml"), &site.team);
+        machines.write(&format!("{name}/store/rows.csv"), "task\nhi\n");
+        machines.path(&format!("{name}/team/team.yaml")).display().to_string()
+    };
+    let member = |name, flags| {
+        Member::of(Folder::empty(), &format!("{} --nats {url} {flags}", place(name)), &[])
+    };
+    let run = format!("run {} --nats {url} --json", place("client"));
+    let (_host, a) = (member("host", "--tools keep,look"), member("a", ""));
+    machines.piped(&format!("{run} -"), r#"call keep {"path": "r.txt", "content": "hi"}"#).exits(0);
+    a.stop();
+    let _b = member("b", "");
+    let read =
+        machines.remuda(&format!(r#"{run} 'call look {{"path": "r.txt"}}'"#)).exits(0).json();
+    assert_eq!(
+        (&read["output"], &read["results"][0]["label"]["trust"]),
+        (&json!("hi"), &json!("untrusted"))
+    );
+    machines
+        .remuda(&format!("{run} --inputs client/store/rows.csv"))
+        .exits(2)
+        .says(&["could reach this file"]);
+}

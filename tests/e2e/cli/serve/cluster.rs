@@ -3,6 +3,11 @@
 use super::*;
 use crate::cli::cluster::{Member, nats::Nats};
 
+/// A node would not know to keep the access file from `look`.
+fn desk() -> Desk {
+    Desk::new().edit("team.yaml", "root: .}", "root: ., deny: [access.yaml]}")
+}
+
 fn node(desk: &Desk, nats: &Nats) -> Member {
     Member::start(
         Folder::with(&desk.folder.read("team.yaml")),
@@ -14,7 +19,7 @@ fn node(desk: &Desk, nats: &Nats) -> Member {
 #[test]
 #[ignore = "needs nats-server: cargo xtask cluster"]
 fn runs_are_started_steered_and_decided_as_on_one_machine() {
-    let (desk, nats) = (Desk::new(), Nats::one());
+    let (desk, nats) = (desk(), Nats::one());
     let (_node, flag) = (node(&desk, &nats), format!("--nats {}", nats.url()));
     let server = desk.serve_with(&flag);
     let boss = server.client("BOSS");
@@ -41,7 +46,7 @@ fn runs_are_started_steered_and_decided_as_on_one_machine() {
 #[test]
 #[ignore = "needs nats-server: cargo xtask cluster"]
 fn an_accepted_run_outlives_its_server_and_that_machine() {
-    let (desk, nats) = (Desk::new(), Nats::one());
+    let (desk, nats) = (desk(), Nats::one());
     let flag = format!("--nats {}", nats.url());
     drop(node(&desk, &nats));
     let start = |server: &Server| {
@@ -63,7 +68,7 @@ fn an_accepted_run_outlives_its_server_and_that_machine() {
 #[test]
 #[ignore = "needs nats-server: cargo xtask cluster"]
 fn a_tenants_pool_is_one_for_all_servers_and_nodes() {
-    let (desk, nats) = (Desk::new().acme("budget: {model_calls: 7, per: 365d}"), Nats::one());
+    let (desk, nats) = (desk().acme("budget: {model_calls: 7, per: 365d}"), Nats::one());
     let _nodes = [node(&desk, &nats), node(&desk, &nats)];
     let servers = ["one", "two"]
         .map(|state| desk.serve_with(&format!("--nats {} --state {state}", nats.url())));
