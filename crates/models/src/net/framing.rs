@@ -115,6 +115,8 @@ impl Rest {
                     Ok(Status::Complete((used, size))) if unread[0].is_ascii_hexdigit() => {
                         (used, if size == 0 { Self::Trailers } else { Self::Chunk(size) })
                     }
+                    // What came before a fault counts, however the bytes arrived.
+                    _ if !data.is_empty() => return Ok(data),
                     _ => return Err("a chunk has no size".into()),
                 },
                 Self::Chunk(left) => {
@@ -126,6 +128,7 @@ impl Rest {
                 Self::ChunkEnd => match unread[..] {
                     [b'\r'] => return Ok(data),
                     [b'\r', b'\n', ..] => (2, Self::ChunkSize),
+                    _ if !data.is_empty() => return Ok(data),
                     _ => return Err("a chunk is longer than its size".into()),
                 },
                 Self::Trailers => match unread.array_windows().position(|end| end == b"\r\n") {

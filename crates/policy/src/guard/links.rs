@@ -19,13 +19,13 @@ use regex::Regex;
 use super::encoded::decoded;
 use crate::url::Url;
 
-/// The start of an image, or of a URL with what stands before it.
+/// The start of a URL, with what stands before it.
 static LINK: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let inline = r"(?<inline>\]\(\s*<?)";
     let loads = r#"(?i-u:(?<attribute>\b(?:src|srcset|poster|background|data)\s*=)|(?<style>url\())\s*["']?"#;
     let url = r#"(?i-u:https?|ftp)(?::|&#?[0-9A-Za-z]+;)|[/\\]{2}"#;
     Regex::new(&format!(
-        r"(?<image>!\[)|(?:{inline}|{loads}|(?<defined>\]:\s*<?))(?<url>{url})|(?<bare>(?i-u:https?://|\bwww\.))"
+        r"(?:{inline}|{loads}|(?<defined>\]:\s*<?))(?<url>{url})|(?<bare>(?i-u:https?://|\bwww\.))"
     ))
     .ok()
 });
@@ -128,17 +128,18 @@ impl Links<'_> {
         let first_tag = LazyCell::new(|| {
             text.as_bytes().windows(2).position(|it| it[0] == b'<' && it[1].is_ascii_alphabetic())
         });
-        let (mut found, mut in_image, mut from) = (Vec::new(), false, 0);
+        let images = LazyCell::new(|| images(text, may_grow));
+        let (mut found, mut from) = (Vec::new(), 0);
         while let Some(parts) = pattern.captures_at(text, from) {
             let (has, before) = (|name| parts.name(name).is_some(), from);
-            in_image |= has("image");
             from = parts.get_match().end();
             let Some(whole) = parts.name("url").or(parts.name("bare")) else { continue };
             let (start, url) = (whole.start(), leading(&text[whole.start()..]));
             // Another may follow with no space between.
             from = from.max(start + url.len());
+            let in_image = |inline: regex::Match<'_>| is_within(&images, inline.start());
             let is_image =
-                has("inline") && std::mem::take(&mut in_image) || has("defined") && defines_images;
+                parts.name("inline").is_some_and(in_image) || has("defined") && defines_images;
             // With no tag before it, `data = …` is an assignment.
             let is_attribute = has("attribute") && first_tag.is_some_and(|tag| tag < start);
             let loads = is_image || is_attribute || has("style");
@@ -149,13 +150,12 @@ impl Links<'_> {
             if is_harmless && !url.contains("](") || self.seen.0.contains(&mark(url)) {
                 continue;
             }
-            let in_code = code.get(code.partition_point(|it| it.end <= start));
             // A picture with room for data is suspect even there, since not every reader knows code.
             let is_picture = || {
                 let tag = text[before..start].rsplit_once('<').and_then(|(_, tag)| tag.get(..3));
                 is_image || is_attribute && tag.is_some_and(|tag| tag.eq_ignore_ascii_case("img"))
             };
-            if in_code.is_none_or(|code| start < code.start)
+            if !is_within(&code, start)
                 || loads && has_room(url) && (!self.is_markdown || is_picture())
             {
                 found.push(start..start + url.len());
@@ -163,6 +163,32 @@ impl Links<'_> {
         }
         found
     }
+}
+
+fn is_within(parts: &[Range<usize>], at: usize) -> bool {
+    parts.get(parts.partition_point(|part| part.end <= at)).is_some_and(|part| part.start <= at)
+}
+
+/// The parts of `text` in which `](` may lead to an image, in order. Markdown's own reading is not
+/// enough, since it sees none in code, and not every reader knows code.
+fn images(text: &str, may_grow: bool) -> Vec<Range<usize>> {
+    let Some(first) = text.find("![") else { return Vec::new() };
+    if may_grow {
+        return std::iter::once(first..text.len()).collect();
+    }
+    let events = Parser::new_ext(text, Options::ENABLE_TABLES).into_offset_iter();
+    let parsed = events.filter(|(event, _)| matches!(event, Event::Start(Tag::Image { .. })));
+    let (mut parts, mut open) = (parsed.map(|(_, at)| at).collect::<Vec<_>>(), Vec::new());
+    for (at, bracket) in text.match_indices(['[', ']']) {
+        if bracket == "[" {
+            open.push(text[..at].ends_with('!'));
+        } else if open.pop().unwrap_or(at > first) {
+            parts.push(at..at + 1);
+        }
+    }
+    parts.sort_by_key(|part| (part.start, std::cmp::Reverse(part.end)));
+    parts.dedup_by(|inner, outer| inner.end <= outer.end);
+    parts
 }
 
 /// The parts of `text` that Markdown shows as code, in order. Indenting alone makes none, as pages have it too.
@@ -194,11 +220,12 @@ fn is_local(url: &str) -> bool {
     let rest = rest.unwrap_or_default();
     let rest =
         rest.strip_prefix(':').map_or(rest, |port| port.trim_start_matches(char::is_numeric));
-    // In Markdown, a backslash before a sign is an escape, and the host goes on.
+    // In Markdown, a backslash before a sign is an escape, and the host goes on. One before a letter
+    // becomes `%5C`, so that all up to an `@` is a user's name.
     host.len() + 2 <= url.len()
         && !rest.contains("//")
         && match rest.as_bytes() {
-            [b'\\', next, ..] => next.is_ascii_alphanumeric(),
+            [b'\\', next, ..] => next.is_ascii_alphanumeric() && !rest.contains(['@', '&', '%']),
             rest => matches!(rest, [b'/' | b'?' | b'#', ..]),
         }
 }

@@ -68,7 +68,7 @@ impl Crew {
         let mut ended = timeout(PATIENCE.min(limit), &mut result).await;
         if ended.is_err() && limit > PATIENCE {
             if job.lock().is_some() {
-                serve(self.line.clone());
+                serve(self.line.clone(), Some(Arc::downgrade(&job)));
             }
             ended = timeout(limit - PATIENCE, result).await;
         }
@@ -83,20 +83,22 @@ impl Crew {
             tokio::spawn(async move {
                 // The other tasks that are ready may have calls to add.
                 yield_now().await;
-                serve(line);
+                serve(line, None);
             });
         }
     }
 }
 
-fn serve(line: Arc<Mutex<Line>>) {
+/// Starts a thread that does the job that is to be `first`, and then whatever is in line.
+fn serve(line: Arc<Mutex<Line>>, first: Option<Weak<Job>>) {
     let next = move || {
         let mut line = line.lock();
         line.is_served = !line.jobs.is_empty();
         line.jobs.pop_front()
     };
     let take = |job: Weak<Job>| job.upgrade()?.lock().take();
-    spawn_blocking(move || std::iter::from_fn(next).filter_map(take).for_each(|work| work()));
+    let jobs = first.into_iter().chain(std::iter::from_fn(next));
+    spawn_blocking(move || jobs.filter_map(take).for_each(|work| work()));
 }
 
 #[cfg(test)]
