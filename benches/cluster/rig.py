@@ -4,10 +4,12 @@ import json
 import os
 import socket
 import subprocess
+import tempfile
 import threading
 import time
 import urllib.request
 from collections.abc import Callable
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,7 @@ Process = subprocess.Popen[bytes]
 
 
 def until(holds: Callable[[], bool]) -> None:
-    for _ in range(1200):
+    for _ in range(1600):
         if holds():
             return
         time.sleep(0.05)
@@ -28,9 +30,12 @@ def cpu_seconds(process: Process) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return int(server.getsockname()[1])
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as taken:
+        return [
+            taken.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+            for _ in range(count)
+        ]
 
 
 class Provider(ThreadingHTTPServer):
@@ -74,13 +79,14 @@ class Replier(BaseHTTPRequestHandler):
 
 class Nats:
     def __init__(self, program: Path, count: int, folder: Path) -> None:
-        ports = [[free_port() for _ in range(3)] for _ in range(count)]
+        free = free_ports(3 * count)
+        ports = [free[at::count] for at in range(count)]
         routes = ",".join(f"nats://127.0.0.1:{route}" for _, route, _ in ports)
         self.url = ",".join(f"nats://127.0.0.1:{client}" for client, _, _ in ports)
         self.monitors = [monitor for _, _, monitor in ports]
         self.servers: list[Process] = []
         for at, (client, route, monitor) in enumerate(ports):
-            words = f"-n n{at} -a 127.0.0.1 -p {client} -m {monitor} -js -sd n{client}"
+            words = f"-n n{at} -a 127.0.0.1 -p {client} -m {monitor} -js -sd {tempfile.mkdtemp(dir=folder)}"
             if count > 1:
                 words += f" --cluster_name c --cluster nats://127.0.0.1:{route} --routes {routes}"
             self.servers.append(
