@@ -81,6 +81,10 @@ class Bench:
         nats, nodes = Nats(self.nats_server, servers, self.folder), []
         try:
             until(nats.is_ready)
+            while not nats.is_whole():
+                nats.stop()
+                nats = Nats(self.nats_server, servers, self.folder)
+                until(nats.is_ready)
             logs = [self.folder / f"node{at}" for at in range(NODES)]
             nodes = [
                 self.remuda("worker", "team.yaml", "--nats", nats.url, log=log) for log in logs
@@ -88,9 +92,10 @@ class Bench:
             until(lambda: all("Joined" in log.read_text() for log in logs))
             yield nats, nodes
         finally:
-            for process in nodes + nats.servers:
-                process.kill()
-                process.wait()
+            for node in nodes:
+                node.kill()
+                node.wait()
+            nats.stop()
 
     def alone(self) -> Figures:
         cpu = self.run(INPUTS, TURNS, [])

@@ -18,7 +18,7 @@ Process = subprocess.Popen[bytes]
 
 
 def until(holds: Callable[[], bool]) -> None:
-    for _ in range(1600):
+    for _ in range(1200):
         if holds():
             return
         time.sleep(0.05)
@@ -102,6 +102,16 @@ class Nats:
             return all(answer["status"] == "ok" for answer in self.ask("healthz"))
         except OSError:
             return False
+
+    def is_whole(self) -> bool:
+        """Now and then, two new servers elect a leader that never takes the third in."""
+        count = len(self.servers)
+        return count == 1 or any(answer["meta_cluster"]["cluster_size"] == count for answer in self.ask("jsz"))
+
+    def stop(self) -> None:
+        for server in self.servers:
+            server.kill()
+            server.wait()
 
     def counts(self) -> dict[str, float]:
         """What its open connections have sent, what its streams have stored, and its CPU."""

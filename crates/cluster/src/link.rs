@@ -20,10 +20,6 @@ use crate::{Result, subjects};
 
 /// How long a request is tried for. A cluster of servers takes up to ten seconds to elect a leader.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
-/// How long the streams are waited for in silence, and after that. Servers that have just started may
-/// not know of each other's room until they next report it, which they do every 30 seconds.
-const PROMPTLY: Duration = Duration::from_secs(5);
-const SETTLING: Duration = Duration::from_secs(65);
 const ATTEMPT: Duration = Duration::from_secs(2);
 const BACKOFF: Duration = Duration::from_millis(100);
 /// Three pings without an answer end a connection, so that another server is tried.
@@ -165,13 +161,11 @@ impl Cluster {
                     num_replicas: if server.cluster.is_some() { 3 } else { 1 },
                     ..config
                 };
-                let make = || jetstream.get_or_create_stream(config.clone());
-                let mut stream = persist_for(PROMPTLY, make).await;
-                if let Err(error) = &stream {
-                    warn(&format!("the stream {name} is not there yet: {error}"));
-                    stream = persist_for(SETTLING, make).await;
-                }
-                let stream = stream.map_err(|error| format!("the stream {name}: {error}"))?;
+                let stream = persist(|| jetstream.get_or_create_stream(config.clone())).await;
+                let needs =
+                    if server.cluster.is_some() { ", which needs three servers" } else { "" };
+                let stream =
+                    stream.map_err(|error| format!("the stream {name}{needs}: {error}"))?;
                 match stream.cached_info().config.description.as_deref() {
                     Some(FORMAT) => Ok(stream),
                     other => Err(format!("the stream {name} is {other:?}, and not {FORMAT:?}")),
@@ -248,17 +242,7 @@ fn wait<T: Send + 'static>(
 }
 
 /// Makes a request, and again after each failure for as long as an election can take.
-pub(crate) async fn persist<T, E: Display, F>(request: impl FnMut() -> F) -> Result<T>
-where
-    F: Future<Output = std::result::Result<T, E>>,
-{
-    persist_for(PATIENCE, request).await
-}
-
-async fn persist_for<T, E: Display, F>(
-    patience: Duration,
-    mut request: impl FnMut() -> F,
-) -> Result<T>
+pub(crate) async fn persist<T, E: Display, F>(mut request: impl FnMut() -> F) -> Result<T>
 where
     F: Future<Output = std::result::Result<T, E>>,
 {
@@ -268,8 +252,8 @@ where
             Ok(done) => return Ok(done),
             Err(error) => error.to_string(),
         };
-        if began.elapsed() > patience {
-            return Err(JournalError(format!("NATS failed for {patience:?}: {why}")));
+        if began.elapsed() > PATIENCE {
+            return Err(JournalError(format!("NATS failed for {PATIENCE:?}: {why}")));
         }
         back_off().await;
     }

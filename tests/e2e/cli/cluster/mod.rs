@@ -187,15 +187,10 @@ impl Member {
         let mut command = folder.command(&format!("worker {arguments}"));
         command.envs(variables.to_vec()).stderr(File::create(folder.path("log")).unwrap());
         let mut member = Self { child: command.spawn().unwrap(), folder };
-        // Servers that have just started can take a minute to make the streams.
-        let began = tokio::time::Instant::now();
-        for seconds in [25, 50, 75] {
-            eventually(|| {
-                assert!(member.child.try_wait().unwrap().is_none(), "{}", member.said());
-                member.said().contains("Joined") || began.elapsed().as_secs() >= seconds
-            });
-        }
-        assert!(member.said().contains("Joined"));
+        eventually(|| {
+            assert!(member.child.try_wait().unwrap().is_none(), "{}", member.said());
+            member.said().contains("Joined")
+        });
         member
     }
 

@@ -29,6 +29,15 @@ impl Nats {
 
     /// So many servers, each with these lines in its configuration.
     pub(super) fn start(count: usize, lines: &str) -> Self {
+        // Now and then, two new servers elect a leader that never takes the third in.
+        let is_whole = |nats: &Self| {
+            count == 1
+                || (0..count).any(|at| nats.ask(at, "jsz")["meta_cluster"]["cluster_size"] == count)
+        };
+        (0..10).map(|_| Self::try_start(count, lines)).find(is_whole).unwrap()
+    }
+
+    fn try_start(count: usize, lines: &str) -> Self {
         let program =
             env::var("NATS_SERVER").expect("these tests run through `cargo xtask cluster`");
         let taken: Vec<_> =
