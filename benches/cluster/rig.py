@@ -106,7 +106,9 @@ class Nats:
     def is_whole(self) -> bool:
         """Now and then, two new servers elect a leader that never takes the third in."""
         count = len(self.servers)
-        return count == 1 or any(answer["meta_cluster"]["cluster_size"] == count for answer in self.ask("jsz"))
+        return count == 1 or any(
+            answer["meta_cluster"]["cluster_size"] == count for answer in self.ask("jsz")
+        )
 
     def stop(self) -> None:
         for server in self.servers:
