@@ -8,9 +8,9 @@ use remuda_journal::{FileLabels, MemoryLabels, SqliteJournal};
 use remuda_team::Team;
 use remuda_types::Label;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
-use crate::{Cluster, Result, encode, roster::LOOK, subjects, tape::Tape};
+use crate::{Cluster, Result, encode, roster::LOOK, subjects, tape::SharedTape};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -48,8 +48,7 @@ impl Known {
 
 pub(crate) struct Labels {
     cluster: Cluster,
-    /// With when the last read of it that succeeded began.
-    tape: tokio::sync::Mutex<(Tape, Option<Instant>)>,
+    tape: SharedTape,
     known: Mutex<Known>,
     /// The team's folders here, and the names that they have on every node, wherever each keeps them.
     names: BTreeMap<String, String>,
@@ -57,9 +56,10 @@ pub(crate) struct Labels {
 
 impl Labels {
     pub(crate) fn new(cluster: &Cluster, team: Option<&Team>) -> Self {
-        let (tape, names) = (cluster.tape(subjects::LABELS.into(), 0), team.map(Team::store_names));
+        let (tape, names) =
+            (SharedTape::new(cluster, subjects::LABELS.into()), team.map(Team::store_names));
         let (cluster, known) = (cluster.clone(), Mutex::default());
-        Self { cluster, tape: (tape, None).into(), known, names: names.unwrap_or_default() }
+        Self { cluster, tape, known, names: names.unwrap_or_default() }
     }
 
     fn names(&self, place: &str) -> impl Iterator<Item = String> {
@@ -71,21 +71,14 @@ impl Labels {
         shared.chain([place.to_owned()])
     }
 
-    /// Ends once it has all that was stored before this call. One read serves all who wait for it.
+    /// Ends once it has all that was stored before this call.
     async fn read(&self) -> Result<()> {
-        let asked = Instant::now();
-        let (tape, read_at) = &mut *self.tape.lock().await;
-        if read_at.is_none_or(|read_at| read_at <= asked) {
-            let began = Instant::now();
-            tape.visit(|_, change| self.known.lock().apply(change)).await?;
-            *read_at = Some(began);
-        }
-        Ok(())
+        self.tape.catch_up(|_, change| self.known.lock().apply(change)).await
     }
 
     /// Says whether it could, which it cannot if there is a change that it has not read.
     async fn change(&self, change: Change) -> Result<bool> {
-        let (tape, _) = &mut *self.tape.lock().await;
+        let mut tape = self.tape.lock().await;
         let is_stored = tape.append(encode(&change)?, None).await?;
         if is_stored {
             self.known.lock().apply(change);

@@ -4,6 +4,10 @@ use async_nats::jetstream::{context::PublishErrorKind, message::PublishMessage, 
 use bytes::Bytes;
 use remuda_types::random_bits;
 use serde::de::DeserializeOwned;
+use tokio::{
+    sync::{MappedMutexGuard, Mutex, MutexGuard},
+    time::Instant,
+};
 
 use crate::{
     Cluster, Result, decode,
@@ -128,5 +132,34 @@ impl Tape {
         }
         (self.reader.last, self.reader.holder) = (last, holder.map(Into::into));
         Ok(true)
+    }
+}
+
+/// A tape that many tasks follow together, with when the last read of it that succeeded began.
+pub(crate) struct SharedTape(Mutex<(Tape, Option<Instant>)>);
+
+impl SharedTape {
+    pub(crate) fn new(cluster: &Cluster, subject: String) -> Self {
+        Self(Mutex::new((cluster.tape(subject, 0), None)))
+    }
+
+    /// Ends once all that was stored before this call has been visited. One read serves all who wait for it.
+    pub(crate) async fn catch_up<T: DeserializeOwned>(
+        &self,
+        visit: impl FnMut(u64, T),
+    ) -> Result<()> {
+        let asked = Instant::now();
+        let (tape, read_at) = &mut *self.0.lock().await;
+        if read_at.is_none_or(|read_at| read_at <= asked) {
+            let began = Instant::now();
+            tape.visit(visit).await?;
+            *read_at = Some(began);
+        }
+        Ok(())
+    }
+
+    /// The tape, to write to. Nobody reads it meanwhile.
+    pub(crate) async fn lock(&self) -> MappedMutexGuard<'_, Tape> {
+        MutexGuard::map(self.0.lock().await, |(tape, _)| tape)
     }
 }
