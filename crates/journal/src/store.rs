@@ -1,6 +1,6 @@
 //! The contract between the engine and a store of events.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use futures_util::future::BoxFuture;
 use remuda_types::{Answer, Event, RunId};
@@ -29,6 +29,7 @@ pub trait Journal: Send + Sync + 'static {
     /// The answers that people have handed in for held calls of `run`, by the ids of those calls. One
     /// may be given again after its [`ApprovalDecided`](remuda_types::EventKind::ApprovalDecided).
     fn answers(&self, run: &RunId) -> Result<Vec<(String, Answer)>, JournalError>;
+
     /// Takes a run's next event. It is called in order and under the run's lock, so it must only
     /// queue the event; a failure is reported by [`Self::acknowledge`].
     fn append(&self, run: &RunId, event: &Arc<Event>);
@@ -38,6 +39,11 @@ pub trait Journal: Send + Sync + 'static {
 
     /// Up to `count` stored events of `run`, from sequence number `from` on.
     fn read(&self, run: &RunId, from: u64, count: usize) -> Result<Vec<Arc<Event>>, JournalError>;
+
+    /// The directory that holds it, if any does. No file tool or sandbox reaches that.
+    fn directory(&self) -> Option<&Path> {
+        None
+    }
 
     /// Where the labels of files are kept. With none, they last only as long as an engine.
     fn file_labels(&self) -> Option<Arc<dyn FileLabels>> {

@@ -120,29 +120,26 @@ pub struct CallRecord {
 
 impl CallRecord {
     pub(super) fn new(id: CallId, seq: u64, name: Text, arguments: Text) -> Self {
-        let (turn, check, tool, decisions, started, snapshots, sent, result, asking) =
-            Default::default();
-        let undo = Undo::Not;
         Self {
             id,
             seq,
-            turn,
-            check,
+            turn: None,
+            check: false,
             name,
             arguments,
             filled: None,
-            tool,
-            decisions,
-            started,
-            snapshots,
-            sent,
-            result,
+            tool: None,
+            decisions: Vec::new(),
+            started: None,
+            snapshots: Vec::new(),
+            sent: None,
+            result: None,
             handles: Vec::new(),
             sealed: None,
             inherited: Label::CLEAN,
             guards: Vec::new(),
-            undo,
-            asking,
+            undo: Undo::Not,
+            asking: None,
         }
     }
 

@@ -50,18 +50,16 @@ pub struct History {
 impl History {
     /// Reads `run` as far as it is stored. It may be under way.
     pub fn read(journal: &dyn Journal, run: &RunId) -> Result<Self, JournalError> {
-        let (events, summary, principal, sessions, inputs, tasks, refused, unpaused) =
-            Default::default();
         let mut history = Self {
             run: run.clone(),
-            events,
-            summary,
-            principal,
-            sessions,
-            inputs,
-            tasks,
-            refused,
-            unpaused,
+            events: Vec::new(),
+            summary: Summary::default(),
+            principal: None,
+            sessions: Vec::new(),
+            inputs: BTreeMap::new(),
+            tasks: BTreeMap::new(),
+            refused: HashMap::new(),
+            unpaused: HashMap::new(),
         };
         journal.scan(run, &mut |event| {
             history.apply(&event);

@@ -87,34 +87,30 @@ impl TaskRecord {
         else {
             return None;
         };
-        let (outcome, usage, time, entries, calls, children, reads, raises) = Default::default();
-        let (turns, running, lasting, stand_ins, refusal) = Default::default();
-        let (seq, parent, call, edge, label) = (event.seq, *parent, *call, *edge, *label);
-        let (text, history) = (text.clone(), history.clone());
         Some(Self {
             origin,
-            seq,
-            parent,
-            call,
-            edge,
-            label,
-            text,
-            outcome,
+            seq: event.seq,
+            parent: *parent,
+            call: *call,
+            edge: *edge,
+            label: *label,
+            text: text.clone(),
+            outcome: None,
             sender_failed: None,
             shed: false,
-            usage,
-            time,
-            history,
-            entries,
-            calls,
-            children,
-            reads,
-            raises,
-            turns,
-            running,
-            lasting,
-            stand_ins,
-            refusal,
+            usage: Usage::default(),
+            time: Duration::ZERO,
+            history: history.clone(),
+            entries: Vec::new(),
+            calls: Vec::new(),
+            children: Vec::new(),
+            reads: Vec::new(),
+            raises: Vec::new(),
+            turns: 0,
+            running: None,
+            lasting: None,
+            stand_ins: BTreeMap::new(),
+            refusal: None,
         })
     }
 
@@ -135,7 +131,11 @@ impl TaskRecord {
                 self.stand_ins.clear();
                 self.outcome = None;
             }
-            EventKind::TaskFinished { outcome } => self.outcome = Some(outcome.clone()),
+            EventKind::TaskFinished { outcome } => {
+                self.outcome = Some(outcome.clone());
+                // Most tasks make a call or two, and a run may have a million tasks.
+                self.calls.shrink_to_fit();
+            }
             EventKind::WritingUp => self.lasting = self.lasting.or(Some(self.entries.len())),
             EventKind::Told { text, .. } => self.entries.push(Entry::Told(text.clone())),
             EventKind::Compacted { messages, .. } => {

@@ -6,10 +6,7 @@ use indexmap::IndexSet;
 use remuda_types::{Answer, ApprovalRequest, EventKind, RunId, unix_ms};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{
-    SqliteJournal,
-    file::{self, Fault},
-};
+use super::{SqliteJournal, file::Fault};
 use crate::JournalError;
 
 /// Keeps the table in step with an event of the run that has this `key`.
@@ -74,16 +71,8 @@ impl SqliteJournal {
         ids: &[String],
         answer: Answer,
     ) -> Result<Vec<Arc<ApprovalRequest>>, JournalError> {
-        let hand_in_all = || {
-            let connection = self.0.file.reader()?;
-            let transaction = file::begin(&connection)?;
-            let ids: IndexSet<_> = ids.iter().collect();
-            let requests = ids.into_iter().map(|id| hand_in(&transaction, id, &answer));
-            let requests = requests.collect::<Result<_, _>>()?;
-            transaction.commit()?;
-            Ok(requests)
-        };
-        hand_in_all().map_err(|fault| self.0.file.error("written", fault))
+        let ids: IndexSet<_> = ids.iter().collect();
+        self.transact(|to| ids.into_iter().map(|id| hand_in(to, id, &answer)).collect())
     }
 
     /// Whether an answer has been handed in that `run` has yet to use.

@@ -100,10 +100,9 @@ impl File {
             remove_if_present(&self.log())?;
             private().create_new(true).open(&self.path)?;
         }
-        let (connection, format) = self.inspect()?;
-        if format == 0 {
-            connection.pragma_update(None, "journal_mode", "wal")?;
-        }
+        let (connection, _) = self.inspect()?;
+        // Also for a copy that was made without a log, in which a reader would hold the writer up.
+        connection.pragma_update(None, "journal_mode", "wal")?;
         migrate(&connection, STEPS)?;
         Ok(connection)
     }

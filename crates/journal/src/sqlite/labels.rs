@@ -4,12 +4,9 @@ use std::collections::BTreeMap;
 
 use futures_util::future::BoxFuture;
 use remuda_types::Label;
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::OptionalExtension;
 
-use super::{
-    SqliteJournal,
-    file::{Fault, begin},
-};
+use super::{SqliteJournal, file::Fault};
 use crate::{
     FileLabels, JournalError,
     labels::{LABELS, beneath, holders, number},
@@ -26,25 +23,14 @@ fn label(at: u8) -> Result<Label, Fault> {
     LABELS.get(usize::from(at)).copied().ok_or_else(|| Fault::Damaged(format!("{at} is no label")))
 }
 
-fn store(connection: &Connection, places: &[String], label: Label) -> Result<(), Fault> {
-    let transaction = begin(connection)?;
-    for place in places {
-        let mut insert = connection.prepare_cached("INSERT OR IGNORE INTO labels VALUES (?, ?)")?;
-        insert.execute((number(label) as i64, place))?;
-    }
-    Ok(transaction.commit()?)
-}
-
 impl FileLabels for SqliteJournal {
     fn raise(&self, places: Vec<String>, label: Label) -> BoxFuture<'_, Result<(), JournalError>> {
-        let journal = self.clone();
-        let write = move || {
-            let stored = store(&journal.0.connection.lock(), &places, label);
-            stored.map_err(|fault| journal.0.file.error("written", fault))
-        };
-        Box::pin(async {
-            let written = tokio::task::spawn_blocking(write).await;
-            written.map_err(|error| JournalError(error.to_string()))?
+        self.transact_aside(move |connection| {
+            let mut insert =
+                connection.prepare_cached("INSERT OR IGNORE INTO labels VALUES (?, ?)")?;
+            places
+                .iter()
+                .try_for_each(|place| Ok(insert.execute((number(label), place)).map(drop)?))
         })
     }
 
@@ -88,7 +74,6 @@ impl SqliteJournal {
     /// Forgets the labels of `place` and of all that is beneath it.
     pub fn clear_labels(&self, place: &str) -> Result<(), JournalError> {
         let ([from, to], delete) = (beneath(place), format!("DELETE FROM labels WHERE {WITHIN}"));
-        let deleted = self.0.connection.lock().execute(&delete, (place, from, to));
-        deleted.map(drop).map_err(|error| self.0.file.error("written", error.into()))
+        self.transact(|connection| Ok(connection.execute(&delete, (place, from, to)).map(drop)?))
     }
 }

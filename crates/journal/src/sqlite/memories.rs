@@ -48,11 +48,25 @@ fn call_name((task, call): (u64, u32)) -> String {
     format!("{task}-{call}")
 }
 
-fn insert(to: &Connection, shelf: &Shelf, key: &str, version: &Version) -> Result<(), Fault> {
+fn insert(
+    to: &Connection,
+    shelf: &Shelf,
+    key: &str,
+    version: &Version,
+    rolled_back: Option<u64>,
+) -> Result<(), Fault> {
     let (run, call) = (version.run.as_ref(), version.call.map(call_name));
     let (name, text) = (serde_json::to_string(shelf)?, serde_json::to_string(version)?);
-    to.prepare_cached("INSERT OR IGNORE INTO memories VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL)")?
-        .execute(params![shelf.id(key), name, key, run.map(|run| &*run.0), call, text])?;
+    to.prepare_cached("INSERT OR IGNORE INTO memories VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)")?
+        .execute(params![
+            shelf.id(key),
+            name,
+            key,
+            run.map(|run| &*run.0),
+            call,
+            text,
+            rolled_back
+        ])?;
     Ok(())
 }
 
@@ -122,13 +136,7 @@ impl Memories for SqliteJournal {
         key: Text,
         version: Version,
     ) -> BoxFuture<'_, Result<(), JournalError>> {
-        let journal = self.clone();
-        let write =
-            move || journal.transact(|connection| insert(connection, &shelf, &key, &version));
-        Box::pin(async {
-            let written = tokio::task::spawn_blocking(write).await;
-            written.map_err(|error| JournalError(error.to_string()))?
-        })
+        self.transact_aside(move |connection| insert(connection, &shelf, &key, &version, None))
     }
 
     fn take_back(&self, run: &RunId, call: (u64, u32)) -> Result<(), JournalError> {
@@ -152,12 +160,9 @@ impl SqliteJournal {
         &self,
         mut versions: impl Iterator<Item = (&'a Shelf, &'a str, &'a Version, Option<u64>)>,
     ) -> Result<(), JournalError> {
-        let update = "UPDATE memories SET rolled_back = ? WHERE number = last_insert_rowid()";
-        self.transact(|connection| {
-            versions.try_for_each(|(shelf, key, version, rolled_back)| {
-                insert(connection, shelf, key, version)?;
-                Ok(connection.prepare_cached(update)?.execute([rolled_back]).map(drop)?)
-            })
+        self.transact(|to| {
+            versions
+                .try_for_each(|(shelf, key, version, when)| insert(to, shelf, key, version, when))
         })
     }
 
@@ -180,7 +185,7 @@ impl SqliteJournal {
                     written_unix_ms: unix_ms(),
                     expires_unix_ms: None,
                 };
-                insert(connection, &found.shelf, &found.key, &deletion)?;
+                insert(connection, &found.shelf, &found.key, &deletion, None)?;
             }
             entry(connection, &found.id)
         })

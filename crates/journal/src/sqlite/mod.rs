@@ -43,6 +43,8 @@ pub struct SqliteJournal(Arc<Shared>);
 
 struct Shared {
     file: File,
+    /// For all writes but those of events, so that no reader waits behind one that waits its turn.
+    changes: Mutex<Option<Connection>>,
     // Closed before the writer's connection, since the last to close folds the log into the file.
     connection: Mutex<Connection>,
     writer: Writer,
@@ -66,20 +68,35 @@ impl SqliteJournal {
 
     fn on(file: File, connection: Connection) -> Self {
         let (writer, connection) = (Writer::new(file.clone()), Mutex::new(connection));
-        Self(Arc::new(Shared { file, connection, writer, swept: Once::new() }))
+        let (changes, swept) = (Mutex::default(), Once::new());
+        Self(Arc::new(Shared { file, changes, connection, writer, swept }))
     }
 
     fn transact<T>(
         &self,
         change: impl FnOnce(&Connection) -> Result<T, Fault>,
     ) -> Result<T, JournalError> {
-        let connection = self.0.connection.lock();
-        let changed = file::begin(&connection).and_then(|transaction| {
+        let Shared { file, changes, .. } = &*self.0;
+        let commit = |kept: &mut Option<Connection>| {
+            let connection = kept.take().map_or_else(|| file.reader(), Ok)?;
+            let transaction = file::begin(kept.insert(connection))?;
             let changed = change(&transaction)?;
             transaction.commit()?;
             Ok(changed)
-        });
-        changed.map_err(|fault| self.0.file.error("written", fault))
+        };
+        commit(&mut changes.lock()).map_err(|fault| file.error("written", fault))
+    }
+
+    /// The same, on a thread that may wait for the disk.
+    fn transact_aside(
+        &self,
+        change: impl FnOnce(&Connection) -> Result<(), Fault> + Send + 'static,
+    ) -> BoxFuture<'static, Result<(), JournalError>> {
+        let journal = self.clone();
+        Box::pin(async {
+            let written = tokio::task::spawn_blocking(move || journal.transact(change)).await;
+            written.map_err(|error| JournalError(error.to_string()))?
+        })
     }
 
     fn query<T>(
@@ -88,6 +105,11 @@ impl SqliteJournal {
     ) -> Result<T, JournalError> {
         ask(&self.0.connection.lock()).map_err(|fault| self.0.file.error("read", fault))
     }
+}
+
+/// A value for `LIMIT`, whose integers are signed.
+fn at_most(count: usize) -> i64 {
+    count.try_into().unwrap_or(i64::MAX)
 }
 
 struct RunLease {
@@ -133,6 +155,10 @@ impl Journal for SqliteJournal {
         self.query(|connection| events::page(connection, run, from, count))
     }
 
+    fn directory(&self) -> Option<&Path> {
+        Some(self.0.file.directory())
+    }
+
     fn file_labels(&self) -> Option<Arc<dyn FileLabels>> {
         Some(Arc::new(self.clone()))
     }
@@ -146,14 +172,15 @@ impl Journal for SqliteJournal {
             "SELECT id FROM runs WHERE team = ? AND status = 'completed' ORDER BY key DESC LIMIT ?";
         self.query(|connection| {
             let id = |row: &rusqlite::Row<'_>| Ok(RunId(row.get::<_, String>(0)?.into()));
-            connection.prepare(select)?.query_and_then((team, count), id)?.collect()
+            connection.prepare(select)?.query_and_then((team, at_most(count)), id)?.collect()
         })
     }
 
     fn note_exported(&self, run: &RunId, seq: u64) {
         let update = "UPDATE runs SET exported = max(exported, ?) WHERE id = ?";
-        let _ = self
-            .query(|connection| Ok(connection.prepare_cached(update)?.execute((seq, &*run.0))?));
+        let _ = self.transact(|connection| {
+            Ok(connection.prepare_cached(update)?.execute((seq, &*run.0))?)
+        });
     }
 
     fn exported(&self, run: &RunId) -> u64 {

@@ -7,7 +7,7 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::{Serialize, Serializer};
 
 use super::{
-    SqliteJournal, approvals, conversations,
+    SqliteJournal, approvals, at_most, conversations,
     events::{self, no_run},
     file::{self, Fault},
     leases::Gate,
@@ -144,8 +144,7 @@ fn apply(connection: &Connection, key: i64, event: &Event) -> Result<(), Fault> 
         }
         EventKind::RunResumed { session, .. } => begin(session)?,
         EventKind::InputQueued { input: InputId(0), assignment } => {
-            let task = &assignment.task;
-            set("task = ?", params![&task[..task.floor_char_boundary(TASK_BYTES)]])?
+            set("task = ?", params![start_of(&assignment.task)])?
         }
         EventKind::RunFinished { status, reason, .. } => {
             set("status = ?, reason = ?", params![status.as_str(), reason.as_deref()])?
@@ -153,6 +152,13 @@ fn apply(connection: &Connection, key: i64, event: &Event) -> Result<(), Fault> 
         _ => 0,
     };
     Ok(())
+}
+
+/// Whole words only, since the start of a secret is no longer known for one.
+fn start_of(task: &str) -> &str {
+    let (start, rest) = task.split_at(task.floor_char_boundary(TASK_BYTES));
+    let is_in_word = |c: char| c.is_ascii_graphic();
+    if rest.starts_with(is_in_word) { start.trim_end_matches(is_in_word) } else { start }
 }
 
 pub(super) fn read_row(row: &Row<'_>) -> Result<RunRow, Fault> {
@@ -176,7 +182,7 @@ pub(super) fn read_row(row: &Row<'_>) -> Result<RunRow, Fault> {
 impl SqliteJournal {
     /// Up to `limit` runs, newest first.
     pub fn runs(&self, limit: usize) -> Result<Vec<RunRow>, JournalError> {
-        self.rows("ORDER BY key DESC LIMIT ?", &i64::try_from(limit).unwrap_or(i64::MAX))
+        self.rows("ORDER BY key DESC LIMIT ?", &at_most(limit))
     }
 
     /// Where one run stands.
@@ -260,7 +266,7 @@ impl SqliteJournal {
     }
 
     /// Erases the runs whose latest event is `older_than` this, and says how many. Runs that are
-    /// interrupted, waiting or stopped are kept unless `unfinished` is set, and leased ones always are.
+    /// interrupted, waiting, paused or stopped are kept unless `unfinished` is set, and leased ones always are.
     pub fn prune(&self, older_than: Duration, unfinished: bool) -> Result<u64, JournalError> {
         let file = &self.0.file;
         let age = u64::try_from(older_than.as_millis()).unwrap_or(u64::MAX);
@@ -289,7 +295,8 @@ fn erase(
     let leased = serde_json::to_string(&gate.leased()?)?;
     let transaction = file::begin(connection)?;
     let old = "SELECT key FROM runs WHERE updated <= ?1
-               AND (?2 OR status IN ('completed', 'failed', 'cancelled'))
+               AND (?2 OR status IN ('completed', 'failed')
+                   OR status = 'cancelled' AND ifnull(reason, '') NOT IN ('paused', 'shutdown'))
                AND id NOT IN (SELECT value FROM json_each(?3))";
     let delete = |rows: &str| {
         transaction

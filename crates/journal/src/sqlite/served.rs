@@ -7,7 +7,7 @@ use remuda_types::{ApprovalRequest, Caller, RunId, Text, Usage, Usd, unix_ms};
 use rusqlite::{Connection, OptionalExtension, ToSql, params};
 
 use super::{
-    RunRow, SqliteJournal,
+    RunRow, SqliteJournal, at_most,
     file::Fault,
     runs::{ROW, read_row},
 };
@@ -154,7 +154,10 @@ impl SqliteJournal {
                      ORDER BY key DESC LIMIT :limit"
                 ))?;
                 select
-                    .query_and_then(&*[values, &[(":limit", &limit as _)][..]].concat(), read)?
+                    .query_and_then(
+                        &*[values, &[(":limit", &at_most(limit) as _)][..]].concat(),
+                        read,
+                    )?
                     .collect()
             })
         })
@@ -168,7 +171,7 @@ impl SqliteJournal {
         which: Waiting<'_>,
         limit: usize,
     ) -> Result<Vec<(i64, Arc<ApprovalRequest>)>, JournalError> {
-        let (now, mut values) = (unix_ms(), of.values());
+        let (now, limit, mut values) = (unix_ms(), at_most(limit), of.values());
         let (term, value): (_, &dyn ToSql) = match &which {
             Waiting::After(place) => ("approvals.key > :which", place),
             Waiting::Named(id) => ("approvals.id = :which", id),
@@ -204,7 +207,7 @@ impl SqliteJournal {
     /// Notes that a webhook has been told of a held call.
     pub fn note_announced(&self, id: &str) -> Result<(), JournalError> {
         let update = "UPDATE approvals SET announced = 1 WHERE id = ?";
-        self.change(|connection| Ok(connection.execute(update, [id]).map(drop)?))
+        self.transact(|connection| Ok(connection.execute(update, [id]).map(drop)?))
     }
 
     /// The served runs of `team` that were cut off, or whose wait for a person is over, oldest first.
@@ -255,7 +258,7 @@ impl SqliteJournal {
         let add = "INSERT OR IGNORE INTO spend SELECT ?1, ?2, ?4, ?3 - ?3 % ?4, ifnull(max(input_tokens), 0),
              ifnull(max(output_tokens), 0), ifnull(max(model_calls), 0), ifnull(max(tool_calls), 0),
              ifnull(max(nanos), 0) FROM spend WHERE team = ?1 AND tenant = ?2";
-        self.change(|connection| {
+        self.transact(|connection| {
             connection.execute(renew, params![of.team, of.tenant, now_unix_ms])?;
             connection.execute(add, params![of.team, of.tenant, now_unix_ms, per_ms])?;
             Ok(())
@@ -274,17 +277,6 @@ impl SqliteJournal {
             let (usd, rest) = (Usd { nanos }, Usage::default());
             Ok(Usage { input_tokens, output_tokens, model_calls, tool_calls, usd, ..rest })
         })
-    }
-
-    /// Writes on a connection of its own, so that no reader waits behind it for the journal's writer.
-    fn change(
-        &self,
-        write: impl FnOnce(&Connection) -> Result<(), Fault>,
-    ) -> Result<(), JournalError> {
-        let file = &self.0.file;
-        file.reader()
-            .and_then(|connection| write(&connection))
-            .map_err(|fault| file.error("written", fault))
     }
 }
 

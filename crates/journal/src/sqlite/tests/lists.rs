@@ -67,6 +67,12 @@ async fn pruning_erases_old_runs_that_nobody_needs_and_frees_their_space() {
     let _lease = journal.lease(&id("leased")).unwrap();
     let mut runs =
         [Completed, Failed, Cancelled, Waiting, Stopped].map(|s| (s.as_str(), end(s))).to_vec();
+    let aside = |why: &str| EventKind::RunFinished {
+        status: Cancelled,
+        reason: Some(why.into()),
+        detail: None,
+    };
+    runs.extend([crate::PAUSED, crate::SHUTDOWN].map(|why| (why, aside(why))));
     runs.extend([("leased", end(Completed)), ("killed", note(""))]);
     for seq in 0..10 {
         for (run, last) in &runs {
@@ -84,9 +90,30 @@ async fn pruning_erases_old_runs_that_nobody_needs_and_frees_their_space() {
     assert_eq!(journal.prune(Duration::MAX, true).unwrap(), 0);
     assert_eq!(journal.prune(Duration::from_secs(3600), false).unwrap(), 0);
     assert_eq!(journal.prune(Duration::ZERO, false).unwrap(), 3);
-    assert_eq!(left(), ["waiting", "stopped", "leased", "killed"]);
-    assert_eq!(journal.prune(Duration::ZERO, true).unwrap(), 4);
+    assert_eq!(left(), ["waiting", "stopped", "paused", "shutdown", "leased", "killed"]);
+    assert_eq!(journal.prune(Duration::ZERO, true).unwrap(), 6);
     assert_eq!((left(), journal.held(None).unwrap()), (vec!["leased"], vec![]));
     assert_eq!(scanned(&journal, "leased").unwrap().len(), 10);
     assert!(bytes().len() < before / 4 && state.files()["journal.sqlite"].len() < 128_000);
+}
+
+#[test]
+fn a_copy_without_a_log_gets_one_and_a_reader_is_not_held_up_by_a_waiting_write() {
+    let state = State::of_format_1();
+    state.sql().pragma_update(None, "journal_mode", "delete").unwrap();
+    let (journal, other) = (state.open(), state.sql());
+    let mode = other.query_row("PRAGMA journal_mode", [], |row| row.get::<_, String>(0));
+    assert_eq!(mode.unwrap(), "wal");
+
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    std::thread::scope(|scope| {
+        let noting = scope.spawn(|| journal.note_exported(&id("first"), u64::from(u32::MAX)));
+        while !journal.0.changes.is_locked() {
+            std::thread::yield_now();
+        }
+        assert_eq!(journal.completed("nobody", usize::MAX).unwrap(), []);
+        assert!(!noting.is_finished());
+        other.execute_batch("COMMIT").unwrap();
+    });
+    assert_eq!(journal.exported(&id("first")), u64::from(u32::MAX));
 }
