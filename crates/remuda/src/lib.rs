@@ -59,9 +59,9 @@ pub use remuda_engine::{
     Approver, CallError, Decision, Engine, Error, Events, Input, NewRun, Results, Resume, Run, Task,
 };
 pub use remuda_journal::{
-    AgentReport, InputReport, Journal, JournalError, Lease, MemoryJournal, Progress, Report,
+    AgentReport, Baseline, FileLabels, History, InputReport, Journal, JournalError, Lease,
+    MemoryJournal, Progress, Report, baselines, earlier, history,
 };
-pub use remuda_journal::{Baseline, FileLabels, History, baselines, earlier, history};
 #[cfg(feature = "sqlite")]
 pub use remuda_journal::{RunRow, RunStatus, SqliteJournal};
 pub use remuda_models::{Draft, Script, Step, Turn};
@@ -73,15 +73,12 @@ pub use remuda_tools::mcp::{Greeting, Servers};
 pub use remuda_tools::{CallKey, ToolError};
 pub use remuda_types::{
     AgentId, Alert, Answer, ApprovalRequest, Assignment, BreakerState, CallResult, CallStatus,
-    Cast, CastEdge, Earlier, EdgeId, EdgeKind, Effect, Event, EventKind, Finish, Image, Images,
-    InputId, Label, Limits, Message, ModelId, Origin, Outcome, Price, Rate, Reply, Rights, RunId,
-    Sensitivity, Session, Share, Snapshot, Status, TaskId, Text, Tokens, ToolCall, ToolDefinition,
-    ToolId, Trust, Usage, Usd, Verdict,
-};
-pub use remuda_types::{Caller, GuardAction, Guarding, HELD_ANSWER};
-pub use remuda_types::{
-    Endorsement, Fault, Fields, Findings, Hints, PAUSED_INPUT, PAUSED_RUN, Receipt, Sealed,
-    ServerTool, TraceContext, Tracing,
+    Caller, Cast, CastEdge, Earlier, EdgeId, EdgeKind, Effect, Endorsement, Event, EventKind,
+    Fault, Fields, Findings, Finish, GuardAction, Guarding, HELD_ANSWER, Hints, Image, Images,
+    InputId, Label, Limits, Message, ModelId, Origin, Outcome, PAUSED_INPUT, PAUSED_RUN, Price,
+    Rate, Receipt, Reply, Rights, RunId, Sealed, Sensitivity, ServerTool, Session, Share, Snapshot,
+    Status, TaskId, Text, Tokens, ToolCall, ToolDefinition, ToolId, TraceContext, Tracing, Trust,
+    Usage, Usd, Verdict,
 };
 pub use replay::{Difference, Judgement, Replay, replay};
 pub use team::Team;

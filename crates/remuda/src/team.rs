@@ -130,8 +130,9 @@ impl Team {
         self
     }
 
-    /// Keeps every run's events in `journal`.
+    /// Keeps every run's events in `journal`, and [protects](Self::protect) its directory.
     pub fn journal(mut self, journal: impl Journal) -> Self {
+        self.setup.protected.extend(journal.directory().map(PathBuf::from));
         self.setup.journal = Some(Arc::new(journal));
         self
     }
@@ -198,6 +199,8 @@ impl From<Draft> for Team {
 
 /// Sets or clears the code behind a name.
 fn bind<T>(codes: &mut std::collections::HashMap<String, T>, name: &str, code: Option<T>) {
-    codes.remove(name);
-    codes.extend(code.map(|code| (name.to_owned(), code)));
+    match code {
+        Some(code) => codes.insert(name.into(), code),
+        None => codes.remove(name),
+    };
 }

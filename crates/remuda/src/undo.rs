@@ -20,7 +20,7 @@ pub struct Undo {
     pub dry_run: bool,
     /// Run a compensation again although an earlier try of it may have taken effect.
     pub retry_unknown: bool,
-    /// Paths that no file is restored at or beneath, such as the state directory.
+    /// Paths that no file is restored at or beneath, besides the directory of the journal.
     pub protected: Vec<PathBuf>,
 }
 
@@ -87,11 +87,13 @@ impl Undo {
         effects.sort_by_key(|(_, call)| std::cmp::Reverse(call.started));
         let mut undoer =
             Undoer { how: self, journal, history: &history, written: 0, foreseen: HashMap::new() };
+        let mut protected = self.protected.clone();
+        protected.extend(journal.directory().map(PathBuf::from));
         let (mut ways, mut steps) = (HashMap::new(), Vec::new());
         for (task, call) in effects {
             let tool = team.policy().tool_named(&call.name);
             let way = ways.entry(&call.name).or_insert_with(|| {
-                tool.map_or(Ok(None), |tool| Reversal::of(team, tool, &self.protected))
+                tool.map_or(Ok(None), |tool| Reversal::of(team, tool, &protected))
             });
             let mut arguments = call.shown(masker);
             if let (Ok(Some(Reversal::File(_))), Value::Object(mut paths)) = (&way, call.parsed()) {

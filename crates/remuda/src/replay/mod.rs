@@ -171,24 +171,20 @@ struct Replayer<'a> {
 /// Decides each call and message of a run again under `team`, whose parts are matched by name, and
 /// lists up to `limit` of the differences.
 pub fn replay(history: &History, team: &Team, limit: usize, masker: &Masker) -> Replay {
-    let report =
-        Replay { run: history.run().clone(), replayed: 0, changed: 0, differences: Vec::new() };
-    let (is_same, edges) =
-        (team.cast().policy == history.cast(0).policy, messages::Edges::of(team));
-    let (tasks, carried, gate, warrants, now) = Default::default();
+    let run = history.run().clone();
     let mut replayer = Replayer {
         history,
         team,
         masker,
         limit,
-        is_same,
-        edges,
-        tasks,
-        carried,
-        gate,
-        warrants,
-        now,
-        report,
+        is_same: team.cast().policy == history.cast(0).policy,
+        edges: messages::Edges::of(team),
+        tasks: HashMap::new(),
+        carried: HashMap::new(),
+        gate: Gate::default(),
+        warrants: Warrants::default(),
+        now: Duration::ZERO,
+        report: Replay { run, replayed: 0, changed: 0, differences: Vec::new() },
     };
     for event in history.events() {
         replayer.apply(event);

@@ -49,7 +49,9 @@ pub(crate) struct FileTool {
 
 /// What no file tool of `team` may reach: its file, and these `others`.
 pub(crate) fn protected(team: &Team, others: &[PathBuf]) -> Arc<[PathBuf]> {
-    others.iter().map(PathBuf::as_path).chain(team.file()).map(remuda_team::resolve).collect()
+    let all = others.iter().map(PathBuf::as_path).chain(team.file()).map(remuda_team::resolve);
+    // Each costs every call a look at the disk.
+    all.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }
 
 impl FileTool {
