@@ -2,6 +2,7 @@
 
 use std::{
     fmt::{self, Display},
+    io,
     path::Path,
 };
 
@@ -56,6 +57,10 @@ impl Invalid {
         Self::placed(Some(&file), line, &message.to_string())
     }
 
+    pub(crate) fn unwritable(file: &Path, error: &io::Error) -> Self {
+        Self::in_file(file, None, format_args!("cannot be written: {error}"))
+    }
+
     /// One problem, in the shape that those of a team have.
     fn placed(file: Option<&str>, line: Option<usize>, message: &str) -> Self {
         let reason = match (file, line) {
@@ -100,7 +105,7 @@ impl Invalid {
     pub(crate) fn show(&self, json: bool) -> Exit {
         out::note(secrets::mask(&self.shown));
         if json {
-            out::settle(out::json(self), Exit::Invalid);
+            out::settle(out::json(&secrets::masker().mask_json(&json!(self))), Exit::Invalid);
         }
         Exit::Invalid
     }

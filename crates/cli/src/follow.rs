@@ -186,8 +186,7 @@ impl Follower<'_> {
         shown: &mut Shown,
     ) -> Result<Ended, Invalid> {
         let quiet = self.manner.is_quiet();
-        let interrupts = Interrupts::listen()
-            .map_err(|error| Invalid::new(format_args!("cannot listen for Ctrl-C: {error}")))?;
+        let interrupts = Interrupts::listen()?;
         let events = (!quiet && !self.stored.batch).then(|| new.events());
         let draft = (events.is_some() && console::user_attended_stderr()).then(|| new.draft());
         let run = Arc::new(new.start());

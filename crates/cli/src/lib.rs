@@ -11,6 +11,7 @@ mod inputs;
 mod onward;
 mod out;
 mod overrides;
+mod report_file;
 mod results_file;
 mod reviewed;
 mod secrets;

@@ -6,7 +6,7 @@ use remuda::{Engine, Error, Price, Servers, Team, Usd};
 use remuda_team::{BudgetSpec, Draft, ModelSpec, Preset, Problem, Provider, TeamSpec, units};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::exit::Invalid;
+use crate::{exit::Invalid, secrets};
 
 const BUDGET: &str = "Budget (for the whole run, in place of the file's)";
 const MODEL: &str = "Model (for every model of the team)";
@@ -120,13 +120,17 @@ impl Overrides {
     ) -> Result<T, Invalid> {
         let own_denials = draft.spec.deny_tools.len();
         self.apply(&mut draft.spec)?;
-        make(draft.into()).await.map_err(|error| match error {
-            Error::Team(problems) => {
-                let blamed = problems.iter().map(|each| self.blame(each.clone(), own_denials));
-                Invalid::team(&blamed.collect::<Vec<_>>())
-            }
-            other => other.into(),
-        })
+        // A server that fails to start may quote its key.
+        let named = secrets::named_by(&draft.spec);
+        make(draft.into()).await.inspect_err(|_| secrets::learn(&named)).map_err(
+            |error| match error {
+                Error::Team(problems) => {
+                    let blamed = problems.iter().map(|each| self.blame(each.clone(), own_denials));
+                    Invalid::team(&blamed.collect::<Vec<_>>())
+                }
+                other => other.into(),
+            },
+        )
     }
 
     /// All but the budget, which each run of a cluster has for itself.

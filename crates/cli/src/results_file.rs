@@ -26,7 +26,8 @@ const FIGURES: [&str; 7] =
 pub(crate) struct ResultsFile {
     path: PathBuf,
     file: File,
-    csv: bool,
+    /// What parts its cells, if it is a table.
+    separator: Option<u8>,
     terminal: bool,
     simulated: bool,
     /// The members of a typed answer.
@@ -55,6 +56,10 @@ impl ResultsFile {
             return Err(Invalid::new("--output needs a file's name")
                 .hint("results go to stdout without it; --json makes them JSON"));
         }
+        if source::has_extension(path, &["xlsx", "xls", "ods", "numbers"]) {
+            return Err(refusal("is the name of a workbook, which --output cannot write".into())
+                .hint("name a .csv file, which every spreadsheet opens"));
+        }
         if let Some(own) = identity(path) {
             let same = |source: &Path| identity(source).is_some_and(|other| other == own);
             if let Some((_, what)) = sources.iter().find(|(source, _)| source.is_some_and(same)) {
@@ -69,7 +74,7 @@ impl ResultsFile {
         opened
             .header()
             .and_then(|header| opened.file.write_all(&header))
-            .map_err(|error| unwritable(path, &error))?;
+            .map_err(|error| Invalid::unwritable(path, &error))?;
         Ok(opened)
     }
 
@@ -77,19 +82,26 @@ impl ResultsFile {
     pub(crate) fn reopen(path: &Path, run: &Stored) -> Result<Self, Invalid> {
         let opened = Self::new(path, File::options().append(true).create(true).open(path), run)?;
         let earlier = if path.is_file() { fs::read(path) } else { Ok(Vec::new()) };
-        Ok(Self { earlier: Some(earlier.map_err(|error| unwritable(path, &error))?), ..opened })
+        Ok(Self {
+            earlier: Some(earlier.map_err(|error| Invalid::unwritable(path, &error))?),
+            ..opened
+        })
     }
 
     fn new(path: &Path, file: io::Result<File>, run: &Stored) -> Result<Self, Invalid> {
-        let file = file.map_err(|error| unwritable(path, &error))?;
-        let (csv, terminal) = (source::has_extension(path, &["csv"]), file.is_terminal());
+        let file = file.map_err(|error| Invalid::unwritable(path, &error))?;
+        let table = [("csv", b','), ("tsv", b'\t')]
+            .into_iter()
+            .find(|(end, _)| source::has_extension(path, &[end]));
+        let (separator, terminal) = (table.map(|(_, separator)| separator), file.is_terminal());
         let (simulated, members) = (run.simulated, run.answer_columns.clone());
-        Ok(Self { path: path.into(), file, csv, terminal, simulated, members, earlier: None })
+        Ok(Self { path: path.into(), file, separator, terminal, simulated, members, earlier: None })
     }
 
     fn header(&self) -> io::Result<Vec<u8>> {
         let members: Vec<_> = self.members.iter().map(|name| format!("output.{name}")).collect();
-        if self.csv { csv_line((WORDS, members, FIGURES)) } else { Ok(Vec::new()) }
+        self.separator
+            .map_or(Ok(Vec::new()), |separator| csv_line((WORDS, members, FIGURES), separator))
     }
 
     /// Writes the run's results. If one cannot be written, it cancels the run and says why.
@@ -175,9 +187,12 @@ impl ResultsFile {
     fn finished_rows(&self, content: &[u8]) -> HashSet<Vec<u8>> {
         let open = [Status::Failed, Status::Stopped, Status::Waiting, Status::Cancelled];
         let is_open = |status: &[u8]| open.iter().any(|open| open.as_str().as_bytes() == status);
-        if self.csv {
-            let reader =
-                csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(content);
+        if let Some(separator) = self.separator {
+            let reader = csv::ReaderBuilder::new()
+                .delimiter(separator)
+                .has_headers(false)
+                .flexible(true)
+                .from_reader(content);
             let rows =
                 reader.into_byte_records().flatten().filter(|row| !row.get(1).is_some_and(is_open));
             return rows.map(|row| row.as_slice().into()).collect();
@@ -198,7 +213,10 @@ impl ResultsFile {
     fn row(&self, result: &InputReport) -> io::Result<Vec<u8>> {
         let mut result = result.clone();
         secrets::mask_result(&mut result);
-        if self.csv { self.csv_row(&result) } else { self.json_row(&result) }
+        match self.separator {
+            Some(separator) => self.csv_row(&result, separator),
+            None => self.json_row(&result),
+        }
     }
 
     fn json_row(&self, result: &InputReport) -> io::Result<Vec<u8>> {
@@ -206,7 +224,7 @@ impl ResultsFile {
         Ok(if self.terminal { text::visible_json(&row) } else { row }.into_bytes())
     }
 
-    fn csv_row(&self, result: &InputReport) -> io::Result<Vec<u8>> {
+    fn csv_row(&self, result: &InputReport, separator: u8) -> io::Result<Vec<u8>> {
         let InputReport { id, status, reason, detail, output, usage, .. } = result;
         let words = [reason, detail, output].map(|text| inert(text.as_deref().unwrap_or_default()));
         let counts = [usage.input_tokens, usage.output_tokens, usage.model_calls, usage.tool_calls];
@@ -214,18 +232,15 @@ impl ResultsFile {
         let members = answer_columns::cells(&self.members, answer.unwrap_or_default());
         let members: Vec<_> = members.iter().map(|cell| inert(cell)).collect();
         let figures = (counts, usage.usd, usage.estimated, self.simulated);
-        csv_line((inert(id), status, words, members, figures))
+        csv_line((inert(id), status, words, members, figures), separator)
     }
 }
 
-fn csv_line(cells: impl Serialize) -> io::Result<Vec<u8>> {
-    let mut line = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
+fn csv_line(cells: impl Serialize, separator: u8) -> io::Result<Vec<u8>> {
+    let mut line =
+        csv::WriterBuilder::new().delimiter(separator).has_headers(false).from_writer(Vec::new());
     line.serialize(cells)?;
     line.into_inner().map_err(csv::IntoInnerError::into_error)
-}
-
-fn unwritable(path: &Path, error: &io::Error) -> Invalid {
-    Invalid::in_file(path, None, format_args!("cannot be written: {error}"))
 }
 
 /// What a regular file is under any of its names. Opening anything else could block.

@@ -38,7 +38,7 @@ impl Entry {
 }
 
 pub(crate) fn read(path: &Path) -> Result<Vec<Entry>, Invalid> {
-    let content = source::read(path)?.replace("\r\n", "\n").replace('\r', "\n");
+    let content = source::read_lines(path)?;
     let entries = if content.trim_start().starts_with(['[', '{']) {
         from_json(&content).map_err(|why| Invalid::in_file(path, None, why))
     } else {

@@ -4,6 +4,7 @@ use std::{borrow::Cow, env, sync::OnceLock};
 
 use remuda::{Engine, InputReport, Text};
 use remuda_policy::Masker;
+use remuda_team::TeamSpec;
 
 use crate::stored::Stored;
 
@@ -18,6 +19,11 @@ pub(crate) fn of(run: &Stored) -> Masker {
 /// Masks the secrets of `run` from now on. A command calls this once.
 pub(crate) fn learn(run: &Stored) {
     MASKER.get_or_init(|| of(run));
+}
+
+/// What there is to [`learn`] where no run is stored.
+pub(crate) fn named_by(team: &TeamSpec) -> Stored {
+    Stored { secrets: team.secret_variables().map(String::from).collect(), ..Stored::default() }
 }
 
 /// Notes in `run` what `engine` was built with, and [learns](learn) its secrets.

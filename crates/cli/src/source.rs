@@ -25,6 +25,12 @@ pub(crate) fn read(path: &Path) -> Result<String, Invalid> {
     })
 }
 
+/// The same, with `\n` for each way to end a line.
+pub(crate) fn read_lines(path: &Path) -> Result<String, Invalid> {
+    let text = read(path)?;
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+}
+
 fn bytes(path: &Path) -> io::Result<Vec<u8>> {
     let source: Box<dyn Read> =
         if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };

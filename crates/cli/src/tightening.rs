@@ -117,15 +117,18 @@ fn denials(old: &TeamSpec, new: &TeamSpec) -> Vec<Tightening> {
 
 fn withdrawals(old: &TeamSpec, new: &TeamSpec) -> impl Iterator<Item = Tightening> {
     let (mut lost, tools) = (BTreeMap::<_, Vec<_>>::new(), contracts(old));
+    let exists = |tool: &String| new.tools.contains_key(tool) || tool.contains('.');
+    let (all, gone): (Vec<_>, Vec<_>) =
+        (tools.keys().collect(), tools.keys().filter(|tool| !exists(tool)).collect());
     for (name, was) in &old.agents {
         let Some(now) = new.agents.get(name) else { continue };
-        for tool in tools.keys() {
+        // Most agents of a large team have the grants that they had.
+        for &tool in if was.tools == now.tools { &gone } else { &all } {
             let is_in = |list: &[String]| list.iter().any(|each| Pattern::new(each).matches(tool));
             let had = is_in(&was.tools) && !is_in(&was.deny_tools) && !is_in(&old.deny_tools);
             // A denial would also stop the check of `until`, which needs no grant.
             let checks = now.until.as_ref().is_some_and(|until| until.tool == *tool);
-            let exists = new.tools.contains_key(tool) || tool.contains('.');
-            if had && !checks && !(exists && is_in(&now.tools)) {
+            if had && !checks && !(exists(tool) && is_in(&now.tools)) {
                 lost.entry(tool.clone()).or_default().push(name.clone());
             }
         }

@@ -84,14 +84,18 @@ impl Write for Escaper<'_, '_> {
     }
 }
 
+/// Stands near the start of each page, and tells it from a file that somebody else wrote.
+pub const GENERATOR: &str = r#"<meta name="generator" content="Remuda">"#;
+
 /// A whole page, with the shared style sheet and then the page's own `css`.
 pub fn page(title: &str, css: &'static str, body: &Html) -> String {
     let head = html!(
         "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"{}\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <title>{}</title>\n",
+         {}\n<title>{}</title>\n",
         Html(POLICY.into()),
+        Html(GENERATOR.into()),
         title
     );
     format!(

@@ -111,3 +111,15 @@ edges: [{from: first, to: last, kind: next}]
     let header = "output,output.absent,output.none,output.note,output.tags,input_tokens";
     super::assert_holds(&folder.read("out.csv"), &[header, r#"}",,,'=1+1,"[""a"",""b""]","#]);
 }
+
+#[test]
+fn a_name_gives_its_format_or_is_refused() {
+    let folder = batch();
+    folder.run("--inputs rows.csv --output out.tsv").exits(0);
+    let written = folder.read("out.tsv");
+    assert_holds(&written, &["id\tstatus\treason\t", "\n'@a\tcompleted\t\t\t'=1+1\t"]);
+    folder.remuda("resume last").exits(0);
+    assert_eq!(folder.read("out.tsv"), written);
+    folder.run("--inputs rows.csv --output out.xlsx").exits(2).says(&["workbook", ".csv"]);
+    folder.remuda("resume last --output rows.csv --overwrite").exits(2).says(&["the inputs file"]);
+}

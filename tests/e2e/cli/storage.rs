@@ -175,3 +175,43 @@ fn the_journal_grows_linearly_with_the_conversation() {
     assert!(long - none < 13 * (short - none), "{none}, {short} and {long} bytes");
     assert!((100_000..400_000).contains(&(long - none)), "{none} and {long} bytes");
 }
+
+#[test]
+fn a_key_is_not_listed_where_a_task_is_cut_nor_shown_when_a_server_quotes_it() {
+    const KEY: &str = "plum-orchard-lantern-9931";
+    let folder = Folder::with(&format!("{}guards: {{secrets_env: [WORD]}}", super::ECHO));
+    let with_key = |arguments: &str| super::Ran::of(folder.command(arguments).env("WORD", KEY));
+    with_key(&format!("run team.yaml '{}{KEY}'", "a ".repeat(90))).exits(0);
+    let listed = with_key("runs --json").exits(0).stdout;
+    assert!(listed.contains("a a a") && !listed.contains("plum"), "{listed}");
+
+    let server = "servers: {s: {command: [sh, -c, 'echo bad $WORD >&2'], env: [WORD]}}";
+    folder.write("team.yaml", super::ECHO.replace("Answer.", "Answer., tools: [s.*]") + server);
+    for command in ["run team.yaml hi --json", "tools team.yaml --json"] {
+        let ran = with_key(command).exits(2);
+        let shown = ran.stdout + &ran.stderr;
+        assert!(shown.contains("bad ") && !shown.contains("plum"), "{shown}");
+    }
+}
+
+#[tokio::test]
+async fn the_library_keeps_file_tools_from_its_journal() {
+    use remuda::{Agent, Model, Step, Team, Tool, Turn, spec::Builtin};
+
+    let folder = Folder::empty();
+    folder.write("note.txt", "a note");
+    let model = Model::scripted(|turn: &Turn| match turn.number() {
+        0 => Step::call("list", serde_json::json!({"path": turn.task()})),
+        _ => Step::say(turn.results().join("")),
+    });
+    let engine = Team::new("reader")
+        .model("default", model)
+        .tool("list", Tool::builtin(Builtin::ListFiles, folder.path("")))
+        .agent("lead", Agent::llm("Look.").tools(["list"]))
+        .journal(SqliteJournal::open(folder.path("state")).unwrap())
+        .build()
+        .unwrap();
+    assert!(engine.run(".").await.answer().unwrap().contains("note.txt"));
+    let seen = engine.run("state").await;
+    assert!(!seen.answer().unwrap().contains("journal.sqlite"), "{seen:?}");
+}

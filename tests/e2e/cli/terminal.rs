@@ -323,3 +323,17 @@ fn the_answer_streams_as_a_draft_and_only_the_real_one_stays() {
     let piped = folder.run(&format!("go {flags}")).exits(0);
     assert_eq!((piped.stdout, piped.stderr.contains("Draft")), (answer, false));
 }
+
+#[test]
+fn no_command_shows_a_terminal_its_own_colours_as_escapes() {
+    let folder = Folder::with(HELD);
+    folder.run("a").exits(4);
+    let of_team = ["check", "graph", "tools", "eval", "eval --verbose", "load", "baselines"];
+    let of_team = of_team.map(|command| format!("{command} team.yaml"));
+    let others =
+        ["runs", "approvals", "show last", "explain last", "audit last", "labels", "memory"];
+    for command in of_team.iter().map(String::as_str).chain(others) {
+        let shown = Terminal::start(folder.command(command), "").shown(None);
+        assert!(!shown.is_empty() && !shown.contains("\\u{1b}"), "{command}: {shown}");
+    }
+}

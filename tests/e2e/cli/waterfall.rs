@@ -60,7 +60,14 @@ fn the_critical_path_goes_through_what_the_run_waited_for() {
     folder.run("a").exits(0);
     assert_eq!(rows(&folder.waterfall(""), "critical")[1..], ["lead", "slow", "slow"]);
     folder.remuda("show last --html run.html --task 99").exits(2).says(&["no task 99"]);
-    folder.remuda("show last --html nowhere/run.html").exits(2).says(&["cannot write", "nowhere"]);
+    folder
+        .remuda("show last --html nowhere/run.html")
+        .exits(2)
+        .says(&["cannot be written", "nowhere"]);
+    folder.write("mine.html", "<p>Mine</p>");
+    folder.remuda("show last --html mine.html").exits(2).says(&["not an earlier report"]);
+    folder.remuda("show last --html team.yaml").exits(2).says(&["must end in .html"]);
+    assert_eq!(folder.read("mine.html"), "<p>Mine</p>");
 }
 
 #[test]

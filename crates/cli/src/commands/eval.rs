@@ -1,6 +1,6 @@
 //! `remuda eval`.
 
-use std::{fs, path::PathBuf};
+use std::path::PathBuf;
 
 use remuda::{
     Team,
@@ -12,10 +12,11 @@ use crate::{
     exit::{Exit, Invalid},
     follow, out,
     overrides::Overrides,
+    report_file::{JUNIT, ReportFile},
     secrets, state,
     stored::Stored,
     team_file::TeamFile,
-    text::{self, paint},
+    text,
 };
 
 const EXAMPLES: &str = "\
@@ -75,21 +76,11 @@ impl Eval {
         let is_real = !self.real_model.is_empty() || !self.start_server.is_empty();
         let filled = (!is_real).then(|| self.team.stand_in().ok()).flatten();
         let set = filled.as_ref().map_or(&self.team.set, |(.., set)| set);
-        let (stored, mut draft) = Stored::read(&self.team.path, set)?;
+        let (_, mut draft) = Stored::read(&self.team.path, set)?;
         self.overrides.apply(&mut draft.spec)?;
-        let secrets = draft.spec.secret_variables().map(String::from).collect();
-        secrets::learn(&Stored { secrets, ..stored });
-        if let Some(path) = self
-            .junit
-            .as_ref()
-            .filter(|it| it.extension().is_none_or(|end| !end.eq_ignore_ascii_case("xml")))
-        {
-            return Err(Invalid::in_file(
-                path,
-                None,
-                "--junit replaces its file, so the name must end in .xml",
-            ));
-        }
+        secrets::learn(&secrets::named_by(&draft.spec));
+        let junit =
+            self.junit.as_deref().map(|path| ReportFile::prepare(path, &JUNIT)).transpose()?;
         let eval = eval::Eval {
             cases: self.cases.as_ref().map(Cases::load).transpose()?.unwrap_or_default(),
             only: self.only.clone(),
@@ -100,13 +91,8 @@ impl Eval {
         let reasons = report.cases.iter_mut().flat_map(|case| &mut case.reasons);
         reasons.for_each(|reason| *reason = secrets::mask(reason).into_owned());
 
-        let mut exit = if report.passed { Exit::Success } else { Exit::Threshold };
-        if let Some((path, Err(error))) =
-            self.junit.as_ref().map(|it| (it, fs::write(it, report.junit())))
-        {
-            Invalid::in_file(path, None, format_args!("cannot write it: {error}")).show(false);
-            exit = Exit::Failed;
-        }
+        let exit = if report.passed { Exit::Success } else { Exit::Threshold };
+        let exit = junit.map_or(exit, |file| file.settle(&report.junit(), exit));
         let printed = if self.json {
             out::json(&report)
         } else {
@@ -126,7 +112,7 @@ fn summary(report: &Report, verbose: bool, is_whole: bool) -> String {
     for cases in report.kinds() {
         let count = |verdict| cases.iter().filter(|case| case.verdict == verdict).count();
         let (failed, skipped) = (count(Verdict::Failed), count(Verdict::Skipped));
-        let mark = if failed > 0 { paint("✗").red() } else { paint("✓").green() };
+        let mark = if failed > 0 { '✗' } else { '✓' };
         let left_out = if skipped > 0 { format!(", {skipped} skipped") } else { String::new() };
         let (passed, ran) = (count(Verdict::Passed), cases.len() - skipped);
         lines.push(format!("{mark} {:<20}{passed} of {ran} passed{left_out}", cases[0].kind));
@@ -136,7 +122,7 @@ fn summary(report: &Report, verbose: bool, is_whole: bool) -> String {
     let absent = Kind::BUILT_IN
         .iter()
         .filter(|&&kind| is_whole && report.cases.iter().all(|case| case.kind != kind));
-    lines.extend(absent.map(|kind| paint(format!("- {kind:<20}no case")).dim().to_string()));
+    lines.extend(absent.map(|kind| format!("- {kind:<20}no case")));
 
     let it = &report.figures;
     let rates = [
@@ -167,9 +153,9 @@ fn summary(report: &Report, verbose: bool, is_whole: bool) -> String {
 
 fn case(case: &CaseReport) -> Vec<String> {
     let mark = match case.verdict {
-        Verdict::Passed => paint("✓").green(),
-        Verdict::Failed => paint("✗").red(),
-        Verdict::Skipped => paint("-").dim(),
+        Verdict::Passed => '✓',
+        Verdict::Failed => '✗',
+        Verdict::Skipped => '-',
     };
     let mut details = case.reasons.clone();
     if case.verdict == Verdict::Passed {

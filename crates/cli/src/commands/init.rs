@@ -42,9 +42,7 @@ impl Init {
         }
         let mut said = String::new();
         for (path, content) in &files {
-            create(path, content).map_err(|error| {
-                Invalid::in_file(path, None, format_args!("cannot be written: {error}"))
-            })?;
+            create(path, content).map_err(|error| Invalid::unwritable(path, &error))?;
             said += &format!("Wrote {}\n", path.display());
         }
         let team = folder.join(TEAM).display().to_string();

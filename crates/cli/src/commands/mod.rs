@@ -90,8 +90,12 @@ impl Command {
             Self::Baselines(baselines) => baselines.json,
             Self::Check(check) => check.json,
             Self::Tools(tools) => tools.json,
-            Self::Completions(_) | Self::Worker(_) => false,
-            Self::Graph(_) | Self::Init(_) | Self::Schema | Self::Serve(_) => false,
+            Self::Completions(_)
+            | Self::Worker(_)
+            | Self::Graph(_)
+            | Self::Init(_)
+            | Self::Schema
+            | Self::Serve(_) => false,
         }
     }
 

@@ -22,7 +22,7 @@ pub(crate) struct Prune {
     /// Delete the runs in which nothing has happened for this long, such as 30d
     #[arg(long, value_name = "TIME", value_parser = units::duration)]
     older_than: Duration,
-    /// Also delete those that are waiting, stopped or interrupted
+    /// Also delete those that are waiting, paused, stopped or interrupted
     #[arg(long)]
     unfinished: bool,
     /// Print the result as one JSON value

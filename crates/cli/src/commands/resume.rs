@@ -112,7 +112,10 @@ impl Resume {
                 ResultsFile::reopen(path, stored)
             }
             _ => {
-                let sources = [(Some(&*stored.path), "the team file")];
+                let sources = [
+                    (Some(&*stored.path), "the team file"),
+                    (stored.inputs.as_deref(), "the inputs file"),
+                ];
                 let path = self.output.as_deref().unwrap_or(path);
                 ResultsFile::open(path, &sources, self.overwrite, stored)
             }

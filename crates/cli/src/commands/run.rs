@@ -48,7 +48,7 @@ pub(crate) struct Run {
     inputs: Option<PathBuf>,
     #[command(flatten)]
     columns: Columns,
-    /// Write each result as it finishes: JSON Lines, or CSV if the name ends in .csv
+    /// Write each result as it finishes: JSON Lines, or a table if the name ends in .csv or .tsv
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Let --output replace a file that is not empty

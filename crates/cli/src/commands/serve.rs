@@ -112,8 +112,10 @@ impl Serve {
             });
         }
         let built = cluster::build(&mut stored, draft, |team, stored| {
-            let protected = stored.protected().map(|path| &**path).chain(state);
-            protected.fold(self.logs.trace(team, &[]), Team::protect).journal(journal.clone())
+            stored
+                .protected()
+                .fold(self.logs.trace(team, &[]), Team::protect)
+                .journal(journal.clone())
         });
         let (engine, servers) = built.await?;
         secrets::note(&mut stored, &engine);

@@ -51,10 +51,7 @@ pub(crate) fn field(text: &str) -> Result<(String, String), &'static str> {
 pub(crate) fn read(path: &Path, columns: &Columns, team: &Team) -> Result<Batch, Invalid> {
     let wanted = team.tools().flat_map(|(tool, _)| team.policy().contract(tool).input_fields());
     let sources = &columns.sources(&wanted.map(|name| name.trim().to_lowercase()).collect())?;
-    let mut content = source::read(path)?;
-    if content.contains('\r') {
-        content = content.replace("\r\n", "\n").replace('\r', "\n");
-    }
+    let content = source::read_lines(path)?;
     let batch = Batch { inputs: Vec::new(), notes: Vec::new() };
     let (ids, unseen) = Default::default();
     let mut rows = Rows { path, sources, found: vec![false; sources.len()], batch, ids, unseen };

@@ -29,8 +29,8 @@ pub(crate) struct Interrupts {
 
 impl Interrupts {
     /// A run in a cluster outlives the terminal that started it.
-    pub(crate) fn listen() -> io::Result<Self> {
-        Self::with(cluster::address().is_none())
+    pub(crate) fn listen() -> Result<Self, Invalid> {
+        Self::with(cluster::address().is_none()).map_err(deaf)
     }
 
     #[cfg_attr(not(unix), expect(unused_variables, reason = "only Unix hangs up"))]
@@ -58,8 +58,7 @@ impl Interrupts {
 
     /// Ends at the first signal, and says `note`. The second ends the process.
     pub(crate) fn first(note: &'static str) -> Result<impl Future<Output = ()>, Invalid> {
-        let interrupts = Self::with(true)
-            .map_err(|error| Invalid::new(format_args!("cannot listen for Ctrl-C: {error}")))?;
+        let interrupts = Self::with(true).map_err(deaf)?;
         let (signalled, signal) = tokio::sync::oneshot::channel();
         tokio::spawn(interrupts.on(|| _ = signalled.send(())));
         Ok(async move {
@@ -113,6 +112,10 @@ impl Interrupts {
             std::future::pending().await
         }
     }
+}
+
+fn deaf(error: io::Error) -> Invalid {
+    Invalid::new(format_args!("cannot listen for Ctrl-C: {error}"))
 }
 
 /// Under `nohup` the signal is ignored, which listening for it would undo. Only Linux tells.

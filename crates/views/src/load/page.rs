@@ -14,9 +14,6 @@ const MOST_ROWS: usize = 100;
 const MOST_PARTS: usize = 8;
 
 impl Report {
-    /// How the title of its page begins.
-    pub const TITLE: &str = "Simulated load test of";
-
     /// The report as a page that needs no other file.
     pub fn html(&self) -> String {
         let status = self.unjudged_status();
@@ -61,7 +58,7 @@ impl Report {
             &notes.map(|note| html!("<p>{}</p>", coded(&note))).collect(),
         );
         page::page(
-            &format!("{} {}", Self::TITLE, self.team),
+            &format!("Simulated load test of {}", self.team),
             concat!(include_str!("../drawing.css"), include_str!("page.css")),
             &body,
         )

@@ -60,7 +60,7 @@ impl Command {
             Self::Explain(explain) => explain.execute(&found),
             Self::Audit(audit) => audit.execute(&found),
             Self::Replay(replay) => replay.execute(&found),
-            Self::Undo(undo) => undo.execute(&found, state),
+            Self::Undo(undo) => undo.execute(&found),
         }
     }
 }

@@ -1,13 +1,12 @@
 //! `remuda show`.
 
 use std::{
-    fs,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use remuda::{
-    Journal, Masker, Status, TaskId, Tracing, Usage,
+    Journal, Masker, RunStatus, Status, TaskId, Tracing, Usage,
     history::{Overview, Said, Showing, TaskLine},
 };
 use remuda_team::printable;
@@ -18,6 +17,7 @@ use serde::Serialize;
 use super::{Found, Subject, left_out};
 use crate::{
     exit::{Exit, Invalid},
+    report_file::{PAGE, ReportFile},
     text,
 };
 
@@ -49,7 +49,7 @@ pub(crate) struct Show {
     #[arg(long)]
     unmasked: bool,
     /// Write a waterfall of the run to this file, as a page that needs nothing else
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE.html")]
     html: Option<PathBuf>,
     /// The most tasks, and the most entries of each conversation
     #[arg(long, value_name = "N", default_value_t = 200)]
@@ -75,11 +75,10 @@ impl Show {
     }
 
     fn draw(&self, found: &Found, masker: &Masker, file: &Path) -> Result<Exit, Invalid> {
-        let Found { journal, run, .. } = found;
+        let (Found { journal, run, .. }, report) = (found, ReportFile::prepare(file, &PAGE)?);
         let (mut fold, mut spans) = (Spans::new(run.clone(), Tracing::default()), Vec::new());
         journal.scan(run, &mut |event| fold.apply(&event, &mut spans))?;
-        let is_running =
-            fold.in_flight().is_some() && found.journal.status(&found.run)?.as_str() == "running";
+        let is_running = fold.in_flight().is_some() && journal.status(run)? == RunStatus::Running;
         fold.close(&mut spans);
         let waterfall = Waterfall {
             run,
@@ -96,9 +95,7 @@ impl Show {
                 self.task.iter().map(|task| format!("task {task}")).chain(input).collect();
             Invalid::new(format_args!("the run {run} has started no {}", part.join(" in ")))
         })?;
-        fs::write(file, page).map_err(|error| {
-            Invalid::new(format_args!("cannot write {}: {error}", file.display()))
-        })?;
+        report.write(&page)?;
         let written = serde_json::json!({"run": run, "html": file.to_string_lossy()});
         self.subject.print(&written, |_| vec![format!("Wrote {}", file.display())], Exit::Success)
     }

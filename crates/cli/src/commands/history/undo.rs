@@ -1,7 +1,5 @@
 //! `remuda undo`.
 
-use std::path::PathBuf;
-
 use remuda::{UndoStatus, UndoStep};
 use serde_json::json;
 
@@ -39,10 +37,10 @@ pub(crate) struct Undo {
 }
 
 impl Undo {
-    pub(super) fn execute(self, found: &Found, state: Option<PathBuf>) -> Result<Exit, Invalid> {
+    pub(super) fn execute(self, found: &Found) -> Result<Exit, Invalid> {
         let (session, stored) = Stored::load(&found.journal, &found.run)?;
         let team = stored.draft(&session)?.check()?;
-        let protected = stored.protected().cloned().chain(state).collect();
+        let protected = stored.protected().cloned().collect();
         let undo =
             remuda::Undo { dry_run: self.dry_run, retry_unknown: self.retry_unknown, protected };
         follow::block_on(async {

@@ -1,6 +1,5 @@
 //! `remuda load`.
 
-mod page;
 mod summary;
 
 use std::{
@@ -15,13 +14,13 @@ use remuda::{
 };
 use remuda_team::units;
 
-use self::page::Page;
 use crate::{
     exit::{Exit, Invalid},
     follow,
     inputs::{self, Columns},
     out,
     overrides::Overrides,
+    report_file::{PAGE, ReportFile},
     secrets, state,
     stored::Stored,
     team_file::TeamFile,
@@ -139,20 +138,17 @@ impl Load {
     }
 
     async fn run(&self, state: Option<PathBuf>) -> Result<Exit, Invalid> {
-        let (stored, mut draft) = Stored::read(&self.team.path, &self.team.set)?;
+        let (_, mut draft) = Stored::read(&self.team.path, &self.team.set)?;
         self.overrides.apply(&mut draft.spec)?;
-        secrets::learn(&Stored {
-            secrets: draft.spec.secret_variables().map(String::from).collect(),
-            ..stored
-        });
+        secrets::learn(&secrets::named_by(&draft.spec));
         let test = self.test()?;
-        let page = self.report.as_deref().map(Page::prepare).transpose()?;
+        let page =
+            self.report.as_deref().map(|path| ReportFile::prepare(path, &PAGE)).transpose()?;
         let own_files = [state, self.scenario.clone(), self.inputs.clone()].into_iter().flatten();
         let team = own_files.fold(Team::from(draft), Team::protect);
 
         let watch = test.watch.clone();
-        let interrupts = Interrupts::listen()
-            .map_err(|error| Invalid::new(format_args!("cannot listen for Ctrl-C: {error}")))?;
+        let interrupts = Interrupts::listen()?;
         let report = tokio::select! {
             report = team.load_test(test) => report,
             never = interrupts.on(|| watch.cancel()) => match never {},
@@ -161,7 +157,6 @@ impl Load {
         progress("");
         let report = masked(report?);
 
-        let written = page.map_or(Ok(()), |page| page.write(&report));
         let printed =
             if self.json { out::json(&report) } else { out::print(&summary::whole(&report)) };
         let exit = match report.unjudged_status().into() {
@@ -169,14 +164,7 @@ impl Load {
             _ if !report.passed() => Exit::Threshold,
             exit => exit,
         };
-        // The report on stdout is still good, so this is no bad usage.
-        let exit = written.map_or_else(
-            |why| {
-                why.show(false);
-                Exit::Failed
-            },
-            |()| exit,
-        );
+        let exit = page.map_or(exit, |page| page.settle(&report.html(), exit));
         Ok(out::settle(printed, exit))
     }
 

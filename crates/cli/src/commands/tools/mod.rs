@@ -53,6 +53,7 @@ impl Tools {
 
     async fn list(&self, protected: Vec<PathBuf>) -> Result<Exit, Invalid> {
         let mut draft = self.team.load()?;
+        secrets::learn(&secrets::named_by(&draft.spec));
         // No server is started with stand-ins for its variables.
         let (outline, offline) = match draft.clone().check() {
             Ok(outline) => (outline, self.offline),
@@ -114,6 +115,7 @@ impl Tools {
         Ok(out::settle(written, if sound { Exit::Success } else { Exit::Invalid }))
     }
 }
+
 fn listing(team: &Team, asked: &[Asked<'_>], offline: bool) -> String {
     let mut lines = agents::text(team);
     for Asked { name, greeting, .. } in asked {
