@@ -154,7 +154,7 @@ impl Worker {
         loop {
             let may_repeat = spec.builtin.is_none() && retries < spec.retries();
             let again = may_repeat.then(|| self.team().policy().again(&permit)).flatten();
-            let output = match self.attempt(proposed, permit).await {
+            let output = match self.attempt(proposed, permit, retries > 0).await {
                 Ok(output) => output,
                 // A retry that cannot be paid for leaves the call with the result that it had.
                 Err(ending) => return last.ok_or(ending),
@@ -187,7 +187,13 @@ impl Worker {
         &self,
         Proposed { call, tool, bytes, .. }: Proposed,
         fee: Option<Box<Hold<'_>>>,
+        is_retry: bool,
     ) -> Result<(), Box<Ending>> {
+        // A call that has started is waited for until it has its result.
+        if !is_retry && self.winds_down() {
+            drop(fee);
+            return self.stand_still().await;
+        }
         self.frame.halt.cause().cloned().map_or(Ok(()), Err)?;
         self.within_share()?;
         self.purse
@@ -205,7 +211,7 @@ impl Worker {
         proposed: Proposed,
         permit: Permit,
     ) -> Result<(Output, Label), Box<Ending>> {
-        self.start(proposed, None).await?;
+        self.start(proposed, None, false).await?;
         if !self.only_reads(proposed.tool) {
             self.journalled().await?;
         }
@@ -216,6 +222,7 @@ impl Worker {
         &self,
         proposed @ Proposed { call, tool, .. }: Proposed,
         permit: Permit,
+        is_retry: bool,
     ) -> Result<Output, Box<Ending>> {
         let run = &self.frame.tree.run;
         if let Some(relief) = self.congestion() {
@@ -229,7 +236,7 @@ impl Worker {
         }
         let usd = self.team().tool_spec(tool).cost();
         let fee = if usd.is_zero() { None } else { Some(Box::pin(self.reserve_fee(usd)).await?) };
-        self.start(proposed, fee).await?;
+        self.start(proposed, fee, is_retry).await?;
         if !self.only_reads(tool) || self.may_be_stale() {
             self.journalled().await?;
         }

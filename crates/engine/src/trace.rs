@@ -1,6 +1,6 @@
 //! Where a tracer joins a run. It is shown the events, and the engine passes the ids of its spans on.
 
-use std::sync::{Arc, atomic::Ordering::SeqCst};
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use remuda_journal::Journal;
@@ -47,12 +47,9 @@ impl Worker {
         Some(self.frame.tree.run.log.span_names.get()?.context(what))
     }
 
-    /// A wait for the tracer, or for the end of a run that winds down. The task's clocks stand still.
+    /// A wait for the tracer, in which the task's clocks stand still.
     pub(crate) fn congestion(&self) -> Option<BoxFuture<'_, ()>> {
-        let relief = match self.frame.tree.run.winds_down.load(SeqCst) {
-            true => Box::pin(std::future::pending()),
-            false => self.engine().tracer.as_ref()?.congestion()?,
-        };
+        let relief = self.engine().tracer.as_ref()?.congestion()?;
         Some(Box::pin(async {
             let _idle = self.idle();
             relief.await;

@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicBool, AtomicU32},
+        atomic::{AtomicBool, AtomicU32, Ordering::SeqCst},
     },
     time::Duration,
 };
@@ -118,6 +118,17 @@ impl Worker {
     /// Whether another node may have taken its input over, which only a write to the journal can tell.
     pub(crate) fn may_be_stale(&self) -> bool {
         self.frame.tree.run.part.is_some()
+    }
+
+    /// Whether its run starts no more requests or tools.
+    pub(crate) fn winds_down(&self) -> bool {
+        self.frame.tree.run.winds_down.load(SeqCst)
+    }
+
+    /// Waits to be stopped, off the task's clocks.
+    pub(crate) async fn stand_still<T>(&self) -> T {
+        let _idle = self.idle();
+        std::future::pending().await
     }
 
     /// Ends when the journal has every event so far. If it cannot have them, the whole run ends.

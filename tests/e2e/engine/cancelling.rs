@@ -1,7 +1,8 @@
 //! Cancellation flows down the tree, closes streams, ends processes and settles.
 
-use remuda::{Event, EventKind, Origin, Run, Status, Step, Turn};
+use remuda::{Event, EventKind, Origin, Run, Status, Step, ToolError, Turn};
 use remuda_mock::Response;
+use serde_json::json;
 use tokio::time::sleep;
 
 use super::support::*;
@@ -127,4 +128,39 @@ async fn cancelling_a_worker_ends_its_command_and_that_commands_children() {
     assert!(run.cancel_task(sent(&rig, &run, "wait")));
     has(rig.wait(&run).await.answer(), &["worker was cancelled"]);
     until("both end", || living() == 0).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_winds_down_starts_no_request_that_was_in_line() {
+    for line in ["concurrency: 1", "rate: 1/10s"] {
+        let yaml = format!("models: {{default: {{{line}}}}}");
+        let rig = scripted(&yaml, |turn| relay(turn).after(5 * SECOND)).build();
+        let run = rig.engine.batch(["a", "b", "c"]).unwrap().start();
+        sleep(SECOND).await;
+        run.wind_down();
+        sleep(MINUTE).await;
+        // It holds nothing that another run needs.
+        assert_eq!(rig.run("d").await.answer(), "lead[d]", "{line}");
+        run.cancel();
+        let ran = rig.wait(&run).await;
+        assert_eq!((ran.completed(), ran.usage.model_calls), (1, 1), "{line}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_winds_down_lets_a_call_finish_its_retries_and_starts_no_other() {
+    let yaml = "tools: {t: {effect: read}, keep: {builtin: remember, scope: run}}
+        agents: {lead: {prompt: p, tools: [t, keep]}}";
+    let step = Step::call("t", task("")).and_call("keep", json!({"key": "k", "value": "v"}));
+    let busy_once =
+        |call, _: &str| if call == 0 { Err(ToolError::passing("busy")) } else { Ok("ok".into()) };
+    let rig = scripted(yaml, opening(step, SECOND)).t(busy_once).build();
+    let run = rig.engine.run("go").start();
+    sleep(SECOND / 10).await;
+    run.wind_down();
+    sleep(MINUTE).await;
+    run.cancel();
+    let ran = rig.wait(&run).await;
+    assert_eq!(picked!(ran, "lead", CallFinished { result } => &*result.content), ["ok"]);
+    assert_eq!(picked!(ran, "lead", ToolStarted { call } => *call), [0, 0]);
 }

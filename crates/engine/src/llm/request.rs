@@ -40,6 +40,8 @@ pub(super) enum Miss {
     Unrecorded(Outcome),
     /// The model's breaker is open, so nothing was sent.
     Open(Open),
+    /// The run winds down, so nothing was sent.
+    WindingDown,
     Failed {
         failure: Failure,
         usage: Usage,
@@ -225,6 +227,9 @@ impl<'a> Llm<'a> {
     /// provider's limits held it.
     async fn board(&self) -> Result<(InFlight<'a>, Duration), Box<Miss>> {
         let (worker, lane) = (self.worker, self.lane);
+        if worker.winds_down() {
+            return Err(Box::new(Miss::WindingDown));
+        }
         if let Some(relief) = worker.congestion() {
             relief.await;
         }
@@ -273,17 +278,13 @@ impl<'a> Llm<'a> {
                 .await
             }
         };
-        Ok((
-            InFlight {
-                worker,
-                lane,
-                hold,
-                allowed,
-                departure: departure.map_err(Miss::Open)?,
-                boarded,
-                _slot: slot,
-            },
-            held + shared_wait,
-        ))
+        let mut departure = departure.map_err(Miss::Open)?;
+        // It may have stood in line since before that began.
+        if worker.winds_down() {
+            departure.end(0, Answered::Otherwise);
+            return Err(Box::new(Miss::WindingDown));
+        }
+        let flight = InFlight { worker, lane, hold, allowed, departure, boarded, _slot: slot };
+        Ok((flight, held + shared_wait))
     }
 }

@@ -48,6 +48,7 @@ impl Llm<'_> {
         match miss {
             Miss::Unaffordable(shortfall) => Err(shortfall.into()),
             Miss::Unrecorded(failure) => Err(failure.into()),
+            Miss::WindingDown => self.worker.stand_still().await,
             Miss::Open(_) if self.fall_back(tries) => Ok(()),
             Miss::Open(open) => self.sit_out(&open, tries.retries + tries.turns_in_line).await,
             Miss::Failed { failure, usage, delay, for_others } => {
