@@ -255,6 +255,18 @@ async fn no_side_effect_starts_before_the_journal_has_stored_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_request_that_is_stopped_while_it_waits_for_the_journal_costs_nothing() {
+    let disk = Disk { events: MemoryJournal::default(), room: Arc::new(9.into()) };
+    let mut rig =
+        wired("budget: {time: 10s}", wire_relay).with(|team| team.journal(disk.clone())).build();
+    rig.journal = disk.events;
+    let ran = rig.run("go").await;
+    ran.stopped_by("budget.time");
+    assert_eq!((ran.departures().len(), ran.mock().calls()), (1, 0));
+    assert_eq!(ran.usage, remuda::Usage::default());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_report_is_the_json_that_the_command_prints() {
     let ran = scripted("agents: {lead: {prompt: p, tools: [note]}}", relay).run("go").await;
     let report = serde_json::to_value(&*ran).unwrap();

@@ -52,14 +52,15 @@ pub(super) enum Miss {
     },
 }
 
-/// A request that may have reached the provider. If it is dropped, as when its task is cancelled,
-/// it is charged in full.
+/// A request that is on record, and has to end there even if its task is cancelled.
 struct InFlight<'a> {
     worker: &'a Worker,
     lane: &'a Lane,
     hold: Hold<'a>,
     /// The allowance that the reservation included.
     allowed: u64,
+    /// Whether it may have reached the provider, so that it is charged in full if it is dropped.
+    has_left: bool,
     departure: Departure<'a>,
     /// In a cluster, its share of the limits that all nodes keep.
     boarded: Option<Box<Boarded>>,
@@ -127,7 +128,7 @@ impl InFlight<'_> {
 
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {
-        if let Some(usage) = self.hold.settle(Bill::Unknown) {
+        if let Some(usage) = self.hold.settle(if self.has_left { Bill::Unknown } else { Bill::Unsent }) {
             let (model, error) = (self.lane.id, "the request was cancelled".into());
             self.worker.frame.emit(EventKind::ModelFailed {
                 model,
@@ -161,7 +162,7 @@ impl<'a> Llm<'a> {
         retries: u32,
     ) -> Result<(), Box<Miss>> {
         let (worker, lane) = (self.worker, self.lane);
-        let (flight, held) = self.board().await?;
+        let (mut flight, held) = self.board().await?;
         let Some(reservation) = flight.hold.reservation() else { return Ok(()) };
         self.last_cap = (reservation.output_cap(), reservation.lowered_by().map(Shortfall::key));
         flight.departure.trial.announce(&worker.frame);
@@ -175,6 +176,7 @@ impl<'a> Llm<'a> {
         {
             return Err(Box::new(flight.unsent(failure)));
         }
+        flight.has_left = true;
         let trace =
             worker.span(SpanOf::Request(worker.frame.origin, seq)).map(Trace::new).map(Box::new);
         let request = Request {
@@ -284,7 +286,7 @@ impl<'a> Llm<'a> {
             departure.end(0, Answered::Otherwise);
             return Err(Box::new(Miss::WindingDown));
         }
-        let flight = InFlight { worker, lane, hold, allowed, departure, boarded, _slot: slot };
+        let flight = InFlight { worker, lane, hold, allowed, has_left: false, departure, boarded, _slot: slot };
         Ok((flight, held + shared_wait))
     }
 }
