@@ -126,6 +126,7 @@ impl Worker {
             Duration::from_millis(request.expires_unix_ms.saturating_sub(unix_ms()))
         };
         let (longest, now) = (self.team().spec().approvals.expire, Instant::now());
+        // A stored time could be any.
         let expires =
             now.checked_add(earlier.as_ref().map_or(longest, left)).unwrap_or(now + longest);
         let request = earlier.unwrap_or_else(|| {

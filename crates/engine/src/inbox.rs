@@ -100,10 +100,13 @@ impl Inbox {
 
     /// An approver's answer, unless someone else has just been told that their denial was recorded.
     pub(crate) fn unless_denied(&self, run: &RunCore, id: &str, answer: Answer) -> Answer {
-        stored_answers(run)
-            .into_iter()
-            .find(|(of, other)| of == id && !other.approved)
-            .map_or(answer, |(_, denial)| denial)
+        let state = &mut *self.state.lock();
+        // From here on, no answer that is handed in is said to count.
+        state.waiting.remove(id);
+        state.left.insert(id.into());
+        let stored = stored_answers(run).into_iter().filter(|(of, _)| of == id).map(|(_, it)| it);
+        let mut others = state.answers.get(id).cloned().into_iter().chain(stored);
+        others.find(|other| !other.approved).unwrap_or(answer)
     }
 
     /// Passes on the journal's answers, and lets go of the calls that nobody attends once nothing else
@@ -193,6 +196,10 @@ impl Drop for Place<'_> {
     fn drop(&mut self) {
         let state = &mut *self.inbox.state.lock();
         state.waiting.remove(self.id);
-        state.left.extend((!self.is_decided).then(|| self.id.into()));
+        if self.is_decided {
+            state.left.remove(self.id);
+        } else {
+            state.left.insert(self.id.into());
+        }
     }
 }

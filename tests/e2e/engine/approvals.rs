@@ -75,6 +75,20 @@ async fn two_held_calls_answered_in_reverse_get_their_own_decisions() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_denial_that_was_accepted_stands_against_an_approver_in_the_same_instant() {
+    let shared = Arc::new(std::sync::OnceLock::<remuda::Run>::new());
+    let run = Arc::downgrade(&shared);
+    let approver = move |request: Arc<ApprovalRequest>| {
+        assert!(run.upgrade().unwrap().get().unwrap().deny(&request.id, "too late"));
+        async { Decision::Approve }
+    };
+    let rig = scripted(NOTER, relay).with(|team| team.approver(approver)).build();
+    let ran = rig.wait(shared.get_or_init(|| rig.engine.run("go").start())).await;
+    has(ran.answer(), &["Refused", "too late"]);
+    assert_eq!(ran.effects.len(), 0);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_approval_is_used_once() {
     let script = |turn: &Turn| if turn.number() < 3 { fan("note", 1) } else { relay(turn) };
     let ran = decided(scripted(NOTER, script), |_| (SECOND, Decision::Approve)).run("go").await;
