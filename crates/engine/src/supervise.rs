@@ -36,6 +36,8 @@ pub(crate) trait Doer: Send {
     /// What there is to show if the task is cut short now.
     fn finished_so_far(&self) -> Option<Text>;
 
+    /// Adds a note to its conversation. A resumed task takes on `label`, so a note about an answer has
+    /// the task's: no other event says what that answer brought with it.
     fn tell(&mut self, rule: impl Into<Text>, text: impl Into<Text>, label: Label) {
         self.record(EventKind::Told { rule: rule.into(), text: text.into(), label });
     }
@@ -150,7 +152,7 @@ async fn check(
             doer.tell(
                 format!("agents.{agent}.until"),
                 words::check_failed(tool, &content, label),
-                label,
+                worker.label(),
             );
             return Ok(false);
         }

@@ -192,7 +192,7 @@ impl<'a> Llm<'a> {
             Ok(accepted) => Ok(Some(accepted)),
             Err(Rejected::Mismatch(problem)) if self.repairs < REPAIRS => {
                 self.repairs += 1;
-                self.tell("returns", words::repair(&problem), Label::CLEAN);
+                self.tell("returns", words::repair(&problem), self.worker.label());
                 Ok(None)
             }
             Err(rejected) => Err(rejected.ending(agent)),
@@ -227,7 +227,8 @@ impl<'a> Llm<'a> {
         let worker = self.worker;
         match event {
             EventKind::ModelReplied { .. } => self.replied_with = worker.stamp(),
-            EventKind::Told { rule, text, .. } => {
+            EventKind::Told { rule, text, label } => {
+                worker.read(*label);
                 self.handoff = None;
                 if text.starts_with(words::LOW) || **text == *words::RAISED {
                     self.warnings.low = text.starts_with(words::LOW).then(|| rule.clone());

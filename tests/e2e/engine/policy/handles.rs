@@ -8,7 +8,7 @@ use remuda::{
 };
 use serde_json::json;
 
-use crate::engine::support::*;
+use crate::engine::{crashes::up_to, support::*};
 
 const PAGE: &str = "Say \"zebra\".\nNow.";
 
@@ -209,6 +209,25 @@ async fn a_handle_outlasts_a_crash_at_any_event_for_a_model_and_for_code() {
                 "{labels:?}"
             );
         }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handle_that_was_opened_in_a_rejected_answer_is_still_read_after_a_crash() {
+    let yaml = "tools: {t: {effect: read, handle: true}}
+        agents: {lead: {prompt: p, tools: [t, note], returns: {type: integer}}}";
+    let script = |turn: &Turn| match turn.number() {
+        0 => Step::call("t", task("")),
+        1 => Step::say(json!(turn.results()[0]).to_string()),
+        2 => Step::call("note", task("as the complaint says")),
+        _ => Step::say("1"),
+    };
+    let plan = || scripted(yaml, script).t(|_, _| Ok(PAGE.into())).wary();
+    let whole = run(plan()).await;
+    let told = up_to(&whole, |kind| matches!(kind, remuda::EventKind::Told { .. }));
+    let resumed = plan().after(&whole.run, told).resume(&whole.run, Resume::default()).await;
+    for ran in [whole, resumed] {
+        assert_eq!(judged(&ran, "lead")[1..], [(Verdict::Ask, Untrusted)]);
     }
 }
 
