@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 
 use remuda_models::Draft;
 use remuda_policy::Schema;
-use remuda_types::{EdgeId, EdgeKind, Message, Outcome, Status, Text};
+use remuda_types::{EdgeId, EdgeKind, Label, Message, Outcome, Status, Text};
 use serde_json::Value;
 
 use crate::{
@@ -129,6 +129,13 @@ impl Frame {
             edges.all(|edge| matches!(graph.edge(edge).kind, EdgeKind::Handoff | EdgeKind::Next));
         (is_adopted && self.origin.input.index() == 0).then_some(draft)
     }
+
+    /// Whether an answer with this label is cleared for every edge on its way back.
+    pub(crate) fn may_answer_with(&self, label: Label) -> bool {
+        let mut edges = self.lineage().filter_map(|frame| frame.edge);
+        edges.all(|edge| self.engine().team.graph().edge(edge).reply(label).is_ok())
+    }
+
     /// The schemas that this task's answer meets on its way back, until it reaches a model, or a
     /// sender that `takes_next` and so has another agent answer.
     fn owed(&self, takes_next: impl Fn(&Self) -> bool) -> Vec<&Schema> {

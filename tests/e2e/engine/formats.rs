@@ -353,6 +353,27 @@ async fn a_draft_holds_the_text_so_far_of_whoever_may_answer() {
 }
 
 #[tokio::test]
+async fn a_draft_shows_nothing_that_an_edge_would_withhold() {
+    for (clearance, is_cleared) in [("secret", true), ("confidential", false)] {
+        let yaml = format!(
+            "agents: {{heir: {{prompt: heir, tools: [vault]}}}}
+            edges: [{{from: lead, to: heir, kind: handoff, clearance: {clearance}}}]"
+        );
+        let rig = wired(&yaml, |request| match (request.prompt(), request.turn()) {
+            ("heir", 1) => Response::say("It is hunter2. ".repeat(10)).every(SECOND / 200),
+            _ => wire_relay(request),
+        })
+        .build();
+        let new = rig.engine.run("go");
+        let (draft, run) = (new.draft(), new.start());
+        let shown = until("the draft", || draft.text().contains("hunter2"));
+        let is_shown = tokio::select! { () = shown => true, _ = run.report() => false };
+        let is_given = rig.wait(&run).await.output.is_some();
+        assert_eq!((is_shown, is_given), (is_cleared, is_cleared));
+    }
+}
+
+#[tokio::test]
 async fn a_schema_that_providers_refuse_is_sent_in_a_form_that_they_take_and_still_checked_whole() {
     let by_id = json!({"properties": {"id": {"type": "integer"}}, "required": ["id"]});
     let by_tags = json!({

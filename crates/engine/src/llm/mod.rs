@@ -13,7 +13,7 @@ mod transcript;
 mod turn;
 mod vet;
 
-use remuda_models::{Conversation, drop_reasoning};
+use remuda_models::{Conversation, Draft, drop_reasoning};
 use remuda_runtime::Stamp;
 use remuda_types::{
     CallResult, CallStatus, EdgeId, EdgeKind, EventKind, Finish, Label, Message, Outcome, Reply,
@@ -78,7 +78,8 @@ impl<'a> Llm<'a> {
             &std::mem::take(&mut order.history),
             &order.text,
         );
-        if let Some(draft) = worker.frame.draft() {
+        let draft = worker.frame.draft().filter(|_| worker.frame.may_answer_with(worker.label()));
+        if let Some(draft) = draft {
             worker.frame.tree.screen_draft(draft);
             state.conversation.show_in(draft.clone());
         }
@@ -222,13 +223,22 @@ impl<'a> Llm<'a> {
         self.hand_off(sending).await
     }
 
+    /// Takes on a label. Once an edge would withhold its answer, nobody watches that being written.
+    fn read(&mut self, label: Label) {
+        let frame = &self.worker.frame;
+        self.worker.read(label);
+        if frame.draft().is_some() && !frame.may_answer_with(self.worker.label()) {
+            self.state.conversation.show_in(Draft::default());
+        }
+    }
+
     /// The only way in which the task's state changes, so that it stays a fold of its events.
     fn apply(&mut self, event: &EventKind) {
         let worker = self.worker;
         match event {
             EventKind::ModelReplied { .. } => self.replied_with = worker.stamp(),
             EventKind::Told { rule, text, label } => {
-                worker.read(*label);
+                self.read(*label);
                 self.handoff = None;
                 if text.starts_with(words::LOW) || **text == *words::RAISED {
                     self.warnings.low = text.starts_with(words::LOW).then(|| rule.clone());
@@ -240,7 +250,7 @@ impl<'a> Llm<'a> {
             }
             EventKind::Paged { .. } => self.state.conversation.offer(words::pager(worker.team())),
             EventKind::CallFinished { call, result } => {
-                worker.read(result.label);
+                self.read(result.label);
                 if let Some(made) = self.state.open_call(*call) {
                     let changes = worker
                         .team()
@@ -327,7 +337,7 @@ impl Doer for Llm<'_> {
             matches!(self.state.step(), Step::Answer(reply) if past.retry || cut_short(&reply));
         // What it had to show, such as a write-up, is not lost if it is cut short again.
         if let Some(Outcome { output: Some(output), label, .. }) = &past.ended {
-            self.worker.read(*label);
+            self.read(*label);
             self.gathered = vec![output.clone()];
         }
     }
