@@ -89,7 +89,9 @@ impl Worker {
         history: impl FnOnce() -> Vec<Message>,
     ) -> Outcome {
         self.leave();
-        let Some(edge) = next else { return Outcome::completed(text) };
+        // An answer that an earlier session passed on stands, whatever Rust code has answered now.
+        let taken = self.unfinished(|unfinished| unfinished.tasks.get(&None)?.edge);
+        let Some(edge) = taken.or(next) else { return Outcome::completed(text) };
         let history = if self.team().edge(edge).history { history() } else { Vec::new() };
         let outcome =
             Box::pin(self.follow_next(edge, Order { history, ..Order::new(text.clone()) })).await;

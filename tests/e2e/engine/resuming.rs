@@ -394,3 +394,41 @@ async fn a_held_call_is_queued_at_once_and_withdrawn_if_its_reply_fails_the_task
         ran.events.iter().find(|event| matches!(event.kind, EventKind::ApprovalRequested { .. }));
     assert!(asked.unwrap().at.is_zero());
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_that_was_passed_on_stands_though_the_code_now_gives_another() {
+    let yaml = "edges: [{from: lead, to: left, kind: next, when: \"answer == 'l'\"},
+        {from: lead, to: right, kind: next, when: \"answer == 'r'\"}]";
+    let plan = |answer: &'static str| {
+        scripted(yaml, relay).code("lead", move |_| async move { Ok(answer.into()) })
+    };
+    let first = plan("l").run("go").await;
+    let passed_on = up_to(&first, |kind| matches!(kind, EventKind::ModelRequested { .. }));
+    for answer in ["r", "neither"] {
+        let ran = plan(answer).after(&first.run, passed_on).resume(&first.run, FAILED).await;
+        assert_eq!((ran.answer(), ran.events_of("right").count()), ("left[l]", 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_runs_again_is_not_shown_the_pages_of_its_lost_result() {
+    let yaml = "tools: {t: {effect: read}}; agents: {lead: {prompt: p, tools: [t]}}";
+    let script = |turn: &Turn| match turn.number() {
+        0 => Step::call("t", task("")),
+        1 => Step::call("read_more", serde_json::json!({"result": 0, "from": 4})),
+        _ => Step::say("done"),
+    };
+    let plan = |text: String| scripted(yaml, script).t(move |_, _| Ok(text.clone()));
+    let first = plan("old ".repeat(20_000)).run("go").await;
+    let paged = up_to(&first, |kind| matches!(kind, EventKind::Paged { .. }));
+    for times in [20_000, 1] {
+        let again = || plan("new ".repeat(times));
+        let ran = again().after(&first.run, paged).resume(&first.run, FAILED).await;
+        let result = up_to(&ran, |kind| matches!(kind, EventKind::CallFinished { .. }));
+        let later = again().after(&first.run, result).resume(&first.run, FAILED).await;
+        for ran in [&ran, &later] {
+            has(&ran.calls("lead")[0].content, &["new "]);
+            assert!(ran.calls("lead").iter().all(|result| !result.content.contains("old ")));
+        }
+    }
+}

@@ -101,7 +101,10 @@ impl PastTask {
         let mut under_way = 0;
         match &kind {
             EventKind::TaskStarted { .. } => self.ran.change(at, 1),
-            EventKind::TaskResumed { .. } => (self.writing_up, self.counted) = (false, None),
+            EventKind::TaskResumed { .. } => {
+                (self.writing_up, self.counted) = (false, None);
+                self.forget_lost_pages();
+            }
             EventKind::TaskFinished { outcome } => {
                 (self.ended, self.counted) = (Some(outcome.clone()), Some(outcome.status));
                 if outcome.status == Status::Failed {
@@ -198,6 +201,12 @@ impl PastTask {
             _ => {}
         }
         (0, 0)
+    }
+
+    /// A session can end between a result's pages and the result. That call may give another next time.
+    pub(super) fn forget_lost_pages(&mut self) {
+        let is_open = |call: &u32| self.calls.get(call).is_some_and(|made| made.result.is_none());
+        self.events.pop_if(|last| matches!(last, EventKind::Paged { call, .. } if is_open(call)));
     }
 
     pub(crate) fn next_call(&self) -> u32 {

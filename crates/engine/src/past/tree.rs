@@ -32,6 +32,7 @@ impl PastTask {
 
     /// Decides whether it goes on. One that is not `wanted` has nobody left to work for.
     pub(super) fn settle(&mut self, team: &Team, wanted: bool, retry_failed: bool) {
+        self.forget_lost_pages();
         let failed = self.ended.as_ref().is_some_and(|outcome| outcome.status == Status::Failed);
         // A failure that ends the whole input has to happen again to do so.
         let ends_input = team.agent_spec(self.origin.agent).on_failure == OnFailure::Stop;
