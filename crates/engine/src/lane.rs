@@ -1,9 +1,6 @@
 //! A model with the limits that all of its callers share, over every agent and run.
 
-use std::{
-    sync::{Arc, atomic::AtomicU64},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use remuda_budget::{Answered, Blocked, Started, Throttle};
@@ -20,6 +17,9 @@ use crate::{
 
 /// Shorter than the first backoff, so that an outage trips the breaker while calls have retries left.
 const JUST_NOW: Duration = Duration::from_millis(300);
+/// A margin lapses when no bill has needed half of it for this long. One that no budget can cover
+/// would otherwise stop every later run of the engine.
+const MARGIN_LASTS: Duration = Duration::from_secs(600);
 
 pub(crate) struct Lane {
     pub(crate) id: ModelId,
@@ -28,8 +28,8 @@ pub(crate) struct Lane {
     pub(crate) model: Model,
     price: Price,
     pub(crate) slots: Slots,
-    /// Tokens added to each bound, raised whenever the provider bills above a reservation.
-    pub(crate) allowance: AtomicU64,
+    /// The tokens that are added to each bound since the provider billed above one, and until when.
+    margin: Mutex<Option<(u64, Duration)>>,
     pub(crate) fuse: Option<Arc<Fuse>>,
     pub(crate) throttle: Mutex<Throttle>,
     /// Only the first in line watches the throttle.
@@ -62,7 +62,7 @@ impl Lane {
             model,
             price: spec.rates().unwrap_or_default(),
             slots: Slots::new(spec.concurrency.min(most)),
-            allowance: AtomicU64::new(0),
+            margin: Mutex::default(),
             fuse: Fuse::new("models", name, spec.breaker.as_deref(), &team.spec().breakers),
             throttle: Mutex::new(Throttle::new(spec.rate, spec.token_rate, spec.retry_share)),
             front: Slots::new(1),
@@ -73,6 +73,19 @@ impl Lane {
 
     pub(crate) fn price(&self) -> Price {
         self.price
+    }
+
+    pub(crate) fn margin(&self) -> u64 {
+        self.margin.lock().filter(|&(_, until)| self.epoch.now() < until).map_or(0, |it| it.0)
+    }
+
+    /// Notes that a bill was so many `tokens` above its bound, taken without any margin.
+    pub(crate) fn billed_above(&self, tokens: u64) {
+        let (margin, now) = (&mut *self.margin.lock(), self.epoch.now());
+        let known = margin.filter(|&(_, until)| now < until).map_or(0, |it| it.0);
+        if tokens >= known / 2 {
+            *margin = Some((tokens.max(known), now + MARGIN_LASTS));
+        }
     }
 
     /// Whether it has served a request just now.

@@ -246,6 +246,21 @@ async fn a_bill_above_the_reservation_is_recorded_and_allowed_for_after() {
 }
 
 #[tokio::test]
+async fn one_freak_bill_does_not_shut_an_engine_down_for_good() {
+    let freak = |request: &Request| match request.task() {
+        "freak" => Response::say("done").usage(1_000_000, 1),
+        _ => Response::say("done"),
+    };
+    let rig = wired("budget: {tokens: 50k}", freak).build();
+    assert_eq!(rig.run("freak").await.overruns, 1);
+    rig.run("go").await.stopped_by("budget.tokens");
+    tokio::time::pause();
+    tokio::time::advance(10 * MINUTE).await;
+    tokio::time::resume();
+    assert_eq!(rig.run("go").await.answer(), "done");
+}
+
+#[tokio::test]
 async fn the_entry_agent_writes_up_from_what_was_kept_back() {
     let cases = [("tokens", "100k"), ("usd", "0.1"), ("model_calls", "20"), ("tool_calls", "20")];
     for (key, limit) in cases {

@@ -1,9 +1,6 @@
 //! One attempt at a model call: a slot, a reservation, leave to depart, the request, the settlement.
 
-use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use remuda_budget::{Answered, Bill, Claim, Reservation, Shortfall};
 use remuda_models::{Billed, Completion, Failure, FailureKind, Request, Trace};
@@ -57,8 +54,8 @@ struct InFlight<'a> {
     worker: &'a Worker,
     lane: &'a Lane,
     hold: Hold<'a>,
-    /// The allowance that the reservation included.
-    allowed: u64,
+    /// The lane's margin, which the reservation included.
+    margin: u64,
     /// Whether it may have reached the provider, so that it is charged in full if it is dropped.
     has_left: bool,
     departure: Departure<'a>,
@@ -73,13 +70,14 @@ impl InFlight<'_> {
         let reserved = self.hold.reservation().map(Reservation::tokens).unwrap_or_default();
         let usage = self.hold.settle(bill).unwrap_or_default();
         self.boarded.iter().for_each(|boarded| boarded.used(usage.tokens()));
-        let excess = usage.tokens().saturating_sub(reserved.input.saturating_add(reserved.output));
+        let (bound, cap) = (reserved.input.saturating_sub(self.margin), reserved.output);
+        let excess = usage.tokens().saturating_sub(bound.saturating_add(cap));
         // Spare output can hide an input that was underestimated, until a reply uses its whole cap.
-        let missed_by = excess.max(usage.input_tokens.saturating_sub(reserved.input));
-        if missed_by > 0 {
-            self.lane.allowance.fetch_max(self.allowed.saturating_add(missed_by), Relaxed);
+        let missed_by = excess.max(usage.input_tokens.saturating_sub(bound));
+        if missed_by > 0 && !usage.estimated {
+            self.lane.billed_above(missed_by);
         }
-        (usage, excess > 0)
+        (usage, excess > self.margin)
     }
 
     fn served(mut self, tokens: Option<Tokens>) -> (Usage, bool) {
@@ -208,8 +206,8 @@ impl<'a> Llm<'a> {
         }
     }
 
-    pub(super) fn claim(&self, allowance: u64) -> Claim {
-        let input = self.state.conversation.input_bound().saturating_add(allowance);
+    pub(super) fn claim(&self, more_input: u64) -> Claim {
+        let input = self.state.conversation.input_bound().saturating_add(more_input);
         let spec = &self.lane.spec;
         let output =
             if spec.provider == Provider::OpenaiEmbeddings { 16 } else { spec.max_output_tokens };
@@ -244,8 +242,8 @@ impl<'a> Llm<'a> {
             }
         };
         let mut slot = take_slot().await;
-        let allowed = lane.allowance.load(Relaxed);
-        let claim = self.claim(allowed);
+        let margin = lane.margin();
+        let claim = self.claim(margin);
         let hold = match worker.purse.reserve(claim) {
             Ok(decided) => decided.map_err(Miss::Unaffordable)?,
             Err(queued) => {
@@ -286,7 +284,7 @@ impl<'a> Llm<'a> {
             departure.end(0, Answered::Otherwise);
             return Err(Box::new(Miss::WindingDown));
         }
-        let flight = InFlight { worker, lane, hold, allowed, has_left: false, departure, boarded, _slot: slot };
+        let flight = InFlight { worker, lane, hold, margin, has_left: false, departure, boarded, _slot: slot };
         Ok((flight, held + shared_wait))
     }
 }
