@@ -92,7 +92,8 @@ impl Log {
 
     /// Whether anything but the run's own totals reads its events.
     pub(crate) fn is_read(&self) -> bool {
-        self.engine.journal.is_some() || self.state.lock().recent.is_some()
+        let Shared { journal, tracer, .. } = &*self.engine;
+        journal.is_some() || tracer.is_some() || self.state.lock().recent.is_some()
     }
 
     /// Has the engine's tracer follow the session that begins with the events `lost` and then one more.

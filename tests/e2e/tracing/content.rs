@@ -100,3 +100,19 @@ async fn a_long_text_is_masked_and_then_cut() {
     let asked = parsed(&spans.one("chat").attributes["gen_ai.input.messages"]);
     assert_eq!(asked[0]["parts"][0]["content"], "é [masked] é…");
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_calls_of_rust_code_have_their_arguments_with_no_journal() {
+    let backend = Backend::new(&[ON]);
+    let echo = async |_: serde_json::Map<String, Value>| Ok::<_, String>("heard");
+    let code = async |own: Task| Ok(own.call("echo", task("zebra")).await?.to_string());
+    let team = remuda::Team::new("plain")
+        .tool("echo", remuda::Tool::new("Echoes.", echo).effect(remuda::Effect::Read))
+        .agent("lead", remuda::Agent::function(code).tools(["echo"]))
+        .entry("lead")
+        .telemetry(backend.telemetry.clone());
+    assert_eq!(team.build().unwrap().run("go").await.output.as_deref(), Some("heard"));
+    let spans = backend.spans();
+    let arguments = &spans.one("execute_tool echo").attributes["gen_ai.tool.call.arguments"];
+    assert_eq!(parsed(arguments), task("zebra"));
+}
