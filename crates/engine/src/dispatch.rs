@@ -41,22 +41,22 @@ impl Actors for Tasks {
     }
 }
 
-async fn perform_on_model(worker: Arc<Worker>, mut order: Box<Order>, duty: Duty) {
+async fn perform_on_model(worker: Arc<Worker>, mut order: Box<Order>, mut duty: Duty) {
     if let Mind::Model(lane) = &worker.role().mind {
         let mut llm = Llm::new(&worker, lane, &mut order);
-        perform(&worker, &mut llm, order, duty).await;
+        perform(&worker, &mut llm, order, &mut duty).await;
     }
 }
 
-async fn perform_in_rust(worker: Arc<Worker>, order: Box<Order>, duty: Duty) {
+async fn perform_in_rust(worker: Arc<Worker>, order: Box<Order>, mut duty: Duty) {
     if let Mind::Native { code, .. } = &worker.role().mind {
-        perform(&worker, &mut Native::new(&worker, &**code), order, duty).await;
+        perform(&worker, &mut Native::new(&worker, &**code), order, &mut duty).await;
     }
 }
 
-async fn perform(worker: &Worker, doer: &mut impl Doer, order: Box<Order>, mut duty: Duty) {
+async fn perform(worker: &Worker, doer: &mut impl Doer, order: Box<Order>, duty: &mut Duty) {
     worker.frame.emit(EventKind::TaskStarted { held: order.held });
-    let standing = order.past.as_ref().and_then(|past| past.standing());
+    let standing = order.past.as_ref().and_then(|past| past.standing()).map(Box::new);
     let mut outcome = {
         let work = pin!(guarded(worker, doer, order));
         let work = pin!(worker.seated(work));
@@ -66,7 +66,7 @@ async fn perform(worker: &Worker, doer: &mut impl Doer, order: Box<Order>, mut d
     };
     worker.leave();
     if let Some(standing) = standing {
-        return duty.finish(standing);
+        return duty.finish(*standing);
     }
     if matches!(outcome.status, Status::Stopped | Status::Cancelled | Status::Waiting)
         && outcome.output.is_none()

@@ -31,7 +31,8 @@ pub(crate) struct Proposed {
 }
 
 pub(crate) enum Gated {
-    Allowed(Permit),
+    /// Boxed, since each async fn that it passes through keeps room for it, in every task.
+    Allowed(Box<Permit>),
     Held(Box<Held>),
     Refused(CallResult),
 }
@@ -152,7 +153,7 @@ impl Worker {
     ) -> Gated {
         let (verdict, rule, why, gated) = match ruled {
             Ruled::Allow(permit) => {
-                (Verdict::Allow, permit.rule().clone(), None, Gated::Allowed(permit))
+                (Verdict::Allow, permit.rule().clone(), None, Gated::Allowed(Box::new(permit)))
             }
             Ruled::Ask(held) => (
                 Verdict::Ask,

@@ -47,7 +47,7 @@ impl Worker {
         fuse.and_then(|fuse| Some(out_of_service(fuse, &fuse.given_up_on()?))).map_or(Ok(()), Err)
     }
 
-    pub(crate) async fn run_tool(&self, proposed: Proposed, permit: Permit) -> Called {
+    pub(crate) async fn run_tool(&self, proposed: Proposed, permit: Box<Permit>) -> Called {
         let (task, call) = (self.frame.origin.task, proposed.call);
         if let Err(ruling) = self.confirm(|policy| policy.use_of_call(&permit, task, call)).await {
             let refusal = denial(&ruling);
@@ -147,13 +147,13 @@ impl Worker {
     async fn attempts(
         &self,
         proposed: Proposed,
-        mut permit: Permit,
+        mut permit: Box<Permit>,
     ) -> Result<Output, Box<Ending>> {
         let spec = self.team().tool_spec(proposed.tool);
         let (mut retries, mut last) = (0, None);
         loop {
             let may_repeat = spec.builtin.is_none() && retries < spec.retries();
-            let again = may_repeat.then(|| self.team().policy().again(&permit)).flatten();
+            let again = may_repeat.then(|| self.team().policy().again(&permit)).flatten().map(Box::new);
             let output = match self.attempt(proposed, permit, retries > 0).await {
                 Ok(output) => output,
                 // A retry that cannot be paid for leaves the call with the result that it had.
@@ -209,19 +209,19 @@ impl Worker {
     async fn run_memory(
         &self,
         proposed: Proposed,
-        permit: Permit,
+        permit: Box<Permit>,
     ) -> Result<(Output, Label), Box<Ending>> {
         self.start(proposed, None, false).await?;
         if !self.only_reads(proposed.tool) {
             self.journalled().await?;
         }
-        Ok(self.recollect(proposed, permit).await)
+        Ok(self.recollect(proposed, *permit).await)
     }
 
     async fn attempt(
         &self,
         proposed @ Proposed { call, tool, .. }: Proposed,
-        permit: Permit,
+        permit: Box<Permit>,
         is_retry: bool,
     ) -> Result<Output, Box<Ending>> {
         let run = &self.frame.tree.run;
@@ -244,7 +244,7 @@ impl Worker {
         let mut underway = Underway(run, (!repeatable).then(|| permit.attempt()));
         let trace = self.span(SpanOf::Call(self.frame.origin, call)).map(Arc::new);
         let key = CallKey { run: run.log.run.clone(), task: self.frame.origin.task, call, trace };
-        let output = self.engine().tools.run(permit, &key).await;
+        let output = self.engine().tools.run(*permit, &key).await;
         underway.1.take_if(|_| output.status != CallStatus::Unknown);
         Ok(output)
     }

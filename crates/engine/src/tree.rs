@@ -69,11 +69,13 @@ impl Tree {
     /// Sends an input to the entry agent, and waits until none of its tasks is left.
     pub(crate) async fn grow(run: &Arc<RunCore>, id: InputId, input: Box<PastInput>) -> Outcome {
         let engine = &run.engine;
-        let (tree, posting, answer) = Self::plant(run, id, *input);
+        let (tree, posting, answer) = Self::plant(run, id, input);
         let root = posting.frame().clone();
         let work = async {
             let ran = async {
-                let _ = root.halt.guard(pin!(posting.send())).await;
+                if let Err(posting) = posting.try_send() {
+                    let _ = root.halt.guard(Box::pin(posting.send()).as_mut()).await;
+                }
                 tree.empty().await;
             };
             if tree.halt.guard(pin!(ran)).await.is_err() {
@@ -98,11 +100,11 @@ impl Tree {
     fn plant(
         run: &Arc<RunCore>,
         id: InputId,
-        mut input: PastInput,
+        mut input: Box<PastInput>,
     ) -> (Arc<Self>, Posting, impl Future<Output = Outcome> + use<>) {
         let engine = &run.engine;
         let (root, limit) = (input.root(&engine.team), run.budget.input_limits().into());
-        let PastInput { assignment, spent, sent_by, asked, mut links, intent, .. } = input;
+        let PastInput { assignment, spent, sent_by, asked, carried, mut links, intent, .. } = *input;
         Opening::links(&assignment, &mut links);
         let needs_intent = intent.is_none() && !engine.team.watches().intents.is_empty();
         let tree = Arc::new(Self {
@@ -113,7 +115,7 @@ impl Tree {
             deadline: Deadline::of_budget(run.budget.time.unwrap_or(BudgetSpec::INPUT_TIME)),
             shares: Shares::of(limit, spent.by_edge, None),
             traffic: Mutex::new(Traffic::after(sent_by)),
-            carried: Mutex::new(input.carried),
+            carried: Mutex::new(carried),
             asked: AtomicU32::new(asked),
             task: assignment.task.clone(),
             is_trusted: assignment.label.trust == Trust::Trusted,

@@ -40,7 +40,7 @@ enum Miss {
 /// What is left to do of one reply's calls.
 #[derive(Default)]
 struct Plan<'a> {
-    permits: SmallVec<[(Proposed, Permit); 1]>,
+    permits: SmallVec<[(Proposed, Box<Permit>); 1]>,
     held: Vec<Queued<'a>>,
     sends: Vec<(u32, EdgeId, Text)>,
     handoff: Option<(u32, EdgeId, Text)>,
@@ -154,7 +154,7 @@ impl<'a> Llm<'a> {
 
     async fn run_permitted(&mut self, plan: &mut Plan<'a>) {
         let worker = self.worker;
-        let run = |(proposed, permit): (Proposed, Permit)| {
+        let run = |(proposed, permit): (Proposed, Box<Permit>)| {
             worker.run_tool(proposed, permit).map(done(proposed.call))
         };
         if plan.permits.len() > 1 {

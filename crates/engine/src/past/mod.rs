@@ -70,7 +70,8 @@ pub(crate) struct PastInput {
     pub(crate) carried: Carried,
     pub(crate) links: SeenLinks,
     pub(crate) intent: Option<remuda_types::Text>,
-    tasks: BTreeMap<TaskId, PastTask>,
+    /// Boxed, since a map with one entry has room for eleven.
+    tasks: BTreeMap<TaskId, Box<PastTask>>,
 }
 
 impl PastInput {
@@ -108,10 +109,10 @@ impl PastInput {
         let retry = self.ended.map_or(self.retry, |ended| ended == Status::Failed);
         while let Some((_, mut task)) = self.tasks.pop_last() {
             match task.parent.and_then(|parent| self.tasks.get_mut(&parent)) {
-                Some(parent) => parent.adopt(task, team, retry),
+                Some(parent) => parent.adopt(*task, team, retry),
                 None => {
                     task.settle(team, true, retry);
-                    return Some(Box::new(task));
+                    return Some(task);
                 }
             }
         }
@@ -211,7 +212,7 @@ impl Past {
             let mut task = PastTask::new(origin, text, label);
             (task.parent, task.call, task.edge, task.history, task.shared_edges) =
                 (parent, call, edge, history, shared_edges);
-            input.tasks.insert(origin.task, task);
+            input.tasks.insert(origin.task, Box::new(task));
             if let Some(sender) = sender {
                 *input.sent_by.entry(sender.agent).or_default() += 1;
                 self.charge(sender, moved, 0);
