@@ -432,3 +432,17 @@ async fn a_call_that_runs_again_is_not_shown_the_pages_of_its_lost_result() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn code_that_gives_up_for_want_of_an_approval_goes_on_once_it_has_one() {
+    let code = async |own: remuda::Task| match own.call("note", task("late")).await {
+        Ok(done) => Ok(done.to_string()),
+        Err(error) => Err(own.give_up(&error.message).into()),
+    };
+    let rig = scripted(NOTER, relay).code("lead", code).build();
+    let first = rig.run("go").await;
+    rig.decide(&first.run, &first.approvals[0].id, true);
+    let ran = rig.resume(&first.run, Resume::default()).await;
+    assert_eq!(ran.answer(), "done");
+    assert_eq!(ran.effects, ["late"]);
+}

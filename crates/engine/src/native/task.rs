@@ -146,9 +146,10 @@ impl Task {
     }
 
     /// An error to return when the task cannot be done. It is no fault: the task is not restarted, and
-    /// its agent's breaker does not count it.
+    /// its agent's breaker does not count it. If a call waits for a person or a larger budget, the task
+    /// ends for that instead, so that it can go on.
     pub fn give_up(&self, reason: &str) -> CallError {
-        *self.0.obstacle.lock() = Some(gave_up(self.0.worker.name(), reason));
+        self.obstruct(gave_up(self.0.worker.name(), reason));
         CallError { status: CallStatus::Error, message: reason.into() }
     }
 
@@ -285,6 +286,12 @@ impl Task {
             CallStatus::Refused
         };
         let error = CallError { status, message: ending.outcome.why().into() };
+        self.obstruct(ending);
+        error
+    }
+
+    /// The latest obstacle stands, except that none hides one which a resume could get past.
+    fn obstruct(&self, ending: Box<Ending>) {
         let mut obstacle = self.0.obstacle.lock();
         if obstacle.as_ref().is_none_or(|known| {
             !is_shortcoming(&known.outcome)
@@ -292,7 +299,6 @@ impl Task {
         }) {
             *obstacle = Some(ending);
         }
-        error
     }
 }
 
