@@ -109,6 +109,10 @@ impl Worker {
         Sending { pass, order, terms, .. }: Sending<'_>,
     ) -> Result<(), Blocked> {
         let (mut posting, _) = Frame::open(&self.frame.tree, Some(&self.frame), pass, order, terms);
+        // Its input may have recalled its queued tasks already. Dropped here, this one is recalled too.
+        if posting.frame().halt.cause().is_some() {
+            return Ok(());
+        }
         posting.pace().await;
         if let Err(posting) = posting.try_send() {
             let frame = posting.frame();
