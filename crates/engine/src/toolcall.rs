@@ -153,7 +153,8 @@ impl Worker {
         let (mut retries, mut last) = (0, None);
         loop {
             let may_repeat = spec.builtin.is_none() && retries < spec.retries();
-            let again = may_repeat.then(|| self.team().policy().again(&permit)).flatten().map(Box::new);
+            let again =
+                may_repeat.then(|| self.team().policy().again(&permit)).flatten().map(Box::new);
             let output = match self.attempt(proposed, permit, retries > 0).await {
                 Ok(output) => output,
                 // A retry that cannot be paid for leaves the call with the result that it had.

@@ -104,7 +104,8 @@ impl Tree {
     ) -> (Arc<Self>, Posting, impl Future<Output = Outcome> + use<>) {
         let engine = &run.engine;
         let (root, limit) = (input.root(&engine.team), run.budget.input_limits().into());
-        let PastInput { assignment, spent, sent_by, asked, carried, mut links, intent, .. } = *input;
+        let PastInput { assignment, spent, sent_by, asked, carried, mut links, intent, .. } =
+            *input;
         Opening::links(&assignment, &mut links);
         let needs_intent = intent.is_none() && !engine.team.watches().intents.is_empty();
         let tree = Arc::new(Self {

@@ -126,7 +126,9 @@ impl InFlight<'_> {
 
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {
-        if let Some(usage) = self.hold.settle(if self.has_left { Bill::Unknown } else { Bill::Unsent }) {
+        if let Some(usage) =
+            self.hold.settle(if self.has_left { Bill::Unknown } else { Bill::Unsent })
+        {
             let (model, error) = (self.lane.id, "the request was cancelled".into());
             self.worker.frame.emit(EventKind::ModelFailed {
                 model,
@@ -284,7 +286,16 @@ impl<'a> Llm<'a> {
             departure.end(0, Answered::Otherwise);
             return Err(Box::new(Miss::WindingDown));
         }
-        let flight = InFlight { worker, lane, hold, margin, has_left: false, departure, boarded, _slot: slot };
+        let flight = InFlight {
+            worker,
+            lane,
+            hold,
+            margin,
+            has_left: false,
+            departure,
+            boarded,
+            _slot: slot,
+        };
         Ok((flight, held + shared_wait))
     }
 }
