@@ -125,8 +125,8 @@ pub(crate) struct Report {
     withheld: Vec<u32>,
     /// The work that has gone into hints.
     compared: usize,
-    /// The severity of the first problem that found no room.
-    overflow: Option<Severity>,
+    /// Whether a problem has found no room.
+    overflow: bool,
 }
 
 impl Report {
@@ -136,14 +136,14 @@ impl Report {
 
     /// A report on the same source, with no problems yet.
     pub(crate) fn emptied(self) -> Self {
-        Self { problems: Vec::new(), doubted: Vec::new(), overflow: None, ..self }
+        Self { problems: Vec::new(), doubted: Vec::new(), overflow: false, ..self }
     }
 
     pub(crate) fn error(&mut self, at: &At<'_>, message: impl Into<String>) -> Added<'_> {
         self.add(Severity::Error, at, message.into())
     }
 
-    /// Warnings are for a team that has no errors.
+    /// Warnings are kept only while there is no error.
     pub(crate) fn warning(&mut self, at: &At<'_>, message: impl Into<String>) -> Added<'_> {
         self.add(Severity::Warning, at, message.into())
     }
@@ -183,7 +183,7 @@ impl Report {
     }
 
     pub(crate) fn doubts(&self, at: &At<'_>) -> bool {
-        if self.doubted.is_empty() || self.overflow.is_some() {
+        if self.doubted.is_empty() || self.overflow {
             return false;
         }
         let path = at.path();
@@ -191,18 +191,18 @@ impl Report {
         beneath.any(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
     }
 
+    /// Whether it has all the errors that it has room for.
     pub(crate) fn is_full(&self) -> bool {
-        self.overflow.is_some()
+        self.overflow && self.failed()
     }
 
     pub(crate) fn failed(&self) -> bool {
-        self.problems.iter().any(|problem| problem.severity == Severity::Error)
+        self.severity() == Some(Severity::Error)
     }
 
-    /// The errors alone, for a team that failed only after it had been warned about.
-    pub(crate) fn errors(mut self) -> Problems {
-        self.problems.retain(|problem| problem.severity == Severity::Error);
-        self.finish()
+    /// That of all its problems.
+    fn severity(&self) -> Option<Severity> {
+        self.problems.first().map(|problem| problem.severity)
     }
 
     /// Every problem in the order of the file, each with its source line.
@@ -217,7 +217,7 @@ impl Report {
                 .filter(|(_, text)| !self.withheld.contains(&line) && !names_secret(text));
             problem.excerpt = shown.map(|(_, text)| Excerpt::new(text, column));
         }
-        if let Some(severity) = self.overflow {
+        if let Some(severity) = self.severity().filter(|_| self.overflow) {
             let message = format!("only the first {} problems are shown", bounds::PROBLEMS);
             self.problems.push(self.problem(severity, &At::Top, message));
         }
@@ -225,10 +225,15 @@ impl Report {
     }
 
     fn add(&mut self, severity: Severity, at: &At<'_>, message: String) -> Added<'_> {
-        let problem = if self.doubts(at) {
+        let is_moot = self.doubts(at) || severity == Severity::Warning && self.failed();
+        // No number of warnings may leave an error without room.
+        if !is_moot && severity == Severity::Error && !self.failed() {
+            (self.problems, self.overflow) = (Vec::new(), false);
+        }
+        let problem = if is_moot {
             None
         } else if self.problems.len() >= bounds::PROBLEMS {
-            self.overflow.get_or_insert(severity);
+            self.overflow = true;
             None
         } else {
             self.problems.push(self.problem(severity, at, message));

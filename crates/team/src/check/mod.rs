@@ -67,7 +67,7 @@ pub(crate) fn team(draft: Draft) -> Result<Team, Problems> {
     let listings = checker.served_grants(&grants);
     checker.shape(&graph, entry, &agents, &grants);
     if report.failed() {
-        return Err(report.errors());
+        return Err(report.finish());
     }
     let policy =
         Policy::new(contracts, grants.access, grants.denied).narrowed(privileges).guarded(guards);

@@ -225,7 +225,7 @@ impl<'a> Checker<'a> {
 
     pub(super) fn unknown_tool(&mut self, at: &At<'_>, name: &str) {
         // A large team with many errors would build the list for nothing.
-        if self.report.is_full() && self.report.failed() {
+        if self.report.is_full() {
             return;
         }
         let known: Vec<_> =

@@ -25,6 +25,15 @@ fn a_large_team_is_checked_and_its_report_stays_short() {
 }
 
 #[test]
+fn no_number_of_warnings_hides_an_error() {
+    let unset: String = (0..150).map(|n| format!("REMUDA_UNSET_{n}, ")).collect();
+    let warned = format!("guards: {{secrets_env: [{unset}]}}\ntools: {{send: {{command: [x]}}}}");
+    assert_eq!(check(&with(&warned)).unwrap().warnings().len(), 101);
+    let problems = check(&with(&format!("{warned}\ndeny_tools: [sned]"))).unwrap_err();
+    assert_one(&problems, "deny_tools[0]", "mean `send`");
+}
+
+#[test]
 fn what_is_past_a_limit_is_refused() {
     let aliases = |first: &str, next: &str| -> String {
         let line =
