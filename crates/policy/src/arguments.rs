@@ -85,6 +85,11 @@ fn constrain(
     })
 }
 
+/// Each argument of a call, by name.
+pub(crate) fn given(arguments: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    arguments.as_object().into_iter().flatten()
+}
+
 /// The size of all the text in a value, keys included.
 pub(crate) fn text_bytes(value: &Value) -> u64 {
     let mut bytes = 0;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use remuda_types::{Effect, Label, Sensitivity};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{FileScope, Schema, Terms, WebScope, facts::Filler};
 
@@ -78,6 +79,14 @@ impl ArgumentRule {
             || !self.allow.is_empty() && !self.allow.iter().any(|pattern| pattern.contains('*'))
     }
 
+    /// Whether a value made of its closed words is short. A long list of two words can spell anything.
+    pub(crate) fn bounds(&self, value: &Value) -> bool {
+        let is_word = |value: &Value| !value.is_array() && !value.is_object();
+        let is_short =
+            |items: &Vec<Value>| items.len() <= self.allow.len() && items.iter().all(is_word);
+        self.from.is_some() || is_word(value) || value.as_array().is_some_and(is_short)
+    }
+
     /// Whether it is a destination that has to be vouched for, even where nothing leaves.
     pub(crate) fn is_guarded(&self) -> bool {
         self.is_destination() && (!self.allow.is_empty() || self.kind.is_some())
@@ -135,6 +144,11 @@ pub struct Contract {
 impl Contract {
     pub(crate) fn rule(&self, argument: &str) -> Option<&ArgumentRule> {
         self.arguments.iter().find(|(name, _)| name == argument).map(|(_, rule)| rule)
+    }
+
+    /// Whether its rules or its schema's `properties` name this argument, which a model has then not made up.
+    pub(crate) fn declares(&self, argument: &str) -> bool {
+        self.rule(argument).is_some() || self.schema.value()["properties"].get(argument).is_some()
     }
 
     /// The team-file key of something under this tool.

@@ -4,7 +4,9 @@ use remuda_types::{Effect, Endorsement, Sensitivity, Trust};
 use serde_json::Value;
 
 use crate::{
-    Approval, Call, Contract, Reach, Ruling, arguments, brief,
+    Approval, Call, Contract, Reach, Ruling,
+    arguments::{self, given},
+    brief,
     destination::Destination,
     memory::{Need, given_link},
     vouch::stands_whole,
@@ -55,8 +57,10 @@ pub(crate) fn judge(
             }
         },
         Some(Effect::Fetch) => match contract.reach {
-            Reach::Endpoint(_) if case.is_quoted() => ALLOW,
-            Reach::Endpoint(clearance) => case.outlet(call.label.sensitivity, clearance),
+            Reach::Endpoint(_) if case.is_quoted() => case.local(),
+            Reach::Endpoint(clearance) => {
+                case.outlet(call.label.sensitivity, clearance).and_then(|_| case.local())
+            }
             _ => {
                 case.hosts_listed()?;
                 case.fetch()
@@ -110,7 +114,7 @@ pub(crate) struct Case<'a> {
 }
 
 impl Case<'_> {
-    /// Nothing leaves, but a list or a kind that the team gave a destination is still not ignored.
+    /// Nothing goes to a destination, but a list or a kind that the team gave one is still not ignored.
     fn local(&self) -> Standing {
         let vouched = |to: &Destination<'_>| {
             to.is_listed() || to.is_filled() || to.is_named(self.call.trusted_input)
@@ -143,10 +147,10 @@ impl Case<'_> {
             return ALLOW;
         }
         let is_web = matches!(self.contract.reach, Reach::Web(_));
-        let chooses_more = !is_web
-            && self
-                .others()
-                .any(|(name, _)| !self.contract.rule(name).is_some_and(|it| it.is_closed()));
+        let is_free = |(name, value): (&String, &Value)| {
+            !self.contract.rule(name).is_some_and(|rule| rule.is_closed() && rule.bounds(value))
+        };
+        let chooses_more = !is_web && self.others().any(is_free);
         let fixed = |to: &Destination<'_>| {
             !chooses_more
                 && (to.is_spelt_out() || to.is_filled() || to.is_named(self.call.trusted_input))
@@ -185,20 +189,18 @@ impl Case<'_> {
         Err(Ruling::new(self.contract.key("clearance"), why))
     }
 
-    /// Whether each argument is in the user's own words.
+    /// Whether each value is in the user's own words, and each name in the tool's.
     fn is_quoted(&self) -> bool {
-        let given = |text| stands_whole(text, self.call.trusted_input);
-        self.others().all(|(_, value)| value.as_str().is_some_and(given))
+        let is_given = |text| stands_whole(text, self.call.trusted_input);
+        given(self.arguments).all(|(name, value)| {
+            self.contract.declares(name) && value.as_str().is_some_and(is_given)
+        })
     }
 
     /// The arguments that are given and are not destinations.
     pub(crate) fn others(&self) -> impl Iterator<Item = (&String, &Value)> {
         let other = |name| self.contract.rule(name).is_none_or(|rule| !rule.is_destination());
-        self.arguments
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(move |(name, _)| other(name.as_str()))
+        given(self.arguments).filter(move |(name, _)| other(name.as_str()))
     }
 
     /// What a source or a person would have to say for `carried` data to go to a destination. Nobody can

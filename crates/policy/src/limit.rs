@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     Amount, Contract, Role, Ruling,
-    arguments::text_bytes,
+    arguments::{given, text_bytes},
     resource::{self, Key},
 };
 
@@ -161,10 +161,6 @@ impl Charges {
         let total = self.0.entry(meter).or_default();
         *total = total.plus(amount);
     }
-}
-
-fn given(arguments: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    arguments.as_object().into_iter().flatten()
 }
 
 /// `None` unless every value at the path is a number. One that is left out could have any default.

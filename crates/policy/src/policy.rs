@@ -206,6 +206,11 @@ impl Policy {
         let Proposal { call, standing, .. } = proposal;
         let (tool, contract) = (call.attempt.tool, self.contract(call.attempt.tool));
         self.within_limits(state, call)?;
+        // This may deny the call, so it comes before all that holds one.
+        let completes = match state.trail(call.input).filter(|_| !call.is_repeat) {
+            Some(trail) => self.guards.completes(trail, (tool, contract), &call.arguments)?,
+            None => None,
+        };
         if state.in_doubt(&call.attempt) {
             let why = format!(
                 "An earlier call like this one to `{}` ended without a result and may have taken effect, so a \
@@ -214,9 +219,7 @@ impl Policy {
             );
             return Ok(Finding::Held(Ruling::new(UNKNOWN, why), Vec::new()));
         }
-        if let Some(trail) = state.trail(call.input).filter(|_| !call.is_repeat)
-            && let Some(ruling) = self.guards.completes(trail, (tool, contract), &call.arguments)?
-        {
+        if let Some(ruling) = completes {
             return Ok(Finding::Held(ruling, Vec::new()));
         }
         let open: Vec<&Need> = match standing {

@@ -61,8 +61,7 @@ impl Case<'_> {
         let mut proofs = 0..MAX_PROOFS;
         for (name, value) in self.others() {
             let rule = self.contract.rule(name);
-            if rule.is_none() && !self.contract.schema.properties().any(|property| property == name)
-            {
+            if !self.contract.declares(name) {
                 let why = "The call has an argument that the tool does not declare, so a person must approve it. \
                            Without that argument it may need no approval.";
                 return Err(Ruling::new(self.contract.key("parameters"), why));

@@ -9,7 +9,10 @@ use super::{
     Actions, Guards, Leak, OnLeak, Screened, Screening, SeenLinks, has_mask,
     personal::is_called_an_id, pieces::Sent,
 };
-use crate::{Approval, Call, Contract, Reach, Ruling, arguments::any_text};
+use crate::{
+    Approval, Call, Contract, Reach, Ruling,
+    arguments::{any_text, fit, given},
+};
 
 /// What the guards made of a call that they do not deny.
 #[derive(Debug, Default)]
@@ -63,8 +66,7 @@ fn written<'a>(
     contract: &'a Contract,
     arguments: &'a Value,
 ) -> impl Iterator<Item = (&'a String, &'a Value)> {
-    let all = arguments.as_object().into_iter().flatten();
-    all.filter(|(name, _)| contract.rule(name).is_none_or(|rule| rule.from.is_none()))
+    given(arguments).filter(|(name, _)| contract.rule(name).is_none_or(|rule| rule.from.is_none()))
 }
 
 impl Guards {
@@ -104,7 +106,7 @@ impl Guards {
         arguments: &mut Value,
     ) -> Result<Caution, Ruling> {
         let mut caution = Caution::default();
-        if matches!(contract.effect, Some(Effect::Compute | Effect::Read)) {
+        if matches!(contract.effect, Some(Effect::Compute | Effect::Read)) && !contract.leaves() {
             return Ok(caution);
         }
         self.keeps_secrets(contract, arguments)?;
@@ -117,7 +119,7 @@ impl Guards {
             }
             let (screening, mut found) = (self.leaving(actions, &seen), Screened::default());
             screening.member(&name, &mut arguments[&name], &mut found);
-            let is_declared = contract.schema.properties().any(|property| *property == name);
+            let is_declared = contract.declares(&name);
             let mut is_fixed = contract.rule(&name).is_some_and(|rule| rule.is_destination());
             // A name that the model made up leaves too, and no ruling may quote it.
             is_fixed |= !is_declared && screening.text(&name, &mut found).is_some();
@@ -131,7 +133,7 @@ impl Guards {
             }
         }
         if let Some((shown, leak)) = caution.redacted.first()
-            && contract.schema.check(arguments).is_err()
+            && fit(contract, arguments.clone()).is_err()
         {
             return Err(ruling(*leak, OnLeak::Deny, &format!("{shown} holds")));
         }
@@ -142,7 +144,8 @@ impl Guards {
 
     /// A file tool puts a secret back where its mask stands. Any other would store the mask.
     fn keeps_secrets(&self, contract: &Contract, arguments: &Value) -> Result<(), Ruling> {
-        let stores = !matches!(contract.effect, Some(Effect::Fetch | Effect::Send | Effect::Spend));
+        use Effect::{Compute, Fetch, Read, Send, Spend};
+        let stores = !matches!(contract.effect, Some(Compute | Read | Fetch | Send | Spend));
         if stores
             && self.incoming.mask
             && contract.scope.is_none()

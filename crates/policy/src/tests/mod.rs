@@ -3,6 +3,7 @@
 mod conditions;
 mod destinations;
 mod gate;
+mod guarded;
 mod masks;
 mod model;
 mod names;

@@ -54,6 +54,38 @@ fn a_query_is_outbound_content() {
 }
 
 #[test]
+fn a_search_carries_nothing_out_in_a_name_or_a_destination() {
+    let search = |rules| Contract {
+        reach: Reach::Endpoint(Public),
+        ..contract(Some(Effect::Fetch), None, rules)
+    };
+    let (input, asked) = (Some("Look up green tea."), "ask tools.t.clearance");
+    check(&search(json!({})), Label::UNKNOWN, input, json!({"the bid is 4m": "tea"}), asked);
+    let aimed = search(json!({"query": listed(&["news"])}));
+    check(&aimed, Label::UNKNOWN, input, json!({"query": "the bid is 4m"}), asked);
+    check(&aimed, Label::UNKNOWN, input, json!({"query": "green tea"}), "allow");
+    check(&aimed, TYPED, input, json!({"query": "news"}), "allow");
+    check(&aimed, TYPED, input, json!({"query": "sport"}), "ask tools.t.arguments.query.allow");
+}
+
+#[test]
+fn listed_words_spell_nothing_out_in_a_fetch() {
+    let rules = json!({"url": listed(&["https://a.test/feed"]), "tags": {"allow": ["a", "b"]}});
+    let tool = contract(Some(Effect::Fetch), None, rules);
+    let asked = "ask tools.t.arguments.url.clearance";
+    for (tags, expected) in [
+        (json!("a"), "allow"),
+        (json!(["b", "a"]), "allow"),
+        (json!(["a", "b", "b", "a", "b"]), asked),
+        (json!([[[], [[]]]]), asked),
+        (json!({"a": {"b": {"b": "a"}}}), asked),
+    ] {
+        let arguments = json!({"url": "https://a.test/feed", "tags": tags});
+        check(&tool, Label::UNKNOWN, None, arguments, expected);
+    }
+}
+
+#[test]
 fn the_built_in_fetch_is_judged_by_its_url_alone() {
     let tool = Contract {
         reach: Reach::Web(Arc::new(scope(&["*"], &[]))),
