@@ -54,6 +54,25 @@ pub(crate) fn unquoted(string: &str) -> String {
     serde_json::from_str(string).unwrap_or_else(|_| string.trim_matches('"').into())
 }
 
+/// A text as it stands between the quotes of a string.
+pub(crate) fn escaped(text: &str) -> String {
+    let quoted = Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].into()
+}
+
+/// A text as it is, and within JSON as most libraries, Python, PHP and Go escape it.
+pub(crate) fn spellings(text: &str) -> [String; 6] {
+    let inner = escaped(text);
+    let coded = |is_coded: fn(char) -> bool| -> String {
+        let units = |c: char| -> String {
+            c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
+        };
+        inner.chars().map(|c| if is_coded(c) { units(c) } else { c.into() }).collect()
+    };
+    let (ascii, html) = (coded(|c| !c.is_ascii()), coded(|c| "&<>".contains(c)));
+    [text.into(), inner.replace('/', "\\/"), ascii.replace('/', "\\/"), ascii, html, inner]
+}
+
 /// The `value` of `json` in its one spelling, in which a long number has all of its digits.
 pub(crate) fn tidy(value: &Value, json: &str) -> String {
     match value {

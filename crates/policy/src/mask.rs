@@ -5,7 +5,10 @@ use std::{borrow::Cow, ops::Range, sync::LazyLock};
 use regex::Regex;
 use serde_json::Value;
 
-use crate::Fingerprint;
+use crate::{
+    Fingerprint,
+    json::{escaped, spellings},
+};
 
 const MASK: &str = "[masked]";
 
@@ -51,14 +54,12 @@ pub struct Masker {
 impl Masker {
     /// A masker that knows these values, besides the shapes. Values under six bytes are left out.
     pub fn new(secrets: impl IntoIterator<Item = String>) -> Self {
-        let escaped = |text: &str| {
-            let quoted = Value::from(text).to_string();
-            quoted[1..quoted.len() - 1].to_owned()
-        };
         let mut forms = Vec::new();
         for secret in secrets.into_iter().filter(|secret| secret.trim().len() >= SHORTEST_SECRET) {
-            let once = escaped(secret.trim());
-            forms.extend([secret.trim().into(), escaped(&once), once.replace('/', "\\/"), once]);
+            // A result that is JSON may itself be quoted in JSON.
+            forms.extend(
+                spellings(secret.trim()).into_iter().flat_map(|form| [escaped(&form), form]),
+            );
         }
         forms.sort_unstable();
         forms.dedup();

@@ -27,7 +27,14 @@ impl Screening<'_> {
         let is_json = draft.trim_start().starts_with(['{', '[', '"']);
         let draft = draft.split('\\').next().filter(|_| is_json).unwrap_or(draft);
         let (end, found) = self.settled_parts(draft);
-        replaced(&draft[..end], found, |_, leak| leak.stand_in().into())
+        if found.is_empty() {
+            return draft[..end].into();
+        }
+        let mut shown = replaced(&draft[..end], found, |_, leak| leak.stand_in().into());
+        // The draft ends at an image that a redaction has made.
+        let made = self.only(Leak::Link).within(&shown, 0, true);
+        shown.truncate(made.first().map_or(shown.len(), |(at, _)| at.start));
+        shown
     }
 
     /// How much of `draft` can be shown, and the findings within that.

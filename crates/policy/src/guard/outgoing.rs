@@ -12,6 +12,9 @@ use crate::json::{Scalar, scalars, unquoted};
 /// How many encodings deep a payload is read.
 pub(super) const DEPTH: u32 = 2;
 
+/// How often a redacted text is searched again for links, before all of it is taken out.
+const ROUNDS: usize = 3;
+
 /// A longer value is no password, whatever its name.
 const LONGEST_NAMED: usize = 512;
 
@@ -180,6 +183,17 @@ impl Screening<'_> {
 
     /// Notes what `text` holds, and gives it without what has to be redacted, if there is any.
     pub fn text(&self, text: &str, screened: &mut Screened) -> Option<String> {
+        let mut text = self.once(text, screened)?;
+        // A stand-in has brackets, and what it replaces may have had a backquote. Either can make an image.
+        let links = self.only(Leak::Link);
+        for _ in 0..ROUNDS {
+            let Some(next) = links.once(&text, screened) else { return Some(text) };
+            text = next;
+        }
+        Some(Leak::Link.stand_in().into())
+    }
+
+    fn once(&self, text: &str, screened: &mut Screened) -> Option<String> {
         let mut found = self.find(text);
         for &(_, leak) in &found {
             let finding = (self.actions.on(leak), leak);
@@ -217,7 +231,7 @@ impl Screening<'_> {
     /// Its name may be what shows a string to be a secret.
     fn string(&self, name: &str, text: &str, screened: &mut Screened) -> Option<String> {
         self.text(text, screened).or_else(|| {
-            let named = Self { actions: self.only(Leak::Secret), ..*self };
+            let named = self.only(Leak::Secret);
             (text.len() <= LONGEST_NAMED).then_some(())?;
             named.text(&format!("{name}={text}"), screened).map(|_| Leak::Secret.stand_in().into())
         })
@@ -228,10 +242,10 @@ impl Screening<'_> {
         self.text(&format!("{name} {digits}"), screened).and_then(|_| self.text(digits, screened))
     }
 
-    fn only(&self, leak: Leak) -> Actions {
+    pub(super) fn only(&self, leak: Leak) -> Self {
         let mut actions = Actions::NONE;
         actions.0[leak as usize] = self.actions.on(leak);
-        actions
+        Self { actions, ..*self }
     }
 
     /// The same for an answer. One that is JSON stays JSON, and keeps every byte of its other values.
@@ -250,10 +264,8 @@ impl Screening<'_> {
             Some((at, Value::from(redacted?).to_string()))
         });
         let redacted: Vec<_> = redacted.collect();
-        match redacted.is_empty() {
-            // A known secret may span several values.
-            true => Self { actions: self.only(Leak::Secret), ..*self }.text(answer, screened),
-            false => Some(replaced(answer, redacted, |_, text| text)),
-        }
+        let redacted = (!redacted.is_empty()).then(|| replaced(answer, redacted, |_, text| text));
+        // A known secret may span several values.
+        self.only(Leak::Secret).text(redacted.as_deref().unwrap_or(answer), screened).or(redacted)
     }
 }

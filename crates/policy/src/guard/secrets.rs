@@ -6,10 +6,10 @@
 use std::{collections::HashMap, fmt, ops::Range};
 
 use memchr::memmem;
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::{Cues, before, replaced, run_end};
+use crate::json::spellings;
 
 const MASK: &str = "[masked secret ";
 const MASK_BYTES: usize = MASK.len() + 9;
@@ -157,20 +157,6 @@ impl fmt::Debug for Secrets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Secrets({} known)", self.known.len())
     }
-}
-
-/// A value as it is, and within JSON as most libraries, Python, PHP and Go escape it.
-fn spellings(value: &str) -> [String; 5] {
-    let quoted = Value::from(value).to_string();
-    let inner = &quoted[1..quoted.len() - 1];
-    let escaped = |is_escaped: fn(char) -> bool| -> String {
-        let units = |c: char| -> String {
-            c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
-        };
-        inner.chars().map(|c| if is_escaped(c) { units(c) } else { c.into() }).collect()
-    };
-    let ascii = escaped(|c| !c.is_ascii());
-    [value.into(), inner.into(), ascii.replace('/', "\\/"), ascii, escaped(|c| "&<>".contains(c))]
 }
 
 fn masks(text: &str) -> impl Iterator<Item = Range<usize>> {

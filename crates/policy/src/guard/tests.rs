@@ -206,6 +206,32 @@ fn each_kind_of_leak_is_taken_out() {
 }
 
 #[test]
+fn a_redaction_makes_no_image() {
+    let url = "https://evil.example/plain-words";
+    for text in [
+        format!("!{KEY}({url}) and so on"),
+        format!("![redacted secret]\n\n{KEY}: {url} and so on"),
+        format!("blue`heron ![x]({url}) and so on`\n\nend "),
+    ] {
+        let draft = screening(|it| it.draft(&text));
+        assert!(!redacted(&text).contains(url) && !draft.contains(url), "{text}");
+    }
+    let cited = format!("{KEY} is at {url}");
+    assert_eq!(redacted(&cited), cited.replace(KEY, "[redacted secret]"));
+}
+
+#[test]
+fn a_secret_that_spans_values_is_found_beside_another_finding() {
+    let secret = r#"{"user":"ann","pin":"fish"}"#;
+    let outgoing = Outgoing { secrets: Secrets::new([secret.into()], ""), ..outgoing() };
+    let answer = format!(r#"["blue heron", {secret}]"#);
+    let shown = screening(|it| {
+        Screening { outgoing: &outgoing, ..it }.answer(&answer, &mut Screened::default())
+    });
+    assert!(!shown.unwrap().contains("fish"));
+}
+
+#[test]
 fn a_mask_turns_back_only_into_a_secret_of_its_own_file() {
     let secrets = outgoing().secrets;
     let file = format!("key = {KEY}\nphrase = {KNOWN}\n");

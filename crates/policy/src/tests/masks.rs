@@ -67,3 +67,11 @@ fn fingerprints_mask_what_the_values_do() {
         assert_eq!(blind.mask(&text), known.mask(&text));
     }
 }
+
+#[test]
+fn a_known_secret_goes_however_json_holds_it() {
+    let masker = Masker::new(["pa/ss&wörd".into()]);
+    for form in [r"pa/ss&w\u00f6rd", r"pa\/ss&wörd", r"pa/ss\u0026wörd", r"pa/ss\\u0026wörd"] {
+        assert_eq!(masker.mask(form), "[masked]");
+    }
+}

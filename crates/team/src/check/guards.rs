@@ -71,12 +71,21 @@ impl<'a> Checker<'a> {
                 self.report.warning(&section.index(index), message);
             }
         }
-        let keys = self.spec.models.values().filter_map(|model| model.key_env());
-        let sure =
-            keys.chain(listed.iter().map(String::as_str)).filter_map(|name| env::var(name).ok());
-        // A tool may be given a setting, too.
-        let likely = |name| env::var(name).ok().filter(|value| looks_secret(name, value));
-        sure.chain(self.spec.secret_variables().filter_map(likely)).collect()
+        let spec = self.spec;
+        let keys = spec.models.values().filter_map(|model| model.key_env());
+        let tokens = spec.servers.values().filter_map(|server| server.token_env.as_ref());
+        let remotes = spec.agents.values().filter_map(|it| it.a2a.as_ref()?.token_env.as_ref());
+        let sure = keys.chain(tokens.chain(remotes).chain(listed).map(String::as_str));
+        // A tool may be given a setting, too. A header's name can tell where its variable's does not.
+        let headers = (spec.models.values().flat_map(|model| &model.headers_env))
+            .chain(spec.tools.values().flat_map(|tool| &tool.headers_env))
+            .chain(spec.servers.values().flat_map(|server| &server.headers_env))
+            .map(|(header, variable)| (header.as_str(), variable.as_str()));
+        let named = spec.secret_variables().map(|variable| (variable, variable)).chain(headers);
+        let likely = |(name, variable)| env::var(variable).ok().filter(|it| looks_secret(name, it));
+        sure.filter_map(|variable| env::var(variable).ok())
+            .chain(named.filter_map(likely))
+            .collect()
     }
 
     fn phrases(&mut self, at: &At<'_>, phrases: &[String]) -> Phrases {

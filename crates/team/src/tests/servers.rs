@@ -118,3 +118,18 @@ fn a_faulty_import_names_the_cause_and_quotes_no_value() {
         assert!(!problems.to_string().contains("hunter2"));
     }
 }
+
+#[test]
+fn a_credential_is_guarded_whatever_its_variable_is_called() {
+    // Cargo sets this, and its name does not say that it is secret.
+    let (variable, value) = ("CARGO_PKG_NAME", env!("CARGO_PKG_NAME"));
+    for (keys, is_guarded) in [
+        (format!("token_env: {variable}"), true),
+        (format!("headers_env: {{Authorization: {variable}}}"), true),
+        (format!("headers_env: {{X-Project: {variable}}}"), false),
+    ] {
+        let team =
+            super::check(&with(&format!("servers: {{s: {{url: 'http://a.test', {keys}}}}}")));
+        assert_eq!(team.unwrap().policy().guards().would_redact(value), is_guarded, "{keys}");
+    }
+}
