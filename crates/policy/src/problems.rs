@@ -23,7 +23,7 @@ impl Contract {
         }
         for (name, rule) in &self.arguments {
             problems.extend(self.lacks(name).map(|why| at(&["arguments", name], why)));
-            let faults = faults(rule).into_iter().filter(|&(is_so, ..)| is_so);
+            let faults = faults(self, rule).into_iter().filter(|&(is_so, ..)| is_so);
             problems.extend(faults.map(|(_, key, why)| at(&["arguments", name, key], why)));
         }
         for (path, rule) in &self.terms.fields {
@@ -36,8 +36,8 @@ impl Contract {
             let faults = faults.into_iter().filter(|&(is_so, _)| is_so);
             problems.extend(faults.map(|(_, why)| at(&["result_fields", path], why)));
         }
-        if self.terms.follow_links > 0 && self.effect != Some(Effect::Fetch) {
-            problems.push(at(&["follow_links"], "only a `fetch` follows links"));
+        if self.terms.follow_links > 0 && !self.fetches_urls() {
+            problems.push(at(&["follow_links"], "only a `fetch` of URLs follows links"));
         }
         self.limit_problems(&mut problems);
         problems
@@ -64,6 +64,19 @@ impl Contract {
         }
         if terms.shared.is_some() && terms.limits.is_empty() {
             problems.push(at(&["limits", "shared"], "there is no limit to share"));
+        }
+    }
+
+    fn fetches_urls(&self) -> bool {
+        self.effect == Some(Effect::Fetch) && !matches!(self.reach, Reach::Endpoint(_))
+    }
+
+    /// Whether what a call holds may go to its destinations. A tool with no effect is yet to be given one.
+    fn may_send(&self) -> bool {
+        match self.effect {
+            None | Some(Effect::Send | Effect::Spend) => true,
+            Some(Effect::Write) => self.scope.is_none() && !matches!(self.reach, Reach::Memory(_)),
+            Some(_) => false,
         }
     }
 
@@ -109,7 +122,7 @@ fn is_foreign(path: &str) -> bool {
 }
 
 /// Whether each fault is in the rule, its key, and its message.
-fn faults(rule: &ArgumentRule) -> [(bool, &'static str, &'static str); 7] {
+fn faults(contract: &Contract, rule: &ArgumentRule) -> [(bool, &'static str, &'static str); 9] {
     let (goes, filled) = (rule.is_destination(), rule.from.is_some());
     let is_domain = |domain: &String| domain.split('.').all(is_kind);
     const ROLE: &str = "this needs `role: destination`";
@@ -119,7 +132,17 @@ fn faults(rule: &ArgumentRule) -> [(bool, &'static str, &'static str); 7] {
             "clearance",
             "a clearance needs `role: destination` and an `allow` list or `from` to apply to",
         ),
+        (
+            rule.clearance.is_some() && goes && !contract.may_send() && !contract.fetches_urls(),
+            "clearance",
+            "this limits only what is sent or fetched; here, use `when` on `label.sensitivity`",
+        ),
         (rule.named_clearance.is_some() && !goes, "named_clearance", ROLE),
+        (
+            rule.named_clearance.is_some() && goes && !contract.may_send(),
+            "named_clearance",
+            "this applies only to a `send`, a `spend`, or a `write` that is not built in",
+        ),
         (rule.kind.is_some() && !goes, "kind", ROLE),
         (rule.kind.as_deref().is_some_and(|kind| !is_kind(kind)), "kind", KIND),
         (

@@ -2,8 +2,10 @@
 
 use remuda_types::{ModelId, Share, ToolId};
 
-use super::Checker;
-use crate::{AgentSpec, BreakerSpec, OnFailure, Until, bounds, problem::quoted, report::At};
+use super::{Checker, agents::AGENTS};
+use crate::{
+    Agent, AgentSpec, BreakerSpec, OnFailure, Tool, Until, bounds, problem::quoted, report::At,
+};
 
 impl Checker<'_> {
     pub(super) fn share(&mut self, at: &At<'_>, share: Option<Share>) {
@@ -48,6 +50,22 @@ impl Checker<'_> {
         };
         let arguments = serde_json::Value::from(until.arguments.clone()).to_string();
         Some(Box::new(Until { tool: ToolId::at(tool), arguments, max_rounds: until.max_rounds }))
+    }
+
+    /// Arguments that do not fit would fail each check, after its answer has been paid for.
+    pub(super) fn until_arguments(&mut self, agents: &[Agent], tools: &[Tool]) {
+        for ((name, spec), agent) in self.spec.agents.iter().zip(agents) {
+            let Some((written, until)) = spec.until.as_ref().zip(agent.until.as_ref()) else {
+                continue;
+            };
+            let shown = &tools[until.tool.index()].definition.parameters;
+            let compiled = self.schemas.get(shown).and_then(|schema| schema.as_ref().ok());
+            if let Some(Err(why)) = compiled.map(|it| it.check(&written.arguments.clone().into())) {
+                let message =
+                    format!("these arguments do not fit {}: {why}", quoted(&written.tool));
+                self.report.error(&AGENTS.key(name).key("until").key("arguments"), message);
+            }
+        }
     }
 
     /// Each model's fallback. A chain of them has to end.

@@ -51,6 +51,7 @@ pub(crate) fn team(draft: Draft) -> Result<Team, Problems> {
     let (tools, contracts) = checker.tools(&folder);
     checker.roots(&folder, &tools);
     let (agents, nodes) = checker.agents();
+    checker.until_arguments(&agents, &tools);
     let fallbacks = checker.fallbacks();
     let (guards, watches) = (checker.guards(&folder), checker.watches(&contracts));
     checker.embedders();

@@ -65,6 +65,8 @@ impl Checker<'_> {
             ("turns", spec.turns.is_some()),
             ("tools", !spec.tools.is_empty()),
             ("until", spec.until.is_some()),
+            ("plan", spec.plan),
+            ("self_check", spec.self_check),
         ];
         self.stray(agent, "a remote agent", &keys);
         let at = agent.key("a2a");

@@ -195,7 +195,10 @@ impl<'de> Deserializer<'de> for Reader<'_> {
 
     fn deserialize_f64<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Error> {
         let parse = |text: &str| {
+            // A comma may be a decimal one.
+            let whole = || units::count(text).ok().filter(|_| !text.contains(','));
             units::number(text)
+                .or_else(|| whole().map(|count| count as f64))
                 .ok_or_else(|| format!("{} is not a number, such as 0.5", quoted(text)))
         };
         visitor.visit_f64(self.parsed("a number", parse).unwrap_or_default())
@@ -249,10 +252,16 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Error> {
+        let is_blank = match self.at {
+            // It reads as "nothing is allowed", but would be the same as no list at all.
+            At::Key(_, "allow" | "domains") => self.node.item(0).is_none(),
+            // It reads as the default, but would turn that off.
+            At::Key(At::Key(At::Top, "guards"), "personal") => self.node.is_null(),
+            _ => false,
+        };
         if self.node.list().is_none() && !self.node.is_null() {
             self.mismatch("a list");
-        } else if matches!(self.at, At::Key(_, "allow")) && self.node.item(0).is_none() {
-            // It reads as "nothing is allowed", but would be the same as no list at all.
+        } else if is_blank {
             self.blank();
         }
         visitor.visit_seq(Items { next: 0, list: self })

@@ -74,7 +74,7 @@ units! {
     Part: Share = units::share, "50%", {
         "title": "share", "type": ["number", "string"], "pattern": r"^\s*[+0-9.]|\$\{", "minimum": 0, "maximum": 1
     };
-Items: Each = each, "1", {
+    Items: Each = each, "1", {
         "title": "count or text", "type": ["integer", "string"], "minimum": 0
     };
 }

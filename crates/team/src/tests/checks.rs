@@ -40,6 +40,12 @@ tools: {t: {command: [x], root: .}} | tools.t.root | does not apply
 tools: {t: {builtin: read_file, root: ., parameters: {}}} | tools.t.parameters | does not apply
 tools: {t: {builtin: write_file, root: ., effect: read}} | tools.t.effect | is `write`
 tools: {t: {builtin: read_file, command: [x]}} | tools.t | only one
+tools: {t: {builtin: web_search, endpoint: 'http://a.test', follow_links: 3}} | tools.t.follow_links | of URLs
+tools: {t: {builtin: write_file, root: ., arguments: {path: {role: destination, allow: [a], clearance: public}}}} | tools.t.arguments.path.clearance | sent or fetched
+tools: {t: {builtin: http_fetch, hosts: [a.test], arguments: {url: {named_clearance: public}}}} | tools.t.arguments.url.named_clearance | only to a `send`
+tools: {t: {builtin: write_file, root: ., arguments: {content: {domains: []}}}} | tools.t.arguments.content.domains | no value
+guards: {personal: } | guards.personal | no value
+agents: {a: {prompt: p}, b: {a2a: {url: 'http://a.test'}, plan: true}} | agents.b.plan | does not apply
 tools: {t: {effect: read}} | tools.t | needs `builtin` or `command`
 ",
     );

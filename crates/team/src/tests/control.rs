@@ -25,6 +25,7 @@ quota: {token: 5} | quota.token | mean `tokens`
 breaker: {failures: 0} | breaker.failures | from 1
 until: {tool: test} | until.tool | mean `tests`
 until: {max_rounds: 2} | until.tool | missing
+until: {tool: tests, arguments: {all: true}} | until.arguments | do not fit `tests`
 until: {tool: tests, max_rounds: 0} | until.max_rounds | from 1
 ",
     );

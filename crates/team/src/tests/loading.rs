@@ -45,6 +45,19 @@ fn values_are_read_as_people_write_them() {
 }
 
 #[test]
+fn a_sum_may_be_written_as_a_count() {
+    let most = |text: &str| {
+        let tool = format!(
+            "command: [x], parameters: {{properties: {{n: {{}}}}}}, limits: {{sum: {{n: '{text}'}}}}"
+        );
+        let team = check(&with(&format!("tools: {{t: {{{tool}}}}}"))).ok()?;
+        Some(team.spec().tools["t"].limits.sum["n"])
+    };
+    let read = ["1500.5", "1_500", "1.5k", "1,500"].map(most);
+    assert_eq!(read, [Some(1500.5), Some(1500.0), Some(1500.0), None]);
+}
+
+#[test]
 fn what_is_left_out_has_a_default() {
     let text = "models: {default: {model: m}, local: {model: m, base_url: 'http://[::1]:80'}}\nbudget: {tokens: 5}\nedges:\nlimits:";
     let team = check(&with(text)).unwrap();
