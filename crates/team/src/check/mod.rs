@@ -3,7 +3,7 @@
 
 mod agents;
 mod builtins;
-mod control;
+pub(crate) mod control;
 mod edges;
 mod guards;
 mod models;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use remuda_types::{Limits, Price, Usd};
 use serde::Serialize;
 
-use crate::{BudgetSpec, Team};
+use crate::{BudgetSpec, Team, check::control::chain};
 
 /// The worst case of a team's runs.
 #[derive(Clone, Debug, Serialize)]
@@ -37,9 +37,9 @@ impl Team {
     /// The most that a run can spend.
     pub fn worst_spend(&self) -> Spend {
         let mut used = BTreeSet::new();
-        for agent in &self.agents {
-            let chain = std::iter::successors(agent.model, |&model| self.fallback(model));
-            chain.take_while(|&model| used.insert(model)).for_each(drop);
+        for first in self.agents.iter().filter_map(|agent| agent.model).chain(self.watches.models())
+        {
+            chain(&self.fallbacks, first).take_while(|&model| used.insert(model)).for_each(drop);
         }
         let models = || used.iter().filter_map(|model| self.spec.models.get_index(model.index()));
         let remotes = || self.spec.tools.values().filter_map(|tool| tool.remote.as_deref());
@@ -49,7 +49,8 @@ impl Team {
             .chain(remotes().filter(|(_, it)| it.cost.is_none()).map(|(name, _)| name.clone()))
             .collect();
         let rates = |it: Price| [Some(it.input), Some(it.output), it.cache_read, it.cache_write];
-        let dearest = models().filter_map(|(_, model)| model.price).flat_map(rates).flatten().max();
+        let dearest =
+            models().filter_map(|(_, model)| model.rates()).flat_map(rates).flatten().max();
         let cost = |tokens: u64| {
             let nanos = (u128::from(tokens) * u128::from(dearest.unwrap_or_default().nanos))
                 .div_ceil(1_000_000);

@@ -65,3 +65,20 @@ provider: anthropic, cap_field: max_tokens | cap_field | does not apply
     }
     check(&with("models: {default: {model: m, extra: {reasoning: {max_tokens: 9}, metadata: {n: a}, seed: 1}}}")).unwrap();
 }
+
+#[test]
+fn the_worst_spend_counts_cache_writes_and_the_guards_models() {
+    let spend = |models: &str, more: &str| {
+        let text = format!("models: {{{models}}}\nbudget: {{tokens: 1M}}\n{more}");
+        super::check(&super::with(&text)).unwrap().worst_spend()
+    };
+    let dollars = |spend: crate::Spend| spend.any_batch.usd.map(|usd| usd.nanos / 1_000_000_000);
+    let cached =
+        "default: {provider: anthropic, model: m, cache: 1h, price: {input: 2, output: 3}}";
+    assert_eq!(dollars(spend(cached, "")), Some(4));
+    let judged = |price| {
+        spend(&format!("{cached}, j: {{provider: sim{price}}}"), "guards: {judge: {model: j}}")
+    };
+    assert_eq!(dollars(judged(", price: {input: 9, output: 9}")), Some(9));
+    assert_eq!(judged("").unpriced, ["j"]);
+}
