@@ -21,13 +21,36 @@ impl Grants {
         self.masked(|at| other.word(at))
     }
 
-    /// The tools in the set, in order of declaration.
-    pub fn iter(&self) -> impl Iterator<Item = ToolId> {
-        (0..self.0.len() * 64).map(ToolId::at).filter(|&tool| self.contains(tool))
+    /// The tools that are in either set.
+    #[must_use]
+    pub fn union(&self, other: &Self) -> Self {
+        let words = self.0.len().max(other.0.len());
+        Self((0..words).map(|at| self.word(at) | other.word(at)).collect())
     }
 
-    pub(crate) fn without(&self, other: &Self) -> Self {
+    /// The tools that are not in `other`.
+    #[must_use]
+    pub fn without(&self, other: &Self) -> Self {
         self.masked(|at| !other.word(at))
+    }
+
+    /// How many tools there are.
+    pub fn len(&self) -> usize {
+        self.0.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
+    /// Whether there is none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The tools in the set, in order of declaration.
+    pub fn iter(&self) -> impl Iterator<Item = ToolId> {
+        let words = self.0.iter().enumerate().filter(|(_, word)| **word != 0);
+        words
+            .flat_map(|(at, _)| at * 64..(at + 1) * 64)
+            .map(ToolId::at)
+            .filter(|&tool| self.contains(tool))
     }
 
     fn word(&self, at: usize) -> u64 {

@@ -101,13 +101,22 @@ struct Ceiling {
 }
 
 impl Privileges {
-    /// Whether any principal, under any profile, is left this tool.
-    pub fn leaves(&self, tool: ToolId) -> bool {
-        let is_held = |at: usize| self.users.iter().any(|(_, roles)| roles.contains(&at));
-        let mut roles =
-            self.roles.iter().enumerate().filter(|(_, (_, tools))| tools.contains(tool));
-        (self.roles.is_empty() || roles.any(|(at, (name, _))| name == ANYONE || is_held(at)))
-            && (self.profiles.is_empty() || self.profiles.iter().any(|it| it.tools.contains(tool)))
+    /// Those of `tools` that any principal is left, under any profile.
+    pub fn left_of(&self, tools: &Grants) -> Grants {
+        let profiled =
+            self.profiles.iter().map(|it| it.tools.clone()).reduce(|all, it| all.union(&it));
+        let ceilings = self.of_users(|_| true).into_iter().chain(profiled);
+        ceilings.fold(tools.clone(), |left, ceiling| left.intersect(&ceiling))
+    }
+
+    /// The tools of `anyone` and of the users that are `meant`, if the team has roles.
+    fn of_users(&self, is_meant: impl Fn(&Pattern) -> bool) -> Option<Grants> {
+        let anyone = self.roles.iter().filter(|(name, _)| name == ANYONE);
+        let users = self.users.iter().filter(|(pattern, _)| is_meant(pattern));
+        let held = users.flat_map(|(_, roles)| roles).filter_map(|&role| self.roles.get(role));
+        let tools =
+            || anyone.chain(held).fold(Grants::default(), |all, (_, tools)| all.union(tools));
+        (!self.roles.is_empty()).then(tools)
     }
 
     /// Whether any grant can be narrowed.
@@ -134,21 +143,12 @@ impl Privileges {
     }
 
     fn of_principal(&self, principal: Option<&str>) -> Option<Ceiling> {
-        let is_named = |pattern: &Pattern| principal.is_some_and(|name| pattern.matches(name));
-        let has = |role: usize| {
-            self.users.iter().any(|(pattern, roles)| roles.contains(&role) && is_named(pattern))
-        };
-        let held =
-            self.roles.iter().enumerate().filter(|(at, (name, _))| name == ANYONE || has(*at));
+        let tools = self.of_users(|pattern| principal.is_some_and(|name| pattern.matches(name)))?;
         let why = match principal {
             Some(_) => "The user that this run acts for has no role with this tool.",
             None => "This run acts for no user, and this tool needs one.",
         };
-        (!self.roles.is_empty()).then(|| Ceiling {
-            tools: held.flat_map(|(_, (_, tools))| tools.iter()).collect(),
-            rule: "roles".into(),
-            why: why.into(),
-        })
+        Some(Ceiling { tools, rule: "roles".into(), why: why.into() })
     }
 
     /// Untrusted words choose a profile only within the one that the input has without them.

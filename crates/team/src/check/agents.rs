@@ -1,6 +1,6 @@
 //! Agents, and the tools that each may call.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use remuda_policy::{Access, Grants};
 use remuda_topology::Node;
@@ -18,11 +18,13 @@ pub(super) struct Granted {
     /// For each agent, how many tools it may call.
     pub(super) counts: Vec<usize>,
     /// The tools that some agent is granted.
-    pub(super) used: BTreeSet<ToolId>,
+    pub(super) used: Grants,
+    /// Those of them that are not denied to that agent itself.
+    pub(super) callable: Grants,
 }
 
 /// The tools that each pattern matches, as a grant and as a denial.
-pub(super) type Matches<'a> = HashMap<(&'a str, bool), Vec<ToolId>>;
+pub(super) type Matches<'a> = HashMap<(&'a str, bool), Grants>;
 
 impl<'a> Checker<'a> {
     pub(super) fn agents(&mut self) -> (Vec<Agent>, Vec<Node>) {
@@ -82,43 +84,33 @@ impl<'a> Checker<'a> {
     pub(super) fn grants(&mut self, agents: &[Agent]) -> Granted {
         let spec = self.spec;
         let mut matches = Matches::new();
-        let mut denied = self.matching(&At::top("deny_tools"), &spec.deny_tools, &mut matches);
-        denied.extend(
-            self.served_tools().filter(|(.., served)| served.fault.is_some()).map(|(id, ..)| id),
-        );
-        let mut used = BTreeSet::new();
+        let tools = || spec.tools.values().enumerate().map(|(at, tool)| (ToolId::at(at), tool));
+        let faulty = self.served_tools().filter(|(.., served)| served.fault.is_some());
+        let denied = self.matching(&At::top("deny_tools"), &spec.deny_tools, &mut matches);
+        let denied = denied.union(&faulty.map(|(id, ..)| id).collect());
+        // The only way to a remote agent is an edge.
+        let remote: Grants =
+            tools().filter(|(_, tool)| tool.remote.is_some()).map(|(id, _)| id).collect();
+        let (mut used, mut callable) = (Grants::default(), Grants::default());
         // Workers mostly have the same lists, which are then matched once.
         let mut seen = HashMap::new();
-        let compile = |(name, agent): (&String, &'a AgentSpec)| {
-            let relayed = spec.remote_tool(name);
-            let compiled =
-                seen.entry((&agent.tools, &agent.deny_tools, relayed)).or_insert_with(|| {
-                    let at = AGENTS.key(name);
-                    let mut granted = self.matching(&at.key("tools"), &agent.tools, &mut matches);
-                    // The only way to a remote agent is an edge.
-                    granted.retain(|tool| spec.tools[tool.index()].remote.is_none());
-                    granted.extend(relayed);
-                    let own = self.matching(&at.key("deny_tools"), &agent.deny_tools, &mut matches);
-                    let count =
-                        granted.difference(&own).filter(|tool| !denied.contains(tool)).count();
-                    used.extend(&granted);
-                    (
-                        Access {
-                            granted: granted.into_iter().collect(),
-                            denied: own.into_iter().collect(),
-                            check: None,
-                        },
-                        count,
-                    )
-                });
+        let compile = |((name, lists), agent): ((&String, &'a AgentSpec), &Agent)| {
+            let (relayed, check) = (spec.remote_tool(name), agent.until.as_ref().map(|it| it.tool));
+            let compiled = seen.entry((&lists.tools, &lists.deny_tools, relayed, check));
+            let compiled = compiled.or_insert_with(|| {
+                let at = AGENTS.key(name);
+                let granted = self.matching(&at.key("tools"), &lists.tools, &mut matches);
+                let granted = granted.without(&remote).union(&relayed.into_iter().collect());
+                let own = self.matching(&at.key("deny_tools"), &lists.deny_tools, &mut matches);
+                let count = granted.without(&own).without(&denied).len();
+                let usable = granted.union(&check.into_iter().collect());
+                (used, callable) = (used.union(&usable), callable.union(&usable.without(&own)));
+                (Access { granted, denied: own, check }, count)
+            });
             compiled.clone()
         };
-        let (mut access, counts): (Vec<Access>, _) = spec.agents.iter().map(compile).unzip();
-        for (access, agent) in access.iter_mut().zip(agents) {
-            access.check = agent.until.as_ref().map(|until| until.tool);
-            used.extend(access.check);
-        }
-        Granted { access, denied: denied.into_iter().collect(), counts, used }
+        let (access, counts) = spec.agents.iter().zip(agents).map(compile).unzip();
+        Granted { access, denied, counts, used, callable }
     }
 
     /// The tools that a list names. An item that names none is an error: a misspelt denial must
@@ -128,14 +120,14 @@ impl<'a> Checker<'a> {
         at: &At<'_>,
         list: &'a [String],
         matches: &mut Matches<'a>,
-    ) -> BTreeSet<ToolId> {
+    ) -> Grants {
         let (tools, denial) = (&self.spec.tools, matches!(at, At::Key(_, "deny_tools")));
-        let mut found = BTreeSet::new();
+        let (mut named, mut found) = (Vec::new(), Grants::default());
         for (index, item) in list.iter().enumerate() {
             let at = at.index(index);
             let shown = || tools.get_index_of(item).filter(|_| denial);
             if let Some(tool) = self.spec.tool_index(item).or_else(shown) {
-                found.insert(ToolId::at(tool));
+                named.push(ToolId::at(tool));
             } else if !item.contains('*') {
                 if !self.foresees(item, denial) {
                     self.unknown_tool(&at, item);
@@ -160,9 +152,9 @@ impl<'a> Checker<'a> {
                         .error(&at, format!("the pattern {} matches no tool", quoted(item)));
                     added.suggest(item, tools.keys().map(String::as_str));
                 }
-                found.extend(&*matched);
+                found = found.union(matched);
             }
         }
-        found
+        found.union(&named.into_iter().collect())
     }
 }

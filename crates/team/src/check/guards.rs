@@ -55,7 +55,7 @@ impl<'a> Checker<'a> {
             },
             outbound: spec.outbound.or([Deny, Ask, Deny, Ask, Ask]),
             answer: spec.answer.or([Redact, Allow, Redact, Allow, Redact]),
-            exempt: exempt.into_iter().collect(),
+            exempt,
         }
     }
 
@@ -180,9 +180,7 @@ impl<'a> Checker<'a> {
         let acts =
             |at: &usize| !matches!(contracts[*at].effect, Some(Effect::Compute | Effect::Read));
         let tools: Grants = match tools {
-            Some(list) => {
-                self.matching(&at.key("tools"), list, &mut Matches::new()).into_iter().collect()
-            }
+            Some(list) => self.matching(&at.key("tools"), list, &mut Matches::new()),
             None => (0..contracts.len()).filter(acts).map(ToolId::at).collect(),
         };
         Some(Watch { model: self.guard_model(at, model, embeds)?, tools })

@@ -20,7 +20,7 @@ impl<'a> Checker<'a> {
         let tenures = spec.agents.iter().zip(&granted.access).enumerate();
         let tenures = tenures.filter(|(_, ((_, agent), _))| agent.plan || !agent.expire.is_empty());
         let tenures = tenures.map(|(id, ((name, agent), access))| {
-            let usable = access.granted.iter().chain(access.check).collect();
+            let usable = access.granted.union(&access.check.into_iter().collect());
             (AgentId::at(id), self.tenure(name, agent, &usable, matches))
         });
         Privileges {
@@ -55,7 +55,7 @@ impl<'a> Checker<'a> {
     ) -> Grants {
         let at = section.key(name);
         self.name(&at, name);
-        self.matching(&at.key("tools"), tools, matches).into_iter().collect()
+        self.matching(&at.key("tools"), tools, matches)
     }
 
     fn users(&mut self) -> Vec<(Pattern, Vec<usize>)> {
@@ -115,7 +115,7 @@ impl<'a> Checker<'a> {
         let compile = |(item, &ExpirySpec { uses, after }): (&'a String, &ExpirySpec)| {
             let at = section.key(item);
             let named = self.matching(&at, std::slice::from_ref(item), matches);
-            if !named.is_empty() && !named.iter().any(|&tool| usable.contains(tool)) {
+            if !named.is_empty() && named.intersect(usable).is_empty() {
                 let message = format!("the agent `{name}` is not granted {}", quoted(item));
                 self.report.error(&at, message).hint("add it to `tools`, or remove it here");
             }
@@ -125,7 +125,7 @@ impl<'a> Checker<'a> {
             self.within(&at.key("uses"), uses.unwrap_or(1), 1..=bounds::MANY);
             self.time(&at.key("after"), after);
             let key = format!("agents.{name}.expire.{item}");
-            Expiry { key, tools: named.into_iter().collect(), uses, after }
+            Expiry { key, tools: named, uses, after }
         };
         Tenure { plans: agent.plan, expiries: agent.expire.iter().map(compile).collect() }
     }

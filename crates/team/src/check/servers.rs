@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use http::{HeaderName, HeaderValue};
-use remuda_policy::{Contract, Masker, Pattern, Reach, Role};
+use remuda_policy::{Contract, Grants, Masker, Pattern, Reach, Role};
 use remuda_types::{Effect, Sensitivity, ServerTool, ToolId};
 
 use super::{
@@ -201,7 +201,7 @@ impl<'a> Checker<'a> {
 
     /// The tools that an item with a `*`, or any denial, matches. A denial may also use the name that a
     /// model is shown, where a grant of `git_*` must not reach `git__push`.
-    pub(super) fn matches(&self, item: &str, denial: bool) -> Vec<ToolId> {
+    pub(super) fn matches(&self, item: &str, denial: bool) -> Grants {
         let pattern = Pattern::new(item);
         let matched =
             self.spec.tools.iter().enumerate().filter(|(_, (key, tool))| match &tool.served {
@@ -239,20 +239,17 @@ impl<'a> Checker<'a> {
         if self.spec.servers.is_empty() {
             return listings;
         }
-        let callable = granted.access.iter().flat_map(|access| {
-            access.granted.iter().chain(access.check).filter(|&tool| !access.denied.contains(tool))
-        });
-        let callable: BTreeSet<_> = callable.collect();
         let named: BTreeSet<_> = self.spec.grants().collect();
         for (id, spec, served) in self.served_tools() {
-            let is_callable = callable.contains(&id) && !granted.denied.contains(id);
-            if is_callable || callable.contains(&id) && served.fault.is_some() {
+            if granted.callable.contains(id)
+                && (!granted.denied.contains(id) || served.fault.is_some())
+            {
                 self.granted_tool(spec, served, named.contains(&served.to_string()));
             }
             let Some(definition) = &served.definition else { continue };
             let name = || ServerTool { name: served.tool.clone(), ..ServerTool::default() };
             let kept = match served.fault {
-                _ if !granted.used.contains(&id) => name(),
+                _ if !granted.used.contains(id) => name(),
                 // Its schema may be too large or too deep to store, and none is as unusable.
                 Some(_) => ServerTool { pin: definition.pin.clone(), ..name() },
                 None => definition.clone(),

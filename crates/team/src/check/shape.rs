@@ -27,7 +27,7 @@ impl Checker<'_> {
         self.crowds(graph, agents, granted);
         self.reach(graph, entry);
         for (index, (name, tool)) in self.spec.tools.iter().enumerate() {
-            if tool.served.is_none() && !granted.used.contains(&ToolId::at(index)) {
+            if tool.served.is_none() && !granted.used.contains(ToolId::at(index)) {
                 let added = self.report.warning(
                     &TOOLS.key(name),
                     format!("no agent is granted the tool {}", quoted(name)),

@@ -6,6 +6,7 @@
 
 use std::collections::HashMap;
 
+use fixedbitset::FixedBitSet;
 use indexmap::IndexMap;
 use remuda_policy::{Grants, Outlook};
 use remuda_types::{AgentId, EdgeId, EdgeKind, Effect, Label, Rights, ToolId, Trust};
@@ -21,6 +22,8 @@ pub(super) struct Map<'a> {
     team: &'a Team,
     /// The tools that each agent can use. One that no task reaches has none.
     pub(super) tools: Vec<Grants>,
+    /// The agents that read each tool's results, those of their `until` included.
+    holders: Vec<FixedBitSet>,
     from: Vec<Vec<EdgeId>>,
     to: Vec<Vec<EdgeId>>,
     /// Whether each edge has a `returns` that lets no distrust through.
@@ -45,22 +48,27 @@ impl<'a> Map<'a> {
             }
         }
         let contracts = || team.tools().map(|(tool, _)| (tool, policy.contract(tool)));
-        let runs: Grants = contracts()
-            .filter(|(tool, it)| {
-                it.outlook() != Outlook::Denied && policy.privileges().leaves(*tool)
-            })
-            .map(|(tool, _)| tool)
-            .collect();
+        let runs = contracts().filter(|(_, it)| it.outlook() != Outlook::Denied);
+        let runs = policy.privileges().left_of(&runs.map(|(tool, _)| tool).collect());
         let tools = graph.nodes().map(|(agent, _)| {
             let edges = || to[agent.index()].iter().map(|&edge| graph.edge(edge));
             let own = policy.grants(agent).intersect(&runs);
             if agent == team.entry() || edges().any(|edge| edge.rights == Rights::Own) {
                 return own;
             }
-            own.iter()
-                .filter(|&tool| edges().any(|edge| policy.grants(edge.from).contains(tool)))
-                .collect()
+            let capped = edges().map(|edge| own.intersect(policy.grants(edge.from)));
+            capped.fold(Grants::default(), |all, tools| all.union(&tools))
         });
+        let tools: Vec<Grants> = tools.collect();
+        let mut holders = vec![FixedBitSet::new(); team.tools().len()];
+        for (agent, _) in graph.nodes() {
+            let is_reached = agent == team.entry() || !to[agent.index()].is_empty();
+            let check = team.agent(agent).until.as_ref().filter(|_| is_reached).map(|it| it.tool);
+            for tool in tools[agent.index()].iter().chain(check) {
+                holders[tool.index()].grow(hops.len());
+                holders[tool.index()].insert(agent.index());
+            }
+        }
         let closed = graph.edges().map(|(edge, _)| {
             team.edge(edge)
                 .returns
@@ -86,17 +94,8 @@ impl<'a> Map<'a> {
         }
         let writers =
             contracts().map(|(tool, _)| tool).filter(|tool| !writes[tool.index()].is_empty());
-        let (tools, closed, writers) = (tools.collect(), closed.collect(), writers.collect());
-        Self { team, tools, from, to, closed, writes, writers, readers }
-    }
-
-    fn agents(&self) -> impl Iterator<Item = AgentId> + use<> {
-        (0..self.tools.len()).map(AgentId::at)
-    }
-
-    fn check_of(&self, agent: AgentId) -> Option<ToolId> {
-        let is_reached = agent == self.team.entry() || !self.to[agent.index()].is_empty();
-        self.team.agent(agent).until.as_ref().filter(|_| is_reached).map(|until| until.tool)
+        let (closed, writers) = (closed.collect(), writers.collect());
+        Self { team, tools, holders, from, to, closed, writes, writers, readers }
     }
 }
 
@@ -209,10 +208,7 @@ impl<'a> Trails<'a> {
         };
         match place {
             Place::Result(tool) => {
-                let reads = |&it: &AgentId| {
-                    map.tools[it.index()].contains(tool) || map.check_of(it) == Some(tool)
-                };
-                for agent in map.agents().filter(reads) {
+                for agent in map.holders[tool.index()].ones().map(AgentId::at) {
                     go(Move::Read, Place::Task(agent, Hold::Found), label);
                 }
             }
