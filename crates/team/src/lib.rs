@@ -14,6 +14,7 @@ mod load;
 mod problem;
 mod reference;
 mod report;
+mod rights;
 mod schema;
 mod served;
 mod spec;

@@ -1,11 +1,10 @@
 //! What narrows grants over time, and the risk score.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use remuda_types::Share;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use crate::load::written::{Part, Time};
 
@@ -81,20 +80,5 @@ impl Default for RiskSpec {
             run_inputs: 20,
             run_share: Share::percent(10.0),
         }
-    }
-}
-
-impl super::TeamSpec {
-    /// What these keys say, for the hash of a team's rights. Order counts in profiles and phases.
-    pub(crate) fn privileges(&self) -> Value {
-        let RiskSpec { enabled, refusal, repeat, tighten, limit, run_inputs, run_share } =
-            self.risk;
-        json!([
-            BTreeMap::from_iter(&self.roles),
-            BTreeMap::from_iter(&self.users),
-            Vec::from_iter(&self.profiles),
-            Vec::from_iter(&self.phases),
-            (enabled, refusal, repeat, tighten, limit, run_inputs, run_share.to_string()),
-        ])
     }
 }

@@ -7,7 +7,6 @@ use std::{
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use crate::{load::written::Size, resolve};
 
@@ -58,13 +57,6 @@ impl SandboxSpec {
             Some((rest, home)) => folder.join(home).join(rest),
             None => folder.join(path),
         }
-    }
-
-    /// All that decides what it may reach.
-    pub(crate) fn rights(&self) -> Value {
-        let paths = [&self.write, &self.read, &self.toolchain]
-            .map(|paths| paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>());
-        json!([paths, self.allow_secrets, self.network, self.allow, self.deny, self.wrapper])
     }
 
     /// Where the folders of `write` lead.

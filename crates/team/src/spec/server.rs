@@ -6,7 +6,6 @@ use indexmap::IndexMap;
 use remuda_types::ServerTool;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::{SandboxSpec, ToolSpec};
 use crate::load::written::{Size, Time};
@@ -90,15 +89,6 @@ impl ServerSpec {
     /// The largest message that is taken from it.
     pub fn max_message_bytes(&self) -> u64 {
         self.max_message_bytes.unwrap_or(8 << 20)
-    }
-
-    /// What it is and may reach. Imported variables and headers are left out, so that a key can change.
-    pub(crate) fn rights(&self) -> Value {
-        let sandbox = self.sandbox.as_ref().map(|sandbox| sandbox.rights());
-        let cwd = self.imported.as_ref().map(|imported| &imported.cwd);
-        let settings =
-            json!([self.env, self.set_env, self.token_env, self.headers, self.headers_env]);
-        json!([self.words(), self.address(), cwd, sandbox, settings])
     }
 }
 

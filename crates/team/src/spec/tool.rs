@@ -6,14 +6,14 @@ use indexmap::IndexMap;
 use remuda_policy::{Approval, ArgumentRule, FieldRule};
 use remuda_types::{Effect, Scope, Sensitivity, Trust};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{BreakerSpec, LabelSpec, SandboxSpec, ToolLimits};
 use crate::load::written::{Size, Time};
 
 /// A tool that comes with Remuda.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Builtin {
     /// Takes `{path?, offset?}`, and lists the files beneath it, one a line.
