@@ -58,9 +58,7 @@ impl Team {
                 _ => Stores { reads: root, writes: Vec::new() },
             };
         }
-        let server = spec.served.as_ref().and_then(|served| self.spec.servers.get(&served.server));
-        let sandbox =
-            spec.sandbox.as_deref().or(server.and_then(|server| server.sandbox.as_deref()));
+        let (server, sandbox) = (self.server_of(tool), self.sandbox_of(tool));
         let words = spec.command.as_deref().or(server.and_then(ServerSpec::words));
         let located = |paths: &[PathBuf]| -> Vec<_> {
             paths.iter().map(|path| resolve(&SandboxSpec::locate(path, &self.folder))).collect()
@@ -131,15 +129,24 @@ impl Team {
                     .strip_prefix(root)
                     .is_ok_and(|within| scope.check(&within.to_string_lossy()).is_ok()),
                 _ => self
-                    .tool_spec(id)
-                    .sandbox
-                    .iter()
+                    .sandbox_of(id)
+                    .into_iter()
                     .flat_map(|it| it.read.iter().chain(&it.write))
                     .any(|folder| {
                         path.starts_with(resolve(&SandboxSpec::locate(folder, &self.folder)))
                     }),
             };
         self.tools().find(reaches).map(|(id, _)| &*self.policy().contract(id).name)
+    }
+
+    fn server_of(&self, tool: ToolId) -> Option<&ServerSpec> {
+        self.spec.servers.get(&self.tool_spec(tool).served.as_ref()?.server)
+    }
+
+    /// A tool's own sandbox, or its server's.
+    fn sandbox_of(&self, tool: ToolId) -> Option<&SandboxSpec> {
+        let own = self.tool_spec(tool).sandbox.as_deref();
+        own.or_else(|| self.server_of(tool)?.sandbox.as_deref())
     }
 
     /// Names a server by what it is, so that other teams find its label. That may hold a secret.

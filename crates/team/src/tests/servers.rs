@@ -133,3 +133,11 @@ fn a_credential_is_guarded_whatever_its_variable_is_called() {
         assert_eq!(team.unwrap().policy().guards().would_redact(value), is_guarded, "{keys}");
     }
 }
+
+#[test]
+fn a_sandboxed_server_reaches_the_files_that_it_is_shown() {
+    let server = "servers: {s: {command: [x], sandbox: {read: [src]}, tools: {t: {effect: read}}}}";
+    let team = super::check(&with(server)).unwrap();
+    let reached = ["src/lib.rs", "Cargo.toml"].map(|file| team.reaches(&team.folder().join(file)));
+    assert_eq!(reached, [Some("s__t"), None]);
+}
