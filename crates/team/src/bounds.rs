@@ -14,6 +14,8 @@ pub(crate) const AGENTS: usize = 500_000;
 pub(crate) const EDGES: usize = 1_000_000;
 pub(crate) const TOOLS: usize = 4_096;
 pub(crate) const MODELS: usize = 4_096;
+/// Each is a process or a connection.
+pub(crate) const SERVERS: usize = 256;
 /// Different patterns with `*` in grants and denials, each of which is tried on every tool.
 pub(crate) const PATTERNS: usize = 1_024;
 pub(crate) const NAME_CHARS: usize = 256;

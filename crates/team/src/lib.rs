@@ -7,12 +7,12 @@ mod bounds;
 mod builtin;
 mod cast;
 mod check;
+#[doc(hidden)]
 pub mod document;
 mod draft;
 mod flow;
 mod load;
 mod problem;
-mod reference;
 mod report;
 mod rights;
 mod schema;
@@ -21,15 +21,22 @@ mod spec;
 mod team;
 #[cfg(test)]
 mod tests;
+#[doc(hidden)]
 pub mod text;
 pub mod units;
 
-pub use check::{roots::resolve, servers::looks_secret};
 pub use draft::Draft;
-pub use flow::*;
-pub use problem::{Problem, Problems, Severity, printable, quoted, steers};
-pub use reference::reference;
+pub use flow::{Acceptance, Finding, Flows, Hazard, Most, Spend, Stop};
+pub use problem::{Problem, Problems, Severity};
 pub use schema::schema;
-pub use served::{drafting::Suggestion, usable_schema};
 pub use spec::*;
 pub use team::{Agent, EdgeTerms, Intent, Team, Tool, Until, Watch, Watches};
+
+// For Remuda's other crates, and no part of its public API.
+#[doc(hidden)]
+pub use self::{
+    check::{roots::resolve, servers::looks_secret},
+    flow::{Carried, Shed, Stores, place},
+    problem::{printable, quoted, steers},
+    served::{drafting::Suggestion, usable_schema},
+};

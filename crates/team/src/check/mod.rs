@@ -106,6 +106,7 @@ impl Checker<'_> {
             ("edges", spec.edges.len(), bounds::EDGES),
             ("tools", spec.tools.len(), bounds::TOOLS),
             ("models", spec.models.len(), bounds::MODELS),
+            ("servers", spec.servers.len(), bounds::SERVERS),
         ];
         let Some((key, has, most)) = sizes.into_iter().find(|(_, has, most)| has > most) else {
             return Some(());

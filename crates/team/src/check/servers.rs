@@ -18,15 +18,8 @@ use crate::{
     served::{Listings, SERVERS, names::may_match},
 };
 
-/// Each server is a process or a connection.
-const MOST_SERVERS: usize = 256;
-
 impl<'a> Checker<'a> {
     pub(super) fn servers(&mut self) {
-        if self.spec.servers.len() > MOST_SERVERS {
-            self.report.error(&SERVERS, format!("a team may have at most {MOST_SERVERS} servers"));
-            return;
-        }
         for (name, server) in &self.spec.servers {
             let at = SERVERS.key(name);
             self.name(&at, name);

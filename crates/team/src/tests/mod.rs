@@ -2,6 +2,7 @@ mod checks;
 mod control;
 mod loading;
 mod models;
+mod reference;
 mod rights;
 mod roots;
 mod scale;

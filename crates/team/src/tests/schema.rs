@@ -2,8 +2,8 @@ use std::{env, fs};
 
 use serde_json::{Value, json};
 
-use super::{FULL, check, with};
-use crate::{reference, schema};
+use super::{FULL, check, reference::reference, with};
+use crate::schema;
 
 /// Whether an editor would take the file.
 fn valid(text: &str) -> bool {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::{bounds, schema};
 
 /// The reference of the team file, in Markdown.
-pub fn reference() -> String {
+pub(super) fn reference() -> String {
     let root = schema::plain();
     let mut page =
         Page { root: &root, sections: Vec::new(), tables: Vec::new(), words: Vec::new() };
@@ -22,6 +22,7 @@ pub fn reference() -> String {
         ("Edges", grouped(bounds::EDGES)),
         ("Tools", grouped(bounds::TOOLS)),
         ("Models", grouped(bounds::MODELS)),
+        ("MCP servers", grouped(bounds::SERVERS)),
         ("Different tool patterns with `*`", grouped(bounds::PATTERNS)),
         ("Characters in the name of a team, agent or model", grouped(bounds::NAME_CHARS)),
         ("`max_result_bytes` and `max_file_bytes`", format!("{} GiB", bounds::TOOL_BYTES >> 30)),
