@@ -38,6 +38,7 @@ mod state;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod unfolding;
 mod url;
 mod vouch;
 mod web;

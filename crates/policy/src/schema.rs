@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt, sync::Arc};
 use jsonschema::{ValidationError, Validator, error::ValidationErrorKind as Kind};
 use serde_json::Value;
 
-use crate::{brief, json::tidy};
+use crate::{brief, json::tidy, unfolding};
 
 /// How deeply a schema may nest. Compiling one takes stack in proportion.
 const MAX_DEPTH: usize = 64;
@@ -46,9 +46,10 @@ impl Schema {
         if validator.is_valid(instance) {
             return Ok(());
         }
-        let error = validator.validate(instance).err();
+        let error =
+            self.can_explain(instance).then(|| validator.validate(instance).err()).flatten();
         Err(error.map_or_else(
-            || "the value does not match".into(),
+            || "the value does not match, and is too involved to say where".into(),
             |error| brief(self.describe(&error)),
         ))
     }
@@ -56,6 +57,7 @@ impl Schema {
     /// Why `instance` is not even of the right form: a wrong type, or a property too few or too many.
     /// A value beyond a limit has the right form.
     pub fn misfit(&self, instance: &Value) -> Option<String> {
+        self.can_explain(instance).then_some(())?;
         let error = self.0.1.iter_errors(instance).find(|error| {
             matches!(
                 error.kind(),
@@ -86,6 +88,10 @@ impl Schema {
     /// The names that the schema lists under its own `properties`.
     pub fn properties(&self) -> impl Iterator<Item = &str> {
         keys(&self.value()["properties"])
+    }
+
+    fn can_explain(&self, instance: &Value) -> bool {
+        targets(self.value()).is_empty() || unfolding::is_small(self.value(), instance)
     }
 
     fn describe(&self, error: &ValidationError<'_>) -> String {
@@ -154,8 +160,11 @@ fn place(error: &ValidationError<'_>) -> String {
 fn targets(schema: &Value) -> BTreeSet<&str> {
     let (mut targets, mut left) = (BTreeSet::new(), vec![schema]);
     while let Some(value) = left.pop() {
-        targets
-            .extend(["$ref", "$dynamicRef"].iter().filter_map(|keyword| value[keyword].as_str()));
+        targets.extend(
+            ["$ref", "$dynamicRef", "$recursiveRef"]
+                .iter()
+                .filter_map(|keyword| value[keyword].as_str()),
+        );
         left.extend(value.as_array().into_iter().flatten());
         left.extend(value.as_object().into_iter().flat_map(|fields| fields.values()));
     }

@@ -96,6 +96,20 @@ fn references_that_loop_or_run_long_do_not_overflow() {
 }
 
 #[test]
+fn a_deep_mistake_under_a_recursive_schema_is_refused_at_once() {
+    let of = |op| json!({"properties": {"op": {"const": op}, "of": {"items": {"$ref": "#/$defs/filter"}}}});
+    let filter = json!({"anyOf": [of("and"), of("or"), of("not")]});
+    let schema =
+        json!({"properties": {"where": {"$ref": "#/$defs/filter"}}, "$defs": {"filter": filter}});
+    let schema = Schema::new(schema).unwrap();
+    let nested = |depth, op| json!({"where": (0..depth).fold(json!({"op": op}), |inner, _| json!({"op": "and", "of": [inner]}))});
+    assert_eq!(schema.check(&nested(40, "or")), Ok(()));
+    assert!(schema.check(&nested(3, "xor")).unwrap_err().contains("`where`"));
+    assert!(schema.check(&nested(40, "xor")).unwrap_err().contains("too involved"));
+    assert_eq!(schema.misfit(&nested(40, "xor")), None);
+}
+
+#[test]
 fn an_answer_keeps_its_long_numbers_and_a_listed_word_needs_no_quotes() {
     let any = Schema::new(json!({})).unwrap();
     assert_eq!(
