@@ -89,7 +89,13 @@ pub(crate) fn touches(pattern: &str, text: &str) -> bool {
     let decoded = percent_decode_str(text).decode_utf8_lossy().to_lowercase();
     parts(text).chain(parts(&decoded)).any(|part| {
         let address = part.strip_prefix("mailto:").unwrap_or(part).trim_matches(['.', '\'']);
-        matches(pattern, address) || Url::split(part).is_near(pattern)
+        // Most servers deliver `all+tag@` to `all@`.
+        let untagged = address
+            .split_once('@')
+            .and_then(|(name, host)| Some(format!("{}@{host}", name.split_once('+')?.0)));
+        matches(pattern, address)
+            || untagged.is_some_and(|it| matches(pattern, &it))
+            || Url::split(part).is_near(pattern)
     })
 }
 

@@ -172,13 +172,14 @@ fn links_in_content_must_come_from_the_input() {
 
 #[test]
 fn a_deny_pattern_finds_its_match_however_it_is_wrapped() {
-    let deny = ["*@evil.test", "bad.test", "https://example.com/admin/*"];
+    let deny = ["*@evil.test", "all@*", "bad.test", "https://example.com/admin/*"];
     let tool = mail(json!({"role": "destination", "allow": ["*"], "deny": deny}));
     for to in ["a@example.com", "https://example.com/public", "https://notbad.test/"] {
         check(&tool, TYPED, None, json!({"to": to}), "allow");
     }
     for to in [
         "A@EVIL.test",
+        "all+news@example.com",
         "a@evil.test.",
         "a@evil.test, b@example.com",
         "Ann <a@evil.test>",
