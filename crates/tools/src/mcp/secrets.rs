@@ -1,5 +1,6 @@
 //! Keeps what a server was given in confidence out of what it says back.
 
+use percent_encoding::percent_decode_str;
 use remuda_policy::Masker;
 use remuda_team::{looks_secret, printable};
 
@@ -36,12 +37,18 @@ impl Secrets {
             let quoted = serde_json::Value::from(form).to_string();
             self.credentials.extend([form.into(), quoted[1..quoted.len() - 1].into()]);
         }
+        // One that starts another would otherwise be masked first, and leave the rest of that.
+        self.credentials.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
         self.credentials.dedup();
     }
 
     pub(super) fn note_url(&mut self, text: &str) {
         let Ok(url) = reqwest::Url::parse(text) else { return };
-        url.password().into_iter().for_each(|password| self.credential(password));
+        let token = Some(url.username()).filter(|name| is_random(name));
+        if let Some(secret) = url.password().or(token) {
+            self.credential(secret);
+            self.credential(&percent_decode_str(secret).decode_utf8_lossy());
+        }
         for part in url.path().split('/').filter(|part| is_random(part)) {
             self.values.push(part.into());
         }
@@ -100,4 +107,21 @@ fn is_random(value: &str) -> bool {
     };
     !value.contains(['/', '\\', ' '])
         && value.split(|c: char| !c.is_ascii_alphanumeric()).any(mixed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_credential_is_masked_whole_in_each_form_that_a_server_has_it() {
+        let mut secrets = Secrets::default();
+        secrets.credential("sesame");
+        secrets.credential("sesame-and-more");
+        secrets.note("DATABASE", "postgres://me:p%40ssword@db.test/");
+        secrets.note("ORIGIN", "https://a1b2c3d4e5f6g7h8i9j0k@git.test/");
+        for said in ["sesame-and-more", "p%40ssword", "p@ssword", "a1b2c3d4e5f6g7h8i9j0k"] {
+            assert_eq!(secrets.scrub(said.into()), "[masked]");
+        }
+    }
 }

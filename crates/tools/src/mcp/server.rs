@@ -62,7 +62,6 @@ struct Shared {
     /// The calls that wait for it to start, and those that it has.
     waiting: Count,
     working: Count,
-
     /// How often it has ended or failed to start since it last answered a call.
     failures: AtomicU32,
 }
@@ -81,7 +80,6 @@ impl Server {
             state: watch::Sender::new(State::Up(connection.clone())),
             waiting: Count::default(),
             working: Count::default(),
-
             failures: AtomicU32::new(0),
         });
         let keeper = tokio::spawn(keep(shared.clone(), launch.clone(), connection.is_legacy()));
