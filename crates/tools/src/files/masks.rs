@@ -4,11 +4,22 @@ use std::borrow::Cow;
 
 use remuda_policy::guard::has_mask;
 
-use super::Job;
+use super::{FileTool, Job};
 use crate::Output;
 
 const FOREIGN: &str = "The text holds the mask of a secret that this file does not have, and a mask is never \
     written in a secret's place. Leave it out. To keep a file under another name, move it.";
+
+impl FileTool {
+    /// `text` with the secrets of `file` in the place of their masks, unless that lacks one.
+    pub(super) fn unmask<'a>(&self, text: &'a str, file: &str) -> Option<Cow<'a, str>> {
+        if has_mask(text) {
+            self.secrets.unmask(text, file).map(Cow::from)
+        } else {
+            Some(text.into())
+        }
+    }
+}
 
 impl Job<'_> {
     /// `text` with the file's own secrets in the place of their masks. No secret gets into another file so.
@@ -17,7 +28,7 @@ impl Job<'_> {
             return Ok(text.into());
         }
         let bytes = self.contents(path).map(|(bytes, _)| bytes).unwrap_or_default();
-        let unmasked = self.tool.secrets.unmask(text, &String::from_utf8_lossy(&bytes));
-        unmasked.map(Cow::from).ok_or_else(|| Output::refused(FOREIGN))
+        let unmasked = self.tool.unmask(text, &String::from_utf8_lossy(&bytes));
+        unmasked.ok_or_else(|| Output::refused(FOREIGN))
     }
 }

@@ -1,6 +1,6 @@
 //! How to take back one call of a file tool, given what its files held then and hold now. No IO.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use remuda_team::Builtin;
 use remuda_types::Snapshot;
@@ -59,7 +59,9 @@ impl WrittenFiles {
         finished: bool,
     ) -> Plan {
         let text = |name| arguments[name].as_str().unwrap_or_default().to_owned();
-        let is_written = |held: &Snapshot| matches!(held, Snapshot::Text(text) if arguments["content"] == **text);
+        // Where a model wrote a mask, the file got the secret.
+        let meant = |name, file: &str| self.0.unmask(&text(name), file).map(Cow::into_owned);
+        let is_written = |held: &Snapshot| matches!(held, Snapshot::Text(file) if meant("content", file).as_ref() == Some(file));
         // A call that was made again after a crash may have found its own work there.
         let earliest = before.first();
         let before = match self.0.builtin {
@@ -111,7 +113,8 @@ impl WrittenFiles {
             }
             (Builtin::DeleteFile, ..) => Plan::Refused("Another file now has that name.".into()),
             (Builtin::EditFile, Snapshot::Text(then), Snapshot::Text(now)) => {
-                let edit = Edit::of(arguments);
+                let [old, new] = ["old", "new"].map(|name| meant(name, then).unwrap_or_default());
+                let edit = Edit { old: &old, new: &new, ..Edit::of(arguments) };
                 let edited = edit.apply(then, self.0.max_file_bytes).ok().map(|(edited, _)| edited);
                 if edited.as_ref() == Some(now) {
                     return put(before.clone(), "Put back what the file held.");

@@ -191,6 +191,8 @@ fn a_model_never_sees_a_secret_and_a_mask_never_overwrites_one() {
         format!("# Ours\nkey: {KEY}\ndoor: open sesame\nport= 81\n")
     );
     assert!(!folder.path("files/b.txt").exists() && !folder.path("stored").exists());
+    Ran::of(folder.command("undo last").env("DOOR", "open sesame")).exits(0);
+    assert_eq!(folder.read("files/a.txt"), format!("key: {KEY}\ndoor: open sesame\nport= 80\n"));
     let mut command = folder.command(&format!("run team.yaml 'Say open sesame' {flags}"));
     Ran::of(command.env("DOOR", "open sesame"));
     let shown = Ran::of(folder.command("show last").env("DOOR", "open sesame")).exits(0).stdout;
