@@ -1,8 +1,6 @@
 //! Visiting the files that a tool may read.
 
-use std::ops::ControlFlow;
-
-use std::sync::Arc;
+use std::{ops::ControlFlow, sync::Arc};
 
 use cap_std::fs::Dir;
 
@@ -10,7 +8,7 @@ use super::{Job, open::split, write::UNFINISHED};
 use crate::Output;
 
 /// How many names one call may look at.
-const MAX_ENTRIES: usize = 200_000;
+const MAX_ENTRIES: usize = if cfg!(test) { 200 } else { 200_000 };
 
 /// A folder under way, with the names that are left, last first.
 struct Level {
@@ -47,11 +45,6 @@ impl Job<'_> {
         let mut levels = vec![self.level(start, path.into(), &mut entries_left)?];
         while let Some(level) = levels.last_mut() {
             self.go_on()?;
-            if entries_left == 0 {
-                return Ok(Some(format!(
-                    "The result was cut after {MAX_ENTRIES} names. For the rest, give a narrower path."
-                )));
-            }
             let Some(name) = level.names.pop() else {
                 levels.pop();
                 continue;
@@ -70,7 +63,11 @@ impl Job<'_> {
                 return Ok(Some(note));
             }
         }
-        Ok(None)
+        Ok((entries_left == 0).then(|| {
+            format!(
+                "The result was cut after {MAX_ENTRIES} names. For the rest, give a narrower path."
+            )
+        }))
     }
 
     fn level(

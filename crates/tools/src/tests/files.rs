@@ -175,3 +175,12 @@ async fn a_long_search_ends_at_its_timeout() {
     let rig = folder.file_tools(json!({"timeout": "1ms"}));
     rig.fails("search", json!({"query": "absent"}), CallStatus::Error, "timed out").await;
 }
+
+#[tokio::test]
+async fn a_folder_of_more_names_than_one_call_looks_at_still_shows_those() {
+    let folder = Folder::new(&[]);
+    (0..201).for_each(|nth| folder.put(&format!("root/{nth}"), ""));
+    let listed = folder.file_tools(json!({})).ok("list", json!({})).await;
+    let (names, note) = listed.rsplit_once('\n').unwrap();
+    assert!(names.lines().count() == 200 && note.contains("cut after 200 names"), "{listed}");
+}

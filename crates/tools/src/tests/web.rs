@@ -88,6 +88,9 @@ async fn pages_become_text() {
         page("/meta", "text/html", *b"<META charset=\"Shift_JIS\"><p>\x92\x83"),
         page("/json", "application/ld+json", "\u{feff}{\"a\": \"<b>\"}"),
         page("/png", "image/png", *b"\x89PNG"),
+        page("/sloppy", "text/html ; utf-8", "<p>a"),
+        page("/twice", "text/html, text/html", "<p>a"),
+        ("/untyped", "200 OK".into(), b"\x89PNG\0".into()),
         packed("/packed", b"unpacked"),
         ("/gone", "404 Not Found".into(), "Try /new.".into()),
     ])
@@ -103,11 +106,14 @@ async fn pages_become_text() {
         ("/latin", "café"),
         ("/meta", "茶"),
         ("/json", "{\"a\": \"<b>\"}"),
+        ("/sloppy", "a"),
+        ("/twice", "a"),
         ("/packed", "unpacked"),
     ] {
         assert_eq!(rig.ok("get", server.get(path)).await, text);
     }
     rig.fails("get", server.get("/png"), Error, "image/png, which is not text").await;
+    rig.fails("get", server.get("/untyped"), Error, "binary").await;
     rig.fails("get", server.get("/gone"), Error, "404 Not Found.\nTry /new.").await;
     rig.fails("get", server.get("/silent"), Error, "The request failed").await;
 }

@@ -63,9 +63,11 @@ impl WebTool {
     }
 
     async fn text(&self, response: Response<Incoming>, url: &Url) -> Result<String, Output> {
-        let kind = response.headers().get(header::CONTENT_TYPE);
-        let kind =
-            kind.and_then(|kind| kind.to_str().ok()?.parse().ok()).unwrap_or(mime::TEXT_PLAIN);
+        let given = response.headers().get(header::CONTENT_TYPE).map(|it| it.as_bytes());
+        let given = String::from_utf8_lossy(given.unwrap_or_default());
+        // A parameter that cannot be read, or a second type, does not undo the first.
+        let bare = || given.split([';', ',']).next()?.trim().parse().ok();
+        let kind = given.parse().ok().or_else(bare).unwrap_or(mime::TEXT_PLAIN);
         if !is_text(&kind) {
             return Err(Output::error(format!(
                 "The page is {}, which is not text.",
@@ -79,7 +81,11 @@ impl WebTool {
         let is_html = matches!(kind.subtype().as_str(), "html" | "xhtml");
         let charset = charset.or_else(|| meta_charset(&bytes).filter(|_| is_html));
         let text = charset.unwrap_or(UTF_8).decode(&bytes).0.into_owned();
-        if is_html { html::readable(text, url.clone()).await } else { Ok(text) }
+        match is_html {
+            true => html::readable(text, url.clone()).await,
+            false if text.contains('\0') => Err(Output::error("The page is binary, and not text.")),
+            false => Ok(text),
+        }
     }
 }
 
