@@ -34,7 +34,7 @@ const OVERFLOWED: [&str; 15] = [
 const OUTGROWN: &str = "tokens must be reduced in order to run";
 
 /// The statuses that Anthropic's types and OpenAI's codes stand for, where an error comes after 200.
-const STATUSES: [(&str, u16); 10] = [
+const STATUSES: [(&str, u16); 12] = [
     ("invalid_prompt", 400),
     ("authentication_error", 401),
     ("billing_error", 402),
@@ -43,9 +43,14 @@ const STATUSES: [(&str, u16); 10] = [
     ("rate_limit_error", 429),
     ("rate_limit_exceeded", 429),
     ("too_many_requests", 429),
+    ("slow_down", 429),
+    ("server_is_overloaded", 503),
     ("timeout_error", 504),
     ("overloaded_error", 529),
 ];
+
+/// Parts of the many codes that blame the request, such as `invalid_image` and `bio_policy`.
+const REJECTED: [&str; 4] = ["invalid_request", "image", "policy", "content_filter"];
 
 /// The failure that an error status stands for.
 pub(crate) fn refusal(status: StatusCode, headers: &HeaderMap, body: &str) -> Failure {
@@ -63,9 +68,8 @@ pub(crate) fn refusal(status: StatusCode, headers: &HeaderMap, body: &str) -> Fa
         Some("false") => false,
         _ => failure.retry != Retry::Never,
     };
-    let wait = asked_wait(headers).or(complaint.wait);
-    failure.retry = if again { wait.map_or(Retry::Backoff, Retry::After) } else { Retry::Never };
-    complaint.refine(failure)
+    failure.retry = if again { Retry::Backoff } else { Retry::Never };
+    complaint.refine(failure).after(asked_wait(headers))
 }
 
 /// The failure that an error object after HTTP 200 stands for.
@@ -74,9 +78,6 @@ pub(crate) fn late_error(json: &str) -> Failure {
     let message = format!("error after HTTP 200: {}", complaint.message);
     let failure = match complaint.status {
         Some(status) => Failure { billed: Billed::Unknown, ..Failure::status(status, message) },
-        None if complaint.words.contains("invalid_request") => {
-            Failure { retry: Retry::Never, ..Failure::broken(message) }
-        }
         None => Failure::broken(message),
     };
     complaint.refine(failure)
@@ -85,7 +86,7 @@ pub(crate) fn late_error(json: &str) -> Failure {
 struct Complaint {
     message: String,
     status: Option<u16>,
-    /// Gemini asks for a wait here, and in no header.
+    /// Gemini asks for a wait here and in no header, and so does OpenAI within a stream.
     wait: Option<Duration>,
     /// All of it, in lower case.
     words: String,
@@ -106,12 +107,15 @@ impl Complaint {
         });
         let named =
             STATUSES.iter().find(|(name, _)| error["type"] == *name || error["code"] == *name);
+        let mut names = ["type", "code"].into_iter().filter_map(|key| error[key].as_str());
+        let rejected = names.any(|name| REJECTED.iter().any(|part| name.contains(part)));
         Self {
+            wait: wait.or_else(|| spelt_wait(&message)),
             message,
-            wait,
             status: status
                 .filter(|status| (400..600).contains(status))
-                .or(named.map(|(_, status)| *status)),
+                .or(named.map(|(_, status)| *status))
+                .or(rejected.then_some(400)),
             words: body.to_ascii_lowercase(),
         }
     }
@@ -124,7 +128,7 @@ impl Complaint {
         } else if says(&SPENT) {
             Failure { retry: Retry::Never, ..failure }
         } else {
-            failure
+            failure.after(self.wait)
         }
     }
 }
@@ -142,7 +146,20 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
 
-fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
+/// The wait in "Please try again in 1.5s" or "Please retry after 20 seconds".
+fn spelt_wait(message: &str) -> Option<Duration> {
+    let (_, rest) = message.split_once("ry again in ").or(message.split_once("retry after "))?;
+    let (count, unit) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.')?);
+    let per_second = match unit.trim_start().as_bytes() {
+        [b'm', b's', ..] => 1e3,
+        [b's', ..] => 1.0,
+        _ => return None,
+    };
+    let wait = Duration::try_from_secs_f64(count.parse::<f64>().ok()? / per_second);
+    wait.ok().filter(|wait| !wait.is_zero())
+}
+
+pub(crate) fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
     let number = |name, per_second: f64| {
         let count = header(headers, name)?.parse().ok().filter(|count: &f64| *count > 0.0)?;
         Some(Duration::try_from_secs_f64(count / per_second).unwrap_or(Duration::MAX))

@@ -12,7 +12,7 @@ use remuda_types::{Images, Message, Reply, TaskId, ToolCall, ToolDefinition, wra
 pub use self::{mend::drop_reasoning, size::USUAL_BYTES_PER_TOKEN};
 use crate::{
     Draft, Prompt, Request,
-    format::{Last, Terms},
+    format::{Last, Outcome, Terms},
     history::{History, Span, Unread},
     json, wire,
 };
@@ -52,7 +52,7 @@ struct Rare {
 enum Entry {
     User(Span),
     Reply(Arc<Reply>),
-    Result { call: Span, content: Span },
+    Result { call: Span, content: Span, failed: bool },
 }
 
 /// The body of a request. It is boxed so that a task does not keep room for it while it waits.
@@ -106,20 +106,21 @@ impl Conversation {
     }
 
     /// Adds the result of a call in the last reply.
-    pub fn push_result(&mut self, call_id: &str, content: &str, images: &Images) {
+    pub fn push_result(&mut self, call_id: &str, content: &str, images: &Images, failed: bool) {
         if !images.is_empty() && self.image_bound() == 0 {
-            return self.push_result(call_id, &left_out(content, images.len()), &Images::default());
+            let content = left_out(content, images.len());
+            return self.push_result(call_id, &content, &Images::default(), failed);
         }
         let (format, last) = (&self.prompt.format, self.last());
-        let [call, content] =
-            self.history.write(|piece| format.result(piece, call_id, content, images, last));
+        let result = Outcome { call: call_id, content, images, failed };
+        let [call, content] = self.history.write(|piece| format.result(piece, result, last));
         if !images.is_empty() {
             let rare = self.rare.get_or_insert_default();
             rare.images.push((self.entries.len(), images.clone()));
             rare.image_bytes += images.iter().map(|image| image.data.len()).sum::<usize>();
             rare.uncounted_images += images.len() as u64;
         }
-        self.add(Entry::Result { call, content });
+        self.add(Entry::Result { call, content, failed });
         self.end_results();
     }
 
@@ -152,7 +153,9 @@ impl Conversation {
         match message {
             Message::User(text) => self.push_user(text),
             Message::Assistant(reply) => self.push_reply(reply),
-            Message::Result { call, content, images } => self.push_result(call, content, images),
+            Message::Result { call, content, images, failed } => {
+                self.push_result(call, content, images, *failed)
+            }
         }
     }
 
@@ -168,7 +171,7 @@ impl Conversation {
                     calls = reply.calls.iter();
                     Message::Assistant(reply.clone())
                 }
-                Entry::Result { call, content } => {
+                Entry::Result { call, content, failed } => {
                     let sent = self.text(call);
                     let made = calls.next().filter(|made| wire::portable(&made.id) == sent);
                     let images =
@@ -177,6 +180,7 @@ impl Conversation {
                         call: made.map_or(sent, |made| made.id.clone()),
                         content: self.text(content).into(),
                         images: images.unwrap_or_default(),
+                        failed: *failed,
                     }
                 }
             });
@@ -217,7 +221,13 @@ impl Conversation {
         self.rare.as_ref()?.draft.as_ref()
     }
 
-    fn last(&self) -> Last {
+    /// Whether it ends in a reply that the model will not go on from without a word from the user.
+    pub fn needs_prompting(&self) -> bool {
+        let Prompt { format, model, .. } = &*self.prompt;
+        matches!(self.entries.last(), Some(Entry::Reply(reply)) if !format.resumes(reply, model))
+    }
+
+    pub(crate) fn last(&self) -> Last {
         match self.entries.last() {
             None => Last::Nothing,
             Some(Entry::User(_)) => Last::User,

@@ -6,13 +6,8 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use remuda_types::Text;
 
-use crate::{
-    Completion, Failure,
-    format::{Reader, State},
-    json,
-};
+use crate::json;
 
 /// What a model has written so far of the reply that it is writing now. Clones share it.
 ///
@@ -39,50 +34,26 @@ impl Draft {
     pub fn screen_with(&self, screen: impl Fn(&str) -> String + Send + Sync + 'static) {
         self.1.get_or_init(|| Box::new(screen));
     }
+
+    pub(crate) fn writer(&self) -> Writer<'_> {
+        Writer(self)
+    }
 }
 
-/// A reader that keeps a draft up to date for as long as it lasts.
-pub(crate) struct Drafting {
-    reader: Box<dyn Reader>,
-    shown: Shown,
+/// Keeps a draft up to date with one reply, and empties it when it is dropped.
+pub(crate) struct Writer<'a>(&'a Draft);
+
+impl Writer<'_> {
+    /// Takes all of the reply's text so far, still escaped.
+    pub(crate) fn show(&self, text: &str) {
+        let mut shown = self.0.0.lock();
+        let new = text.get(shown.len()..);
+        shown.push_str(new.unwrap_or_default());
+    }
 }
 
-struct Shown(Draft);
-
-impl Drop for Shown {
+impl Drop for Writer<'_> {
     fn drop(&mut self) {
         self.0.0.lock().clear();
-    }
-}
-
-impl Drafting {
-    pub(crate) fn new(reader: Box<dyn Reader>, draft: Draft) -> Self {
-        Self { reader, shown: Shown(draft) }
-    }
-}
-
-impl Reader for Drafting {
-    fn event(&mut self, name: &str, data: &str) -> Result<(), Failure> {
-        self.reader.event(name, data)?;
-        let mut shown = self.shown.0.0.lock();
-        let new = self.reader.text().get(shown.len()..);
-        shown.push_str(new.unwrap_or_default());
-        Ok(())
-    }
-
-    fn whole(&mut self, json: &str) -> Result<(), Failure> {
-        self.reader.whole(json)
-    }
-
-    fn state(&self) -> State {
-        self.reader.state()
-    }
-
-    fn text(&self) -> &str {
-        self.reader.text()
-    }
-
-    fn finish(self: Box<Self>, model: &Text) -> Completion {
-        self.reader.finish(model)
     }
 }

@@ -6,13 +6,13 @@
 use std::ops::Range;
 
 use remuda_team::ModelSpec;
-use remuda_types::{Finish, Image, Reply, Text, Tokens, ToolDefinition};
+use remuda_types::{Finish, Reply, Text, Tokens, ToolDefinition};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
     Completion, Failure,
-    format::{Format, Last, Reader, Stage, State, Terms},
+    format::{Format, Last, Outcome, Reader, Stage, State, Terms},
     json::between,
     wire,
 };
@@ -42,7 +42,7 @@ impl Format for Embeddings {
 
     fn reply(&self, _: &mut String, _: &Reply, _: &str, _: Last) {}
 
-    fn result(&self, _: &mut String, _: &str, _: &str, _: &[Image], _: Last) -> [Range<usize>; 2] {
+    fn result(&self, _: &mut String, _: Outcome<'_>, _: Last) -> [Range<usize>; 2] {
         [0..0, 0..0]
     }
 

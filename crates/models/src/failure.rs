@@ -105,6 +105,12 @@ impl Failure {
         Self { billed: tokens.map_or(self.billed, Billed::Reported), ..self }
     }
 
+    /// This failure, to be retried no sooner than the server asked, if it did and a retry may help.
+    pub(crate) fn after(self, wait: Option<Duration>) -> Self {
+        let asked = wait.filter(|_| self.retry != Retry::Never);
+        Self { retry: asked.map_or(self.retry, Retry::After), ..self }
+    }
+
     pub(crate) fn stalled((time, key): Limit) -> Self {
         let what = if key == "limits.reply_time" { "no whole reply in" } else { "no progress for" };
         let message = format!("{what} {time:?} ({key})");

@@ -22,15 +22,13 @@ pub(crate) trait Format: Send + Sync {
     /// Appends a reply, with those of its opaque fields that `model` wrote.
     fn reply(&self, history: &mut String, reply: &Reply, model: &str, last: Last);
 
+    /// Whether `model` goes on from this paused reply when a request ends in it.
+    fn resumes(&self, _reply: &Reply, _model: &str) -> bool {
+        false
+    }
+
     /// Appends a result, and gives the ranges of the call's id and of the content.
-    fn result(
-        &self,
-        history: &mut String,
-        call: &str,
-        content: &str,
-        images: &[Image],
-        last: Last,
-    ) -> [Range<usize>; 2];
+    fn result(&self, history: &mut String, result: Outcome<'_>, last: Last) -> [Range<usize>; 2];
 
     /// Follows the results of one reply, with each call that had images, if a result cannot hold them.
     fn after_results(&self, _history: &mut String, _shown: &[(&str, &[Image])]) {}
@@ -42,6 +40,15 @@ pub(crate) trait Format: Send + Sync {
     fn tail(&self, terms: Terms<'_>) -> String;
 
     fn reader(&self, output_cap: u64) -> Box<dyn Reader>;
+}
+
+/// The result of a call.
+#[derive(Clone, Copy)]
+pub(crate) struct Outcome<'a> {
+    pub(crate) call: &'a str,
+    pub(crate) content: &'a str,
+    pub(crate) images: &'a [Image],
+    pub(crate) failed: bool,
 }
 
 /// What a history ends in.

@@ -26,6 +26,7 @@ mod prompt;
 mod responses;
 mod shape;
 mod sim;
+mod stop;
 #[cfg(test)]
 mod tests;
 mod wire;

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use remuda_budget::Reservation;
 use remuda_team::{ModelSpec, Provider};
-use remuda_types::{Reply, Text, Tokens, ToolDefinition};
+use remuda_types::{Finish, Reply, Text, Tokens, ToolDefinition};
 use serde_json::Value;
 
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
     anthropic::Anthropic,
     chat::Chat,
     embeddings::Embeddings,
-    format::Format,
+    format::{Format, Last},
     net::Endpoint,
     prompt::Habits,
     responses::Responses,
@@ -135,7 +135,19 @@ impl Model {
             Backend::Sim(sim) => sim.complete(conversation, request).await,
         }
         .map_err(|failure| conversation.mend(failure, tries_schema))?;
-        conversation.identify(&mut completion.reply.calls);
+        let reply = &mut completion.reply;
+        let is_empty = reply.calls.is_empty() && reply.text.trim().is_empty();
+        match reply.finish {
+            // What a filter stopped is not to be acted on, however whole a call in it is.
+            Finish::Refused => (reply.calls, reply.opaque) = Default::default(),
+            Finish::Done
+                if is_empty && self.habits.falls_silent && conversation.last() == Last::Result =>
+            {
+                reply.finish = Finish::Paused;
+            }
+            _ => {}
+        }
+        conversation.identify(&mut reply.calls);
         Ok(completion)
     }
 }

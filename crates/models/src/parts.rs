@@ -60,12 +60,19 @@ pub(crate) struct Assembly {
     places: Vec<Place<Box<RawValue>>>,
     /// Whether the provider needs more back than the text and the calls.
     pub(crate) is_particular: bool,
+    /// How many places there are up to the last that is of a tool which the provider runs.
+    hosted: usize,
 }
 
 impl Assembly {
     pub(crate) fn own(&mut self, json: String) {
         self.places.extend(RawValue::from_string(json).map(Place::Own));
         self.is_particular = true;
+    }
+
+    pub(crate) fn hosted(&mut self, json: String) {
+        self.own(json);
+        self.hosted = self.places.len();
     }
 
     pub(crate) fn text(&mut self, text: &str, members: String) {
@@ -82,7 +89,7 @@ impl Assembly {
         // Providers refuse reasoning that led to nothing.
         let is_idle =
             |place: &mut Place<_>| matches!(place, Place::Own(_) | Place::Said { bytes: 0, .. });
-        while self.places.pop_if(is_idle).is_some() {}
+        while self.places.len() > self.hosted && self.places.pop_if(is_idle).is_some() {}
         let kept = (self.is_particular && !self.places.is_empty()).then_some(self.places);
         let fields =
             kept.and_then(|places| serde_json::to_string(&BTreeMap::from([(field, places)])).ok());

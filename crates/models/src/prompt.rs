@@ -29,6 +29,8 @@ pub(crate) struct Habits {
     /// Whether it bills an image by its bytes, as the simulated model does.
     pub(crate) counts_image_bytes: bool,
     has_hidden_prompt: bool,
+    /// Whether it may end its turn without a word after results, and go on when it is told to.
+    pub(crate) falls_silent: bool,
     /// Whether it refuses a list with no `items`. Others get none, as llama.cpp's grammar would put
     /// it in the place of `prefixItems`.
     needs_items: bool,
@@ -50,6 +52,7 @@ impl Habits {
             image_tokens: spec.image_tokens.unwrap_or(usual_image).into(),
             counts_image_bytes: simulated,
             has_hidden_prompt: anthropic || vendor == Some(Preset::Openrouter),
+            falls_silent: anthropic && !simulated,
             needs_items: matches!(
                 vendor,
                 Some(Preset::Openai | Preset::Azure | Preset::Gemini | Preset::Openrouter)

@@ -50,6 +50,8 @@ words! {
     Finish {
         /// It was done.
         Done = "done",
+        /// It stopped in the middle of its turn, and goes on when it is asked again.
+        Paused = "paused",
         /// It reached the output cap.
         Length = "length",
         /// The model or the provider's filter refused.
@@ -154,5 +156,8 @@ pub enum Message {
         /// The pictures that come with it.
         #[serde(default, skip_serializing_if = "<[Image]>::is_empty")]
         images: Images,
+        /// Whether the call ended in any way but `ok`.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        failed: bool,
     },
 }

@@ -402,3 +402,100 @@ async fn a_schema_that_providers_refuse_is_sent_in_a_form_that_they_take_and_sti
         assert_eq!(sent["properties"]["tags"].get("items").is_some(), preset == "openai");
     }
 }
+
+/// Whether each result in a request to Anthropic is marked as an error.
+fn errors(request: &Request) -> Vec<bool> {
+    let messages = request.body["messages"].as_array().unwrap();
+    let blocks = messages.iter().flat_map(|message| message["content"].as_array().unwrap());
+    let results = blocks.filter(|block| block["type"] == "tool_result");
+    results.map(|result| result["is_error"] == true).collect()
+}
+
+#[tokio::test]
+async fn anthropic_is_told_which_calls_failed_after_a_resume_and_a_handoff_too() {
+    for first in FORMATS {
+        let yaml = format!(
+            "models: {{default: {{provider: {first}}}, spare: {{provider: anthropic}}}}
+            agents: {{lead: {{prompt: lead, tools: [look]}}, heir: {{prompt: heir, model: spare}}}}
+            edges: [{{from: lead, to: heir, kind: handoff, history: true}}]"
+        );
+        let team = || {
+            wired(&yaml, |request| match (request.prompt(), request.turn()) {
+                ("lead", 0) => Response::calls([("look", "{}"), ("no_such_tool", "{}")]),
+                ("lead", _) => Response::call("handoff_to_heir", task("take it")),
+                _ => Response::say("done"),
+            })
+        };
+        let whole = team().run("go").await;
+        assert_eq!(errors(&whole.requests("heir")[0]), [false, true, false], "{first}");
+        for stop in [
+            |kind: &EventKind| matches!(kind, EventKind::CallFinished { .. }),
+            |kind: &EventKind| matches!(kind, EventKind::TaskSent { parent: Some(_), .. }),
+        ] {
+            let kept = json!(up_to(&whole, stop)).to_string();
+            let stored: Vec<_> = serde_json::from_str(&kept).unwrap();
+            let ran =
+                team().after(&whole.run, &stored).resume(&whole.run, Default::default()).await;
+            assert_eq!(errors(&ran.requests("heir")[0]), [false, true, false], "{first}");
+        }
+    }
+}
+
+/// A turn that pauses in a search of the provider's own.
+fn paused() -> Response {
+    let searching =
+        json!({"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}});
+    Response::raw_stream([
+        json!({"type": "content_block_start", "content_block": {"type": "text", "text": "Searching."}}),
+        json!({"type": "content_block_start", "content_block": searching}),
+        json!({"type": "content_block_delta", "delta": {"partial_json": r#"{"query":"tea"}"#}}),
+        json!({"type": "message_delta", "delta": {"stop_reason": "pause_turn"}}),
+        json!({"type": "message_stop"}),
+    ])
+}
+
+#[tokio::test]
+async fn a_paused_turn_is_sent_back_as_it_came_and_counts_as_a_turn() {
+    let yaml = "models: {default: {provider: anthropic}}; limits: {turns: 3}";
+    let team =
+        || wired(yaml, |request| if request.turn() < 2 { paused() } else { Response::say("done") });
+    let whole = team().run("go").await;
+    assert_eq!((whole.answer(), whole.told("lead").len()), ("done", 0));
+    let sent = &whole.mock().requests()[1].body;
+    let [_, reply] = &sent["messages"].as_array().unwrap()[..] else { panic!("{sent}") };
+    assert_eq!(reply["content"][1]["input"], json!({"query": "tea"}));
+
+    let kept = up_to(&whole, |kind| matches!(kind, EventKind::ModelReplied { .. }));
+    let ran = team().after(&whole.run, &kept).resume(&whole.run, Default::default()).await;
+    assert_eq!((ran.answer(), &ran.mock().requests()[0].body), ("done", sent));
+    wired(yaml, |_| paused()).run("go").await.stopped_by("limits.turns");
+}
+
+#[tokio::test]
+async fn a_fallback_is_told_to_go_on_from_another_models_pause() {
+    for spare in FORMATS {
+        let yaml = format!(
+            "models: {{default: {{provider: anthropic, retries: 0, fallback: spare}}, spare: {{provider: {spare}}}}}"
+        );
+        let ran = wired(&yaml, |request| match request.turn() {
+            0 => paused(),
+            _ if request.body["model"] == "default" => Response::status(500, "down"),
+            _ => Response::say(request.messages().last().unwrap()["content"].as_str().unwrap()),
+        });
+        assert_eq!(ran.run("go").await.answer(), "Go on with the task.", "{spare}");
+    }
+}
+
+#[tokio::test]
+async fn anthropic_is_told_once_to_go_on_when_it_says_nothing_after_a_result() {
+    for answer in ["done", ""] {
+        let yaml = format!("models: {{default: {{provider: anthropic}}}}; {LOOKER}");
+        let ran = wired(&yaml, move |request| match request.turn() {
+            0 => Response::call("look", "{}"),
+            1 => Response::say(""),
+            _ => Response::say(answer),
+        });
+        let ran = ran.run("go").await;
+        assert_eq!((ran.answer(), ran.usage.model_calls), (answer, 3));
+    }
+}

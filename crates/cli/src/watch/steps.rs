@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use console::Color;
 use remuda::{
-    CallStatus, EdgeKind, Event, EventKind, Outcome, Reply, Status, TaskId, Text, ToolCall,
+    CallStatus, EdgeKind, Event, EventKind, Finish, Outcome, Reply, Status, TaskId, Text, ToolCall,
 };
 use remuda_team::Team;
 use serde_json::{Map, Value};
@@ -166,7 +166,9 @@ impl<'a> Steps<'a> {
                 "",
             ),
             EventKind::ModelReplied { reply, summary: false, .. }
-                if reply.calls.is_empty() && origin.agent != self.team.entry() =>
+                if reply.calls.is_empty()
+                    && reply.finish != Finish::Paused
+                    && origin.agent != self.team.entry() =>
             {
                 step('✓', Color::Green, "answers".into(), said(&reply.text))
             }

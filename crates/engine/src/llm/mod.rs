@@ -187,7 +187,7 @@ impl<'a> Llm<'a> {
             (Finish::Length, _) => {
                 return Err(Outcome { output: Some(text), ..self.cut_off() }.into());
             }
-            (Finish::Done, None) => {}
+            (Finish::Done | Finish::Paused, None) => {}
         }
         match self.worker.accept(text) {
             Ok(accepted) => Ok(Some(accepted)),

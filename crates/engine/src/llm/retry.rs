@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use remuda_models::{Failure, FailureKind};
 use remuda_runtime::Open;
-use remuda_types::{EventKind, Outcome, Usage};
+use remuda_types::{EventKind, Label, Outcome, Usage};
 
 use super::{
     Llm,
     compact::OVERFLOW,
     request::{Miss, Purpose, endpoint_fault},
 };
-use crate::{Line, ending::Ending, supervise::Doer};
+use crate::{Line, ending::Ending, supervise::Doer, words};
 
 /// A call has this many attempts besides its retries for when it is only waiting its turn: as a probe,
 /// or turned away for the provider's rate along with others.
@@ -31,10 +31,14 @@ impl Llm<'_> {
     /// Gets the model's next reply into the conversation.
     pub(super) async fn request(&mut self, purpose: Purpose) -> Result<(), Box<Ending>> {
         let mut tries = self.first_try();
-        while let Err(miss) = self.attempt(purpose, tries.retries).await {
+        loop {
+            // Before each attempt, since a fallback cannot go on from another model's pause.
+            if self.state.conversation.needs_prompting() {
+                self.tell("paused", words::GO_ON, Label::CLEAN);
+            }
+            let Err(miss) = self.attempt(purpose, tries.retries).await else { return Ok(()) };
             Box::pin(self.recover(*miss, &mut tries)).await?;
         }
-        Ok(())
     }
 
     fn first_try(&self) -> Tries {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use remuda_models::Conversation;
 use remuda_types::{
-    EventKind, Image, Images, Message, Reply, Text, Tokens, ToolCall,
+    CallStatus, EventKind, Finish, Image, Images, Message, Reply, Text, Tokens, ToolCall,
     wrapper::{shown, warned},
 };
 use smallvec::{SmallVec, smallvec};
@@ -28,8 +28,8 @@ pub(super) struct State {
     /// The number of the open reply's first call.
     first_call: u32,
     /// Results come in any order. They enter the conversation together and in the order of their
-    /// calls, so no request can hold a call without its result.
-    results: SmallVec<[Option<Text>; 2]>,
+    /// calls, so no request can hold a call without its result. Each says whether its call failed.
+    results: SmallVec<[Option<(Text, bool)>; 2]>,
     missing: usize,
     bulk: Option<Box<Bulk>>,
 }
@@ -68,7 +68,8 @@ impl State {
                 self.turns += 1;
                 (self.results, self.missing) =
                     (smallvec![None; reply.calls.len()], reply.calls.len());
-                self.open = Some(reply.clone());
+                let goes_on = reply.finish == Finish::Paused && reply.calls.is_empty();
+                self.open = (!goes_on).then(|| reply.clone());
             }
             EventKind::CallFinished { call, result } => {
                 let source = self.open_call(*call).map_or("", |made| &made.name);
@@ -77,7 +78,7 @@ impl State {
                     .checked_sub(self.first_call)
                     .and_then(|at| self.results.get_mut(at as usize));
                 if let Some(slot @ None) = slot {
-                    *slot = Some(content);
+                    *slot = Some((content, result.status != CallStatus::Ok));
                     self.missing -= 1;
                     if !result.images.is_empty() {
                         self.bulk
@@ -105,11 +106,11 @@ impl State {
         let Some(reply) = self.open.take_if(|_| self.missing == 0) else { return };
         let images =
             self.bulk.as_mut().map(|bulk| std::mem::take(&mut bulk.images)).unwrap_or_default();
-        for ((call, result), number) in
+        for ((call, (result, failed)), number) in
             reply.calls.iter().zip(self.results.drain(..).flatten()).zip(self.first_call..u32::MAX)
         {
             let own = images.iter().find(|(call, _)| *call == number).map(|(_, own)| own.clone());
-            self.conversation.push_result(&call.id, &result, &own.unwrap_or_default());
+            self.conversation.push_result(&call.id, &result, &own.unwrap_or_default(), failed);
         }
         self.first_call = self.first_call.saturating_add(reply.calls.len() as u32);
     }
@@ -124,7 +125,7 @@ impl State {
 
     /// The most tokens that the results can cost that have yet to enter the conversation.
     pub(super) fn pending_bound(&self) -> u64 {
-        let text: u64 = self.results.iter().flatten().map(|result| result.len() as u64).sum();
+        let text: u64 = self.results.iter().flatten().map(|(text, _)| text.len() as u64).sum();
         text + self.pending_images().count() as u64 * self.conversation.image_bound()
     }
 

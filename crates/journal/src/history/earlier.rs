@@ -91,7 +91,8 @@ impl TaskRecord {
                             |result| shown(&call.name, &result.content, result.label),
                         );
                         let images = result.map(|result| result.images.clone()).unwrap_or_default();
-                        Message::Result { call: call.id.clone(), content, images }
+                        let failed = result.is_none_or(|result| result.status != CallStatus::Ok);
+                        Message::Result { call: call.id.clone(), content, images, failed }
                     }));
                 }
                 Entry::Told(text) => messages.push(Message::User(text.clone())),

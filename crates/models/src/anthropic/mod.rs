@@ -13,7 +13,7 @@ use remuda_types::{Image, Reply, ToolDefinition};
 use serde_json::{Value, json};
 
 use crate::{
-    format::{Format, Last, Reader, Terms},
+    format::{Format, Last, Outcome, Reader, Terms},
     json::between,
     parts::{BLOCKS, Part, parts},
     wire,
@@ -84,8 +84,9 @@ impl Format for Anthropic {
         });
         history.push_str(r#"{"role":"assistant","content":["#);
         let mut parts = parts(reply, model, BLOCKS);
+        let ends_in_hosted = matches!(parts.last(), Some(Part::Own(_)));
         parts.retain(|part| !matches!(part, Part::Text { text, .. } if text.trim().is_empty()));
-        if matches!(parts.last(), None | Some(Part::Own(_))) {
+        if !ends_in_hosted && matches!(parts.last(), None | Some(Part::Own(_))) {
             parts.push(Part::Text { text: BLANK, members: String::new() });
         }
         for (index, part) in parts.into_iter().enumerate() {
@@ -106,14 +107,12 @@ impl Format for Anthropic {
         history.push_str("]}");
     }
 
-    fn result(
-        &self,
-        history: &mut String,
-        call: &str,
-        content: &str,
-        images: &[Image],
-        last: Last,
-    ) -> [Range<usize>; 2] {
+    fn resumes(&self, reply: &Reply, model: &str) -> bool {
+        matches!(parts(reply, model, BLOCKS).last(), Some(Part::Own(_)))
+    }
+
+    fn result(&self, history: &mut String, result: Outcome<'_>, last: Last) -> [Range<usize>; 2] {
+        let Outcome { call, content, images, failed } = result;
         history.push_str(next_block(last));
         let id = between(
             history,
@@ -121,12 +120,15 @@ impl Format for Anthropic {
             &wire::portable(call),
             "\"",
         );
+        let filler = if content.trim().is_empty() { BLANK } else { "" };
+        // An error may be neither blank nor more than text, so one with images goes unmarked.
         if images.is_empty() {
-            return [id, between(history, r#","content":""#, content, "\"")];
+            history.extend([r#","content":""#, if failed { filler } else { "" }]);
+            let closing = if failed { r#"","is_error":true"# } else { "\"" };
+            return [id, between(history, "", content, closing)];
         }
         history.push_str(r#","content":[{"type":"text","text":""#);
-        let content =
-            between(history, if content.trim().is_empty() { BLANK } else { "" }, content, r#""}"#);
+        let content = between(history, filler, content, r#""}"#);
         for Image { media_type, data } in images {
             between(
                 history,

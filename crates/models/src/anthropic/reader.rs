@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 
 use remuda_types::{Finish, Text, ToolCall};
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{Map, Value, value::RawValue};
 
 use super::usage::Usage;
 use crate::{
-    Completion, Failure, FailureKind, Retry, complaint,
+    Completion, Failure, complaint,
     format::{Reader, Stage, State},
     json::{self, Members},
     parts::{Assembly, BLOCKS},
+    stop,
 };
 
 #[derive(Default)]
@@ -120,7 +121,7 @@ impl Reader for MessageReader {
         let (finish, count) = (self.finish.unwrap_or(Finish::Done), self.blocks.len());
         let mut reply = Assembly::default();
         for (place, block) in self.blocks.into_values().enumerate() {
-            block.add_to(&mut reply, finish != Finish::Done && place + 1 == count);
+            block.add_to(&mut reply, stop::is_cut(finish) && place + 1 == count);
         }
         Completion { reply: reply.finish(finish, model, BLOCKS), tokens: self.usage.tokens() }
     }
@@ -133,17 +134,9 @@ impl MessageReader {
     }
 
     fn stop(&mut self, reason: Option<&RawValue>) -> Result<(), Failure> {
-        self.finish = Some(match json::filled(reason) {
-            None => return Ok(()),
-            Some("max_tokens") => Finish::Length,
-            Some("refusal") => Finish::Refused,
-            Some("model_context_window_exceeded") => {
-                let full = Failure::broken("the context window filled up during the reply");
-                let full = Failure { kind: FailureKind::Overflow, retry: Retry::Never, ..full };
-                return Err(full.at_a_cost(self.usage.tokens()));
-            }
-            Some(_) => Finish::Done,
-        });
+        let Some(reason) = json::filled(reason) else { return Ok(()) };
+        let trouble = stop::trouble(reason).map_err(|it| it.at_a_cost(self.usage.tokens()))?;
+        self.finish = trouble.or(Some(Finish::Done));
         self.state.stage = Stage::Finished;
         Ok(())
     }
@@ -176,6 +169,14 @@ impl Block {
                 self.signature
             )),
             "thinking" | "redacted_thinking" => reply.own(self.start.clone()),
+            // A gateway may add tools that the provider runs. Their calls are what a turn pauses for.
+            "server_tool_use" | "mcp_tool_use" => {
+                let mut block: Map<_, _> = serde_json::from_str(&self.start).unwrap_or_default();
+                let input = serde_json::from_str(&json::unescape(&*self.body));
+                block.extend(input.map(|input| ("input".into(), input)));
+                reply.hosted(Value::from(block).to_string());
+            }
+            kind if kind.ends_with("_tool_result") => reply.hosted(self.start.clone()),
             _ => {}
         }
     }

@@ -11,7 +11,7 @@ use remuda_types::{Image, Opaque, Reply, ToolDefinition};
 use serde_json::{Value, json};
 
 use crate::{
-    format::{Format, Last, Reader, Terms},
+    format::{Format, Last, Outcome, Reader, Terms},
     json::between,
     parts::{BLOCKS, ITEMS},
     wire,
@@ -92,14 +92,8 @@ impl Format for Chat {
         close(history, own_members(reply.opaque.as_ref(), model));
     }
 
-    fn result(
-        &self,
-        history: &mut String,
-        call: &str,
-        content: &str,
-        _: &[Image],
-        _: Last,
-    ) -> [Range<usize>; 2] {
+    fn result(&self, history: &mut String, result: Outcome<'_>, _: Last) -> [Range<usize>; 2] {
+        let Outcome { call, content, .. } = result;
         [
             between(history, r#",{"role":"tool","tool_call_id":""#, call, "\""),
             between(history, r#","content":""#, content, MESSAGE_END),

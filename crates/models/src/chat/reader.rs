@@ -13,6 +13,7 @@ use crate::{
     count::{Usage, count},
     format::{Reader, Stage, State},
     json::{self, Around, First, Members},
+    stop,
 };
 
 #[derive(Default)]
@@ -82,7 +83,7 @@ impl Reader for ChatReader {
         }
         let reply = Reply {
             text: json::unescape(self.text),
-            calls: self.calls.finish(ending != Finish::Done, model),
+            calls: self.calls.finish(stop::is_cut(ending), model),
             finish: if self.refused { Finish::Refused } else { ending },
             opaque: self.fields.into_opaque(model),
         };
@@ -137,15 +138,7 @@ impl ChatReader {
             }
         }
         let Some(reason) = json::filled(choice.finish_reason) else { return Ok(()) };
-        // Gemini adds its own reason after a colon.
-        let finish = match &*reason.split(':').next().unwrap_or(reason).to_ascii_lowercase() {
-            "length" | "max_tokens" | "model_length" => Finish::Length,
-            "content_filter" | "refusal" | "safety" => Finish::Refused,
-            "error" | "abort" | "insufficient_system_resource" | "function_call_filter" => {
-                return Err(Failure::broken(format!("the reply ended with reason `{reason}`")));
-            }
-            _ => Finish::Done,
-        };
+        let finish = stop::trouble(reason)?.unwrap_or(Finish::Done);
         // A later `stop` does not mend a reply that was cut.
         self.finish = self.finish.max(Some(finish));
         self.answered = true;

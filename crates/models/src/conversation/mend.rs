@@ -10,8 +10,9 @@ use super::{Conversation, left_out};
 use crate::{Failure, FailureKind, Retry};
 
 const OF_IMAGES: [&str; 4] = ["image", "vision", "multimodal", "modalit"];
-const OF_REASONING: [&str; 5] =
-    ["signature", "encrypted", "different conversation", "thinking", "reasoning"];
+/// The last starts the id of a call of Anthropic's own, which is kept as reasoning is.
+const OF_REASONING: [&str; 6] =
+    ["signature", "encrypted", "different conversation", "thinking", "reasoning", "srvtoolu_"];
 
 /// Drops all that a provider wrote for its own eyes, which holds only in the conversation that it was
 /// written in. Says whether there was any.

@@ -24,7 +24,7 @@ impl Conversation {
     pub fn input_bound(&self) -> u64 {
         let (counted, new_bytes) = match self.observed {
             Some((tokens, sent)) => {
-                (tokens.saturating_add(LATER_ALLOWANCE), self.text_bytes() - sent)
+                (tokens.saturating_add(LATER_ALLOWANCE), self.text_bytes().saturating_sub(sent))
             }
             None => (self.prompt.bound(), self.text_bytes()),
         };
@@ -34,7 +34,7 @@ impl Conversation {
     /// A guess at the input tokens of the next request. No limit may depend on it.
     pub fn likely_input(&self) -> u64 {
         let (counted, new_bytes) = match self.observed {
-            Some((tokens, sent)) => (tokens, self.text_bytes() - sent),
+            Some((tokens, sent)) => (tokens, self.text_bytes().saturating_sub(sent)),
             None => (0, self.prompt.head.len() + self.text_bytes()),
         };
         let images = self.uncounted_images() * self.image_bound().min(USUAL_IMAGE_TOKENS);

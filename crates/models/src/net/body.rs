@@ -7,7 +7,7 @@ use sse_core::{SseDecoder, SseEvent};
 
 use super::{pool::Body, watch::Watch};
 use crate::{
-    Failure, Retry,
+    Failure, Retry, Trace, draft,
     format::{Reader, Stage},
     json,
 };
@@ -19,11 +19,18 @@ const GRACE: Duration = Duration::from_secs(5);
 /// How long the end of a body is waited for, only so that the connection can be used again.
 const LINGER: Duration = Duration::from_millis(50);
 
-/// Feeds a successful answer to `reader`, which then holds a whole reply.
+/// A reader, and those who watch what it is given.
+pub(super) struct Tap<'a> {
+    pub(super) reader: Box<dyn Reader>,
+    pub(super) draft: Option<draft::Writer<'a>>,
+    pub(super) trace: Option<&'a Trace>,
+}
+
+/// Feeds a successful answer to a reader, which then holds a whole reply.
 pub(super) async fn read_reply(
     body: &mut Body<'_>,
     watch: &mut Watch<'_>,
-    reader: &mut dyn Reader,
+    tap: &mut Tap<'_>,
 ) -> Result<(), Failure> {
     // Servers mislabel their answers, so the first byte decides. Some send blanks while they work.
     let blank = |byte: &u8| byte.is_ascii_whitespace() || "\u{feff}".as_bytes().contains(byte);
@@ -37,9 +44,11 @@ pub(super) async fn read_reply(
     } else if first.starts_with(b"{") || first.starts_with(b"[") {
         let mut json = BytesMut::from(first);
         collect(body, watch, &mut json, LARGEST_REPLY.get()).await?;
-        reader.whole(&json::lossy(&json))
+        let json = json::lossy(&json);
+        tap.trace.iter().for_each(|trace| trace.note(&json, false));
+        tap.reader.whole(&json)
     } else {
-        read_stream(first, body, watch, reader).await
+        read_stream(first, body, watch, tap).await
     }
 }
 
@@ -55,13 +64,13 @@ async fn read_stream(
     mut bytes: Bytes,
     body: &mut Body<'_>,
     watch: &mut Watch<'_>,
-    reader: &mut dyn Reader,
+    tap: &mut Tap<'_>,
 ) -> Result<(), Failure> {
     let mut decoder = Box::new(SseDecoder::with_limit(LARGEST_REPLY));
     let cut = loop {
-        let before = reader.state().progress;
-        feed(&mut decoder, bytes, reader)?;
-        let state = reader.state();
+        let before = tap.reader.state().progress;
+        feed(&mut decoder, bytes, tap)?;
+        let state = tap.reader.state();
         if state.progress != before {
             watch.progress();
         }
@@ -75,27 +84,25 @@ async fn read_stream(
             Err(failure) => break failure,
             Ok(None) => {
                 // The last event may lack its blank line. If it was cut, it costs only the usage.
-                let last = feed(&mut decoder, Bytes::from_static(b"\n\n"), reader);
+                let last = feed(&mut decoder, Bytes::from_static(b"\n\n"), tap);
                 break last
                     .err()
                     .unwrap_or(Failure::broken("the stream ended before the reply did"));
             }
         }
     };
-    if reader.state().stage == Stage::Writing { Err(cut) } else { Ok(()) }
+    if tap.reader.state().stage == Stage::Writing { Err(cut) } else { Ok(()) }
 }
 
-fn feed(
-    decoder: &mut SseDecoder,
-    mut bytes: Bytes,
-    reader: &mut dyn Reader,
-) -> Result<(), Failure> {
+fn feed(decoder: &mut SseDecoder, mut bytes: Bytes, tap: &mut Tap<'_>) -> Result<(), Failure> {
     while let Some(event) = decoder.next(&mut bytes) {
         if let SseEvent::Message(message) = event.map_err(|_| too_large())? {
-            reader.event(&message.event, &message.data)?;
+            tap.trace.iter().for_each(|trace| trace.note(&message.data, true));
+            tap.reader.event(&message.event, &message.data)?;
         }
     }
-    let state = reader.state();
+    tap.draft.iter().for_each(|draft| draft.show(tap.reader.text()));
+    let state = tap.reader.state();
     if state.progress + state.extra > LARGEST_REPLY.get() { Err(too_large()) } else { Ok(()) }
 }
 

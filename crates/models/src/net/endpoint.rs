@@ -8,15 +8,15 @@ use remuda_team::{ModelSpec, Preset, Provider};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{
-    body::{cause, read_complaint, read_reply},
+    body::{Tap, cause, read_complaint, read_reply},
     headers::{headers, read_secret},
     http::Http,
     pool::{Pool, Unanswered},
-    receipt::Noting,
     watch::Watch,
 };
 use crate::{
-    Billed, Completion, Conversation, Failure, FailureKind, Request, complaint, draft::Drafting,
+    Billed, Completion, Conversation, Draft, Failure, FailureKind, Request,
+    complaint::{self, asked_wait},
     format::Format,
 };
 
@@ -48,31 +48,28 @@ impl Endpoint {
         let watch = &mut Watch::new(timer, request.patience);
         let trace = request.trace.map(|trace| &trace.context);
         let payload = conversation.payload(request);
-        let (refused, mut body) = match watch.wait(pin!(self.pool.post(trace, payload))).await {
+        let (head, mut body) = match watch.wait(pin!(self.pool.post(trace, payload))).await {
             None => return Err(self.explain(Failure::stalled(watch.limit()))),
             Some(Err(error)) => return Err(self.explain(unanswered(&error))),
             Some(Ok(answer)) => {
                 let (head, body) = answer.into_parts();
-                ((!head.status.is_success()).then(|| Box::new(head)), body)
+                let matters = !head.status.is_success() || asked_wait(&head.headers).is_some();
+                (matters.then(|| Box::new(head)), body)
             }
         };
-        if let Some(head) = refused {
+        if let Some(head) = head.as_ref().filter(|head| !head.status.is_success()) {
             let text = read_complaint(&mut body, watch).await;
             return Err(self.explain(complaint::refusal(head.status, &head.headers, &text)));
         }
         let reader = conversation.prompt.format.reader(request.reservation.output_cap());
-        let reader = match conversation.draft() {
-            Some(draft) => Box::new(Drafting::new(reader, draft.clone())),
-            None => reader,
-        };
-        let mut reader = match request.trace {
-            Some(trace) => Box::new(Noting { reader, trace }),
-            None => reader,
-        };
-        read_reply(&mut body, watch, &mut *reader)
-            .await
-            .map_err(|failure| self.explain(failure))?;
-        Ok(reader.finish(&conversation.prompt.model))
+        let mut tap =
+            Tap { reader, draft: conversation.draft().map(Draft::writer), trace: request.trace };
+        if let Err(failure) = read_reply(&mut body, watch, &mut tap).await {
+            // A gateway that has to send its status early says here how long its later error lasts.
+            let wait = head.and_then(|head| asked_wait(&head.headers));
+            return Err(self.explain(failure.after(wait)));
+        }
+        Ok(tap.reader.finish(&conversation.prompt.model))
     }
 
     /// Names the host, and makes a server's words safe to show: one short line without the key.

@@ -22,7 +22,7 @@ pub(super) enum Rest {
 }
 
 pub(super) struct Head {
-    /// It has its headers only if it is no success, since nothing else reads them.
+    /// It has its headers only if it is no success or asks for a wait, since nothing else reads them.
     pub(super) answer: Response<()>,
     pub(super) rest: Rest,
     /// Whether another request may follow on its connection.
@@ -50,6 +50,7 @@ pub(super) fn head(unread: &mut BytesMut) -> Result<Option<Head>, Error> {
 
 fn framed(status: StatusCode, is_1_1: bool, headers: &[Header<'_>]) -> Result<Head, Error> {
     let (mut length, mut is_chunked, mut closes, mut keeps) = (None, None, false, is_1_1);
+    let mut asks_to_wait = false;
     for Header { name, value } in headers {
         let items = value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
         if name.eq_ignore_ascii_case("content-length") {
@@ -67,6 +68,8 @@ fn framed(status: StatusCode, is_1_1: bool, headers: &[Header<'_>]) -> Result<He
                 closes |= item.eq_ignore_ascii_case(b"close");
                 keeps |= item.eq_ignore_ascii_case(b"keep-alive");
             }
+        } else {
+            asks_to_wait |= name.get(..11).is_some_and(|it| it.eq_ignore_ascii_case("retry-after"));
         }
     }
     let rest = match (status.as_u16(), is_chunked, length) {
@@ -80,7 +83,7 @@ fn framed(status: StatusCode, is_1_1: bool, headers: &[Header<'_>]) -> Result<He
     closes |= rest == Rest::UntilClosed || status.is_informational();
     let mut answer = Response::new(());
     *answer.status_mut() = status;
-    if !status.is_success() {
+    if asks_to_wait || !status.is_success() {
         let field = |header: &Header<'_>| {
             Some((HeaderName::try_from(header.name).ok()?, header.value.try_into().ok()?))
         };

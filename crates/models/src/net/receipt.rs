@@ -9,11 +9,6 @@ use serde::{
 };
 use tokio::time::Instant;
 
-use crate::{
-    Completion, Failure,
-    format::{Reader, State},
-};
-
 /// No provider's id or model name is longer.
 const LONGEST_NAME: usize = 256;
 
@@ -34,6 +29,19 @@ impl Trace {
     /// What the provider said of its reply.
     pub fn receipt(self) -> Option<Receipt> {
         self.receipt.into_inner()
+    }
+
+    /// Takes the receipt from the first object of an answer.
+    pub(super) fn note(&self, json: &str, streamed: bool) {
+        if self.receipt.get().is_none() && json.trim_start().starts_with('{') {
+            let mut names = Names::default();
+            // What it leaves unread counts as an error.
+            _ = (&mut names).deserialize(&mut serde_json::Deserializer::from_str(json));
+            let Names { id, model } = names;
+            let fit = |name: Option<Text>| name.filter(|n| (1..=LONGEST_NAME).contains(&n.len()));
+            let first_chunk = streamed.then(|| self.sent.elapsed());
+            let _ = self.receipt.set(Receipt { id: fit(id), model: fit(model), first_chunk });
+        }
     }
 }
 
@@ -82,49 +90,5 @@ impl<'de> Visitor<'de> for &mut Names {
             }
         }
         Ok(())
-    }
-}
-
-/// Looks at the first of what a reader is given.
-pub(super) struct Noting<'a> {
-    pub(super) reader: Box<dyn Reader>,
-    pub(super) trace: &'a Trace,
-}
-
-impl Noting<'_> {
-    fn note(&self, json: &str, streamed: bool) {
-        if self.trace.receipt.get().is_none() && json.trim_start().starts_with('{') {
-            let mut names = Names::default();
-            // What it leaves unread counts as an error.
-            _ = (&mut names).deserialize(&mut serde_json::Deserializer::from_str(json));
-            let Names { id, model } = names;
-            let fit = |name: Option<Text>| name.filter(|n| (1..=LONGEST_NAME).contains(&n.len()));
-            let first_chunk = streamed.then(|| self.trace.sent.elapsed());
-            let _ = self.trace.receipt.set(Receipt { id: fit(id), model: fit(model), first_chunk });
-        }
-    }
-}
-
-impl Reader for Noting<'_> {
-    fn event(&mut self, name: &str, data: &str) -> Result<(), Failure> {
-        self.note(data, true);
-        self.reader.event(name, data)
-    }
-
-    fn whole(&mut self, json: &str) -> Result<(), Failure> {
-        self.note(json, false);
-        self.reader.whole(json)
-    }
-
-    fn state(&self) -> State {
-        self.reader.state()
-    }
-
-    fn text(&self) -> &str {
-        self.reader.text()
-    }
-
-    fn finish(self: Box<Self>, model: &Text) -> Completion {
-        self.reader.finish(model)
     }
 }

@@ -17,8 +17,8 @@ pub(super) struct Watch<'a> {
     timer: Pin<&'a mut Sleep>,
     /// The limit on the present silence.
     silence: Limit,
-    /// The limit on later ones, until the first progress.
-    idle: Option<Limit>,
+    /// The limit on one that follows progress.
+    idle: Limit,
     total: Limit,
     began: Instant,
     since: Instant,
@@ -31,7 +31,7 @@ impl<'a> Watch<'a> {
         Patience { first, idle, total }: Patience,
     ) -> Self {
         let now = Instant::now();
-        Self { timer, silence: first, idle: Some(idle), total, began: now, since: now }
+        Self { timer, silence: first, idle, total, began: now, since: now }
     }
 
     /// The limit that runs out first.
@@ -42,15 +42,12 @@ impl<'a> Watch<'a> {
 
     pub(super) fn progress(&mut self) {
         self.since = Instant::now();
-        if let Some(idle) = self.idle.take() {
-            self.hurry(idle.0);
-            self.silence = idle;
-        }
+        self.hurry(self.idle.0);
+        self.silence = self.idle;
     }
 
-    /// From now on, waits no longer than `patience`.
+    /// Until the next progress, waits no longer than `patience`.
     pub(super) fn hurry(&mut self, patience: Duration) {
-        self.idle = None;
         if patience < self.silence.0 {
             (self.silence.0, self.since) = (patience, Instant::now());
             self.timer.set(sleep(self.left()));
@@ -86,5 +83,24 @@ impl<'a> Watch<'a> {
                 }
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{future::pending, pin::pin};
+
+    use super::*;
+
+    /// Some servers give a finish reason after each call, and then go on.
+    #[tokio::test(start_paused = true)]
+    async fn a_reply_that_goes_on_after_its_seeming_end_has_its_usual_time_again() {
+        let stall = Duration::from_secs(60);
+        let patience = Patience::from(&remuda_team::LimitsSpec { stall, ..Default::default() });
+        let (timer, began) = (pin!(sleep(stall)), Instant::now());
+        let mut watch = Watch::new(timer, patience);
+        watch.hurry(Duration::from_secs(5));
+        watch.progress();
+        assert_eq!((watch.wait(pending::<()>()).await, began.elapsed()), (None, stall));
     }
 }

@@ -6,11 +6,11 @@ mod reader;
 use std::{fmt::Write, ops::Range};
 
 use remuda_team::ModelSpec;
-use remuda_types::{Image, Reply, ToolDefinition};
+use remuda_types::{Reply, ToolDefinition};
 use serde_json::{Value, json};
 
 use crate::{
-    format::{Format, Last, Reader, Terms},
+    format::{Format, Last, Outcome, Reader, Terms},
     json::between,
     parts::{ITEMS, Part, parts},
     wire,
@@ -101,14 +101,8 @@ impl Format for Responses {
         }
     }
 
-    fn result(
-        &self,
-        history: &mut String,
-        call: &str,
-        content: &str,
-        images: &[Image],
-        _: Last,
-    ) -> [Range<usize>; 2] {
+    fn result(&self, history: &mut String, result: Outcome<'_>, _: Last) -> [Range<usize>; 2] {
+        let Outcome { call, content, images, .. } = result;
         let id = between(
             history,
             r#",{"type":"function_call_output","call_id":""#,

@@ -11,6 +11,7 @@ use crate::{
     format::{Reader, Stage, State},
     json::{self, Members},
     parts::{Assembly, ITEMS},
+    stop,
 };
 
 #[derive(Default)]
@@ -104,7 +105,7 @@ impl Reader for ResponseReader {
                 }
                 "function_call" => {
                     let is_last = place + 1 == self.items.len();
-                    reply.call(call(&item, ending != Finish::Done, is_last), wanted_back(&item));
+                    reply.call(call(&item, stop::is_cut(ending), is_last), wanted_back(&item));
                 }
                 // With only an id, it would refer to something that the provider did not store.
                 "reasoning"
@@ -138,8 +139,9 @@ impl ResponseReader {
         let reason =
             response.incomplete_details.and_then(|details| json::filled(details.get("reason")));
         self.finish = Some(match json::filled(response.status).or(status) {
-            Some("incomplete") if reason == Some("content_filter") => Finish::Refused,
-            Some("incomplete") => Finish::Length,
+            Some("incomplete") => stop::trouble(reason.unwrap_or_default())
+                .map_err(|failure| failure.at_a_cost(self.tokens))?
+                .unwrap_or(Finish::Length),
             None | Some("completed") if response.output.is_some() || status.is_some() => {
                 // llama.cpp calls a reply completed even if it ran into the cap.
                 let at_cap = self.tokens.is_some_and(|tokens| tokens.output >= self.output_cap);

@@ -93,6 +93,7 @@ async fn any_history_comes_back_whole_and_within_its_bound() {
                     call: call.id.clone(),
                     content: (&*result).into(),
                     images: Default::default(),
+                    failed: false,
                 });
                 results.push(result.clone());
             }
@@ -131,7 +132,12 @@ async fn a_history_of_more_pieces_than_one_write_takes_arrives_whole() {
         let finish = remuda_types::Finish::Done;
         messages.extend([
             Message::Assistant(Arc::new(Reply { text: "b".into(), calls, finish, opaque: None })),
-            Message::Result { call: id, content: (&**result).into(), images: Default::default() },
+            Message::Result {
+                call: id,
+                content: (&**result).into(),
+                images: Default::default(),
+                failed: false,
+            },
             Message::User((&**result).into()),
             Message::User("and".into()),
         ]);

@@ -91,7 +91,6 @@ async fn a_cut_reply_marks_calls_not_known_to_be_whole() {
     ];
     for (entries, expected) in cases {
         check_calls(fragments(entries, "length"), expected).await;
-        check_calls(fragments(entries, "content_filter"), expected).await;
     }
 }
 

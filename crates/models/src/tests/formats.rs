@@ -81,7 +81,7 @@ async fn a_call_that_was_cut_is_marked() {
         (Anthropic, streamed("", "max_tokens"), "look{}!", Finish::Length),
         (Anthropic, streamed("{\"a", "max_tokens"), "look{\"a!", Finish::Length),
         (Anthropic, streamed("{\"a\":1}", "max_tokens"), "look{\"a\":1}", Finish::Length),
-        (Anthropic, streamed("{", "refusal"), "look{!", Finish::Refused),
+        (Anthropic, streamed("", "pause_turn"), "look{}", Finish::Paused),
         (
             Anthropic,
             Response::raw_json(json!({"content": [used], "stop_reason": "max_tokens"})),
@@ -184,6 +184,16 @@ async fn each_providers_errors_are_read_by_its_own_rules() {
         (OpenaiResponses, Response::raw_stream([bare]), Broken, Backoff, Billed::Unknown),
         (OpenaiResponses, failed("server_error"), Broken, Backoff, counted),
         (OpenaiResponses, failed("rate_limit_exceeded"), Status(429), Backoff, counted),
+        (OpenaiResponses, failed("server_is_overloaded"), Status(503), Backoff, counted),
+        (OpenaiResponses, failed("bio_policy"), Status(400), Never, counted),
+        (OpenaiResponses, failed("invalid_base64_image"), Status(400), Never, counted),
+        (
+            Anthropic,
+            Response::raw_stream([error("invalid_request_error", "")]),
+            Status(400),
+            Never,
+            Billed::Unknown,
+        ),
         (OpenaiResponses, failed("context_length_exceeded"), Overflow, Never, counted),
         (
             OpenaiResponses,
@@ -209,6 +219,59 @@ async fn each_providers_errors_are_read_by_its_own_rules() {
             "{failure}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_stop_reason_means_the_same_in_each_format_and_a_refused_reply_has_no_calls() {
+    let used = json!({"type": "tool_use", "id": "a", "name": "look", "input": {"n": 1}});
+    let called = json!({"type": "function_call", "name": "look", "arguments": "{\"n\":1}"});
+    for (reason, expected) in [
+        ("pause_turn", Ok((Finish::Paused, 1))),
+        ("max_tokens", Ok((Finish::Length, 1))),
+        ("refusal", Ok((Finish::Refused, 0))),
+        ("content_filter", Ok((Finish::Refused, 0))),
+        ("sensitive", Ok((Finish::Refused, 0))),
+        ("network_error", Err(FailureKind::Broken)),
+        ("model_context_window_exceeded", Err(FailureKind::Overflow)),
+    ] {
+        let details = json!({"reason": reason});
+        let responses = [
+            whole(json!({"tool_calls": [called]}), reason),
+            Response::raw_json(
+                json!({"status": "incomplete", "incomplete_details": details, "output": [called]}),
+            ),
+            Response::raw_json(json!({"content": [used], "stop_reason": reason})),
+        ];
+        for (provider, response) in FORMATS.into_iter().zip(responses) {
+            let heard = hear(provider, response).await.map_err(|failure| failure.kind);
+            let heard = heard.map(|it| (it.reply.finish, it.reply.calls.len()));
+            assert_eq!(heard, expected, "{reason} in {provider:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_error_within_a_stream_is_retried_after_the_wait_that_the_server_asks_for() {
+    let late = |error: Value| Response::raw_stream([json!({"type": "error", "error": error})]);
+    let limited = |message: &str| late(json!({"code": "rate_limit_exceeded", "message": message}));
+    let after = |millis| Retry::After(Duration::from_millis(millis));
+    for (response, retry) in [
+        (late(json!({"type": "overloaded_error"})).header("Retry-After", 7), after(7000)),
+        (limited("Please try again in 9s.").header("retry-after-ms", 250), after(250)),
+        (limited("Please try again in 1.5s."), after(1500)),
+        (limited("Please try again in 20ms."), after(20)),
+        (limited("Please retry after 3 seconds."), after(3000)),
+        (limited("Please try again in 1 moment."), Retry::Backoff),
+        (late(json!({"code": 429, "details": [{"retryDelay": "4s"}]})), after(4000)),
+        (late(json!({"type": "permission_error"})).header("retry-after", 7), Retry::Never),
+    ] {
+        for provider in FORMATS {
+            let failure = hear(provider, response.clone()).await.unwrap_err();
+            assert_eq!(failure.retry, retry, "{provider:?}: {response:?}");
+        }
+    }
+    let served = hear(Anthropic, Response::say("a").header("retry-after", 7)).await;
+    assert_eq!(served.unwrap().reply.text, "a");
 }
 
 #[tokio::test]
@@ -278,6 +341,7 @@ async fn any_history_is_taken_in_any_format_and_comes_back_whole_and_within_its_
                     call: call.id.clone(),
                     content: text(random).into(),
                     images: own.into(),
+                    failed: random.bool(),
                 });
             }
             messages.extend(
@@ -311,6 +375,7 @@ async fn a_model_that_takes_no_images_is_told_of_them() {
             &reply.calls[0].id,
             "seen",
             &vec![Image { media_type: "image/png".into(), data: PNG.into() }].into(),
+            false,
         );
         for _ in 0..refusals {
             assert_eq!(task.attempt().await.unwrap_err().kind, FailureKind::Mended(500));

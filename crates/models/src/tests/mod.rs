@@ -59,10 +59,9 @@ impl Task {
             self.conversation.observe(tokens);
         }
         self.conversation.push_reply(&reply);
-        reply
-            .calls
-            .iter()
-            .for_each(|call| self.conversation.push_result(&call.id, result, &Default::default()));
+        reply.calls.iter().for_each(|call| {
+            self.conversation.push_result(&call.id, result, &Default::default(), false)
+        });
         reply
     }
 }

@@ -52,10 +52,17 @@ pub(crate) fn check(request: &Request) -> Checked {
 
 fn check_turns(body: &Value) -> Checked {
     let messages = list(&body["messages"]);
+    let mut role = "user";
     for (at, message) in messages.iter().enumerate() {
         only(message, "role content")?;
-        let (blocks, role) = (list(&message["content"]), ["user", "assistant"][at % 2]);
-        require(message["role"] == role, || format!("messages.{at}: expected the role {role}"))?;
+        let blocks = list(&message["content"]);
+        require(message["role"] == role, || {
+            match messages[..at].last().filter(|it| is_paused(it)) {
+                Some(_) => format!("messages.{at}: a tool use with id `srvtoolu_…` has no result"),
+                None => format!("messages.{at}: expected the role {role}"),
+            }
+        })?;
+        role = if role == "user" || is_paused(message) { "assistant" } else { "user" };
         require(!blocks.is_empty(), || format!("messages.{at}: content must not be empty"))?;
         blocks.iter().try_for_each(check_block)?;
         let mut after_results = blocks.iter().skip_while(|block| block["type"] == "tool_result");
@@ -74,7 +81,9 @@ fn check_turns(body: &Value) -> Checked {
         }
     }
     let [.., reply, results] = messages else { return Ok(()) };
-    require(results["role"] == "user", || "the conversation must end with a user message".into())?;
+    require(results["role"] == "user" || is_paused(results), || {
+        "the conversation must end with a user message".into()
+    })?;
     let has = |message: &Value, kind: &str| {
         list(&message["content"]).iter().any(|block| block["type"] == kind)
     };
@@ -84,6 +93,11 @@ fn check_turns(body: &Value) -> Checked {
     require(!had_thought || has(reply, "thinking") || has(results, "text"), || {
         "a turn under way must keep its first block".into()
     })
+}
+
+/// Whether it ends in a call of the provider's own, which the next reply has the result of.
+fn is_paused(message: &Value) -> bool {
+    list(&message["content"]).last().is_some_and(|block| block["type"] == "server_tool_use")
 }
 
 fn check_block(block: &Value) -> Checked {
@@ -106,8 +120,17 @@ fn check_block(block: &Value) -> Checked {
         }
         "tool_result" => {
             only(block, "type tool_use_id content is_error cache_control")?;
-            list(&block["content"]).iter().try_for_each(check_block)
+            let (content, is_error) = (&block["content"], block["is_error"] == true);
+            require(!is_error || *content != "", || {
+                "content cannot be empty if `is_error` is true".into()
+            })?;
+            require(!is_error || list(content).iter().all(|part| part["type"] == "text"), || {
+                "all content must be type `text` if `is_error` is true".into()
+            })?;
+            list(content).iter().try_for_each(check_block)
         }
+        "server_tool_use" => only(block, "type id name input"),
+        "web_search_tool_result" => only(block, "type tool_use_id content"),
         "thinking" => only(block, "type thinking signature"),
         "redacted_thinking" => only(block, "type data"),
         other => Err(format!("unknown block {other:?}")),
