@@ -31,6 +31,10 @@ async fn every_span_of_a_thousand_agents_arrives_over_each_transport() {
         let counts = ["invoke_workflow", "invoke_agent", "chat", "execute_tool"]
             .map(|name| spans.all(name).len());
         assert_eq!((counts, spans.roots().len()), ([1, 1021, 2042, 2020], 1));
+        assert_eq!(backend.telemetry.flush().await.metrics_lost, None);
+        let metrics = &backend.receiver.got().metrics;
+        let series = ["gen_ai.invoke_agent.tool_calls", "gen_ai.execute_tool.duration"];
+        assert_eq!(series.map(|name| metrics[name].len()), [1021, 2001]);
     }
 }
 
@@ -78,7 +82,7 @@ async fn each_answer_is_retried_or_counted() {
     let cases: [(Moods, _, _); 4] = [
         (|nth| if nth < 2 { Mood::Status(503) } else { Mood::Take }, (3, 0), ""),
         (|_| Mood::Status(401), (0, 3), "answered"),
-        (|_| Mood::Reject(2), (1, 2), "rejected"),
+        (|_| Mood::Reject(2), (1, 2), "rejected some of them: too old"),
         (|_| Mood::Page, (0, 3), "web page"),
     ];
     for (grpc, (mood, counts, why)) in
@@ -120,10 +124,43 @@ async fn over_grpc_an_exhausted_resource_is_retried_only_with_a_wait_and_an_answ
 #[tokio::test]
 async fn metrics_outlast_a_busy_receiver_and_a_timeout_of_zero_is_none() {
     let backend = Backend::new(&[("OTEL_EXPORTER_OTLP_TIMEOUT", "0")]);
-    backend.receiver.got().busy_for_metrics = 2;
+    backend.receiver.got().metrics_moods = vec![Mood::Status(503); 2];
     backend.trace(scripted("", relay)).run("go").await;
     assert_eq!(backend.telemetry.flush().await.metrics_lost, None);
     assert!(!backend.receiver.got().metrics.is_empty());
+}
+
+#[tokio::test]
+async fn rejected_metrics_are_reported_until_later_ones_make_up_for_them() {
+    for (grpc, rejected, temporality, lost) in [
+        (false, 2, "cumulative", [true, false]),
+        (true, 2, "delta", [true, true]),
+        (false, 0, "delta", [false, false]),
+    ] {
+        let variables = [("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", temporality)];
+        let backend = Backend::on(Receiver::start(grpc, None, |_| Mood::Take), &variables);
+        backend.receiver.got().metrics_moods = vec![Mood::Reject(rejected)];
+        for is_lost in lost {
+            backend.trace(scripted("", relay)).run("go").await;
+            let why = backend.telemetry.flush().await.metrics_lost;
+            let expected = is_lost.then_some(true);
+            assert_eq!(why.map(|why| why.ends_with("rejected some of them: too old")), expected);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_flush_that_begins_during_another_sends_its_own_metrics() {
+    let backend = Backend::new(&[("OTEL_TRACES_EXPORTER", "none")]);
+    backend.receiver.got().metrics_moods = vec![Mood::Slow(SECOND / 2)];
+    backend.trace(scripted("", relay)).run("one").await;
+    let later = async {
+        until("no metrics came", || !backend.receiver.got().requests.is_empty()).await;
+        backend.trace(scripted("", relay)).run("two").await;
+        backend.telemetry.flush().await
+    };
+    tokio::join!(backend.telemetry.flush(), later);
+    assert_eq!(backend.receiver.got().metrics["gen_ai.client.inference.duration"][0].1, 2.0);
 }
 
 #[tokio::test]

@@ -40,7 +40,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::{Span, Spans};
 
-/// What to do with a request that carries spans.
+/// What to do with a request.
 #[derive(Clone, Copy)]
 pub(crate) enum Mood {
     Take,
@@ -64,8 +64,8 @@ pub(crate) struct Got {
     pub(crate) requests: Vec<(String, HeaderMap)>,
     /// All that came, to look for what must not.
     pub(crate) text: String,
-    /// So many requests with metrics are still to get status 503.
-    pub(crate) busy_for_metrics: usize,
+    /// What to do with the next requests that carry metrics, last first.
+    pub(crate) metrics_moods: Vec<Mood>,
     traces_asked: usize,
 }
 
@@ -178,11 +178,8 @@ async fn answer(shared: Arc<Shared>, request: Request<Incoming>) -> hyper::Resul
         got.traces_asked += usize::from(!is_metrics);
         if !is_metrics {
             (shared.mood)(got.traces_asked - 1)
-        } else if got.busy_for_metrics > 0 {
-            got.busy_for_metrics -= 1;
-            Mood::Status(503)
         } else {
-            Mood::Take
+            got.metrics_moods.pop().unwrap_or(Mood::Take)
         }
     };
     let (mut status, mut partial_success) = (200, None);
@@ -192,8 +189,9 @@ async fn answer(shared: Arc<Shared>, request: Request<Incoming>) -> hyper::Resul
         Mood::Status(code) => status = code,
         Mood::Exhausted(_) => status = 429,
         Mood::Reject(rejected_spans) => {
-            partial_success =
-                Some(ExportTracePartialSuccess { rejected_spans, ..Default::default() })
+            // The answer for metrics has the same two fields.
+            let error_message = "too\nold".into();
+            partial_success = Some(ExportTracePartialSuccess { rejected_spans, error_message })
         }
         Mood::Page => kind = "text/html; charset=utf-8",
         Mood::Hang => std::future::pending().await,

@@ -4,7 +4,9 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
+use opentelemetry_proto::tonic::collector::{
+    metrics::v1::ExportMetricsServiceResponse, trace::v1::ExportTraceServiceResponse,
+};
 use prost::Message;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -111,16 +113,14 @@ impl Courier<'_> {
         };
         let Some(answer) = answer else { return 0 };
         self.has_answered = true;
-        let partial = ExportTraceServiceResponse::decode(answer)
-            .ok()
-            .and_then(|answer| answer.partial_success);
-        let rejected = partial.map_or(0, |partial| partial.rejected_spans.max(0) as u64).min(spans);
+        let answer = ExportTraceServiceResponse::decode(answer).unwrap_or_default();
+        let partial = answer.partial_success.unwrap_or_default();
+        let rejected = (partial.rejected_spans.max(0) as u64).min(spans);
         let pace = size as f64 / began.elapsed().as_secs_f64();
         queue.change(|state| {
             state.mark_up((pace * BACKLOG.as_secs_f64()) as usize);
             if rejected > 0 {
-                state.delivery.why =
-                    Some(self.transport.miss(MissKind::Refused, "rejected some of them").why);
+                state.delivery.why = Some(self.transport.rejection(&partial.error_message).why);
             } else if state.delivery.lost == 0 {
                 state.delivery.why = None;
             }
@@ -165,40 +165,48 @@ impl Courier<'_> {
     }
 }
 
-/// Sends `body`, and again a few times if the receiver is briefly busy.
-async fn offer(transport: &Transport, body: Bytes) -> Result<Bytes, Miss> {
+/// Sends the metrics in `body`, and again a few times if the receiver is briefly busy.
+async fn offer(transport: &Transport, body: Bytes) -> Result<(), Miss> {
+    let mut answer = transport.send(body.clone()).await;
     for tries in 1..LAST_TRIES {
-        match transport.send(body.clone()).await {
+        match answer {
             Err(Miss { kind: MissKind::Busy(after), .. }) if after <= Some(BACKOFF.1) => {
                 sleep(after.unwrap_or_default().max(BACKOFF.0 * tries)).await;
+                answer = transport.send(body.clone()).await;
             }
-            answer => return answer,
+            _ => break,
         }
     }
-    transport.send(body).await
+    // With none rejected, its words are only a warning.
+    let answer = ExportMetricsServiceResponse::decode(answer?).unwrap_or_default();
+    let partial = answer.partial_success.filter(|partial| partial.rejected_data_points > 0);
+    partial.map_or(Ok(()), |partial| Err(transport.rejection(&partial.error_message)))
 }
 
 async fn send_metrics(Shared { settings, queue, metrics }: &Shared, transport: Option<Transport>) {
     let Some((transport, metrics)) = transport.zip(metrics.as_ref()) else { return };
     let mut is_taken = true;
     loop {
-        let due =
-            timeout(settings.metric_interval, queue.until(|state| state.metrics_due)).await.is_ok();
-        if due {
+        if timeout(settings.metric_interval, queue.until(State::are_metrics_due)).await.is_ok() {
             // The last spans are counted in the last metrics, unless that would cost the metrics.
             let _ = timeout(BACKLOG, queue.until(|state| state.delivery.queued == 0)).await;
         }
-        let mut why = None;
-        if let Some(request) = is_taken.then(|| metrics.collect()).flatten()
-            && let Err(miss) = offer(&transport, transport.pack(request)).await
-        {
+        // A flush that begins after this may have more than is collected now.
+        let (asked, mut why) = (queue.read(|state| state.metrics_asked), None);
+        for request in if is_taken { metrics.collect() } else { Vec::new() } {
+            let Err(miss) = offer(&transport, transport.pack(request)).await else { continue };
             // Many receivers take only traces, and say so once.
             is_taken = miss.kind != MissKind::Unsupported;
             why = is_taken.then_some(miss.why);
+            if miss.kind != MissKind::Refused {
+                break;
+            }
         }
         queue.change(|state| {
-            state.metrics_due &= !due;
-            state.delivery.metrics_lost = why;
+            state.metrics_settled = state.metrics_settled.max(asked);
+            // A later total makes up for one that was lost, but nothing does for a delta.
+            let earlier = state.delivery.metrics_lost.take().filter(|_| settings.delta_metrics);
+            state.delivery.metrics_lost = why.or(earlier);
         });
     }
 }

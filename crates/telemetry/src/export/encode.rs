@@ -40,10 +40,10 @@ impl Terms {
             Subject::Batch(_) => (names::BATCH, &span.name),
             Subject::Input(_) => (names::INVOKE_WORKFLOW, &span.name),
             Subject::Task(_) => (names::INVOKE_AGENT, &span.name),
-            Subject::Request(facts) => (
-                names::CHAT,
-                self.roster.model(facts.model).map_or(&span.name, |model| &model.name),
-            ),
+            Subject::Request(facts) => match self.roster.model(facts.model) {
+                Some(model) => (model.operation, &model.name),
+                None => (names::CHAT, &span.name),
+            },
             Subject::Call(_) => (names::EXECUTE_TOOL, &span.name),
         }
     }
@@ -215,6 +215,7 @@ pub(super) fn finish_reason(reply: &Reply) -> &'static str {
     match reply.finish {
         Finish::Done if reply.calls.is_empty() => "stop",
         Finish::Done => "tool_call",
+        Finish::Paused => "paused",
         Finish::Length => "length",
         Finish::Refused => "content_filter",
     }

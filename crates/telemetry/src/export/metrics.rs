@@ -13,7 +13,9 @@ use opentelemetry::{
     InstrumentationScope, KeyValue,
     metrics::{Counter, Gauge, Histogram, MeterProvider, UpDownCounter},
 };
-use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
+use opentelemetry_proto::tonic::{
+    collector::metrics::v1::ExportMetricsServiceRequest, metrics::v1::Metric,
+};
 use opentelemetry_sdk::{
     error::OTelSdkResult,
     metrics::{
@@ -28,6 +30,7 @@ use super::{
     Roster,
     encode::reported,
     names::{self, gen_ai, gen_ai_metric, own, own_metric},
+    queue::BATCH_BYTES,
     series::Series,
     settings::Settings,
 };
@@ -124,11 +127,23 @@ impl Metrics {
         self.changed.swap(false, Relaxed)
     }
 
-    /// The request that holds all metrics, unless there are none.
-    pub(super) fn collect(&self) -> Option<Vec<u8>> {
+    /// The requests that hold all metrics: one, or one for each metric of a team too large for that.
+    pub(super) fn collect(&self) -> Vec<Vec<u8>> {
         let mut all = ResourceMetrics::default();
-        self.reader.collect(&mut all).ok()?;
-        all.scope_metrics().next().map(|_| ExportMetricsServiceRequest::from(&all).encode_to_vec())
+        if self.reader.collect(&mut all).is_err() || all.scope_metrics().next().is_none() {
+            return Vec::new();
+        }
+        let mut request = ExportMetricsServiceRequest::from(&all);
+        if request.encoded_len() <= BATCH_BYTES {
+            return vec![request.encode_to_vec()];
+        }
+        let mut swap = |new: Vec<Metric>| {
+            let mut scopes =
+                request.resource_metrics.iter_mut().flat_map(|it| &mut it.scope_metrics);
+            let old = scopes.next().map(|only| std::mem::replace(&mut only.metrics, new));
+            (old.unwrap_or_default(), request.encode_to_vec())
+        };
+        swap(Vec::new()).0.into_iter().map(|metric| swap(vec![metric]).1).collect()
     }
 
     pub(super) fn exported(&self, delivered: u64, lost: u64) {

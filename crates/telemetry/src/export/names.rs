@@ -6,6 +6,7 @@ pub(super) const SCOPE: &str = "remuda";
 pub(super) const INVOKE_WORKFLOW: &str = "invoke_workflow";
 pub(super) const INVOKE_AGENT: &str = "invoke_agent";
 pub(super) const CHAT: &str = "chat";
+pub(super) const EMBEDDINGS: &str = "embeddings";
 pub(super) const EXECUTE_TOOL: &str = "execute_tool";
 pub(super) const BATCH: &str = "batch";
 

@@ -18,7 +18,7 @@ use remuda_types::RunId;
 use tokio::sync::Notify;
 
 /// With its envelope, within the 1 MiB that nginx lets through by default. gRPC servers take 4 MiB.
-const BATCH_BYTES: usize = 1_000_000;
+pub(super) const BATCH_BYTES: usize = 1_000_000;
 /// The first request is small, so that it is soon known whether the receiver answers.
 const FIRST_SPANS: u64 = 128;
 /// The range of the backlog at which work is held back.
@@ -40,7 +40,7 @@ pub struct Delivery {
     pub lost: u64,
     /// What last went wrong with spans.
     pub why: Option<String>,
-    /// Why the latest metrics were not delivered, to a receiver that takes metrics.
+    /// Why a receiver that takes metrics lacks some, unless later ones have made up for those.
     pub metrics_lost: Option<String>,
 }
 
@@ -79,7 +79,9 @@ pub(super) struct State {
     is_down: bool,
     pub(super) delivery: Delivery,
     pub(super) flushing: u32,
-    pub(super) metrics_due: bool,
+    /// How many flushes have asked for metrics, and how many of those are no longer waited for.
+    pub(super) metrics_asked: u64,
+    pub(super) metrics_settled: u64,
     /// Counts the times that all was given up on, which ends the request under way.
     pub(super) abandoned: u64,
     pub(super) is_closed: bool,
@@ -102,6 +104,10 @@ impl State {
     /// Whether there is a batch that is not worth adding to.
     pub(super) fn is_ripe(&self) -> bool {
         self.batches.len() > 1 || self.flushing > 0 || self.is_congested()
+    }
+
+    pub(super) fn are_metrics_due(&self) -> bool {
+        self.metrics_settled < self.metrics_asked
     }
 
     fn ended(&self) -> u64 {
@@ -248,20 +254,21 @@ impl Queue {
 
     pub(super) fn flush(&self, limit: Duration, metrics: bool) -> Delivery {
         // Not the spans that other runs add meanwhile, of which there may be no end.
-        let goal = self.change(|state| {
-            (state.flushing, state.metrics_due) =
-                (state.flushing + 1, state.metrics_due || metrics);
-            state.ended() + state.delivery.queued
+        let (goal, asked) = self.change(|state| {
+            state.flushing += 1;
+            state.metrics_asked += u64::from(metrics);
+            (state.ended() + state.delivery.queued, state.metrics_asked)
         });
         let mut state = self.state.lock();
-        let is_left = |state: &mut State| state.ended() < goal || state.metrics_due;
+        let is_left = |state: &mut State| state.ended() < goal || state.metrics_settled < asked;
         self.changed.1.wait_while_for(&mut state, is_left, limit);
         let late = || format!("the receiver had not taken them after {limit:?}");
         if state.ended() < goal {
             state.abandon();
             state.delivery.why.get_or_insert_with(late);
         }
-        if std::mem::take(&mut state.metrics_due) {
+        if state.metrics_settled < asked {
+            state.metrics_settled = asked;
             state.delivery.metrics_lost = Some(late());
         }
         state.flushing -= 1;

@@ -16,6 +16,7 @@ pub struct Roster {
 }
 
 pub(super) struct Model {
+    pub(super) operation: &'static str,
     /// The provider's name for it.
     pub(super) name: Text,
     /// What both its spans and its metrics have.
@@ -59,8 +60,10 @@ impl Roster {
 impl Model {
     fn of(name: &str, spec: &ModelSpec) -> Self {
         let name: Text = spec.model.as_deref().unwrap_or(name).into();
+        let embeds = spec.provider == Provider::OpenaiEmbeddings;
+        let operation = if embeds { names::EMBEDDINGS } else { names::CHAT };
         let mut identity = vec![
-            KeyValue::new(gen_ai::OPERATION, names::CHAT),
+            KeyValue::new(gen_ai::OPERATION, operation),
             KeyValue::new(gen_ai::PROVIDER, provider(spec)),
             KeyValue::new(gen_ai::REQUEST_MODEL, name.clone()),
         ];
@@ -73,8 +76,8 @@ impl Model {
             );
             identity.push(KeyValue::new(names::SERVER_PORT, i64::from(port)));
         }
-        let (stream, temperature) = (is_remote && spec.stream, spec.temperature);
-        Self { name, identity, stream, temperature, is_priced: spec.price.is_some() }
+        let (stream, temperature) = (is_remote && !embeds && spec.stream, spec.temperature);
+        Self { operation, name, identity, stream, temperature, is_priced: spec.price.is_some() }
     }
 }
 

@@ -8,7 +8,7 @@ use http_body_util::{BodyExt, Full, Limited};
 use hyper::{
     HeaderMap, Method, Request, Uri,
     header::{
-        CONTENT_ENCODING, CONTENT_TYPE, HeaderName, HeaderValue, RETRY_AFTER, TE, USER_AGENT,
+        CONTENT_ENCODING, CONTENT_TYPE, DATE, HeaderName, HeaderValue, RETRY_AFTER, TE, USER_AGENT,
     },
 };
 use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
@@ -28,6 +28,7 @@ use super::{
 
 const AGENT: &str = concat!("remuda/", env!("CARGO_PKG_VERSION"));
 pub(super) const LARGEST_ANSWER: usize = 1 << 20;
+const LONGEST_REASON: usize = 300;
 
 /// Why a request was not accepted.
 pub(super) struct Miss {
@@ -112,9 +113,8 @@ impl Transport {
         let (head, body) = answer.into_parts();
         let body = Limited::new(body, LARGEST_ANSWER).collect().await;
         if !head.status.is_success() {
-            let after = number(&head.headers, RETRY_AFTER.as_str()).map(Duration::from_secs);
             let kind = match head.status.as_u16() {
-                429 | 502..=504 => MissKind::Busy(after),
+                429 | 502..=504 => MissKind::Busy(asked_wait(&head.headers)),
                 404 | 405 | 501 => MissKind::Unsupported,
                 _ => MissKind::Refused,
             };
@@ -149,11 +149,25 @@ impl Transport {
         self.miss(MissKind::Down, format_args!("could not be reached over {protocol}: {cause}"))
     }
 
+    /// The miss of a request that was taken only in part, with the start of what the receiver `said`.
+    pub(super) fn rejection(&self, said: &str) -> Miss {
+        let said = said[..said.floor_char_boundary(LONGEST_REASON)].replace(char::is_control, " ");
+        let colon = if said.is_empty() { "" } else { ": " };
+        self.miss(MissKind::Refused, format_args!("rejected some of them{colon}{said}"))
+    }
+
     /// Names the host and no more, since a path or a query may hold a key.
-    pub(super) fn miss(&self, kind: MissKind, what: impl Display) -> Miss {
+    fn miss(&self, kind: MissKind, what: impl Display) -> Miss {
         let host = self.url.authority().map_or("", |authority| authority.as_str());
         Miss { kind, why: format!("{host} {what}") }
     }
+}
+
+/// `Retry-After`, in seconds or as a date by the receiver's own clock.
+fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
+    let date = |name| httpdate::parse_http_date(headers.get(name)?.to_str().ok()?).ok();
+    let until = || date(RETRY_AFTER)?.duration_since(date(DATE)?).ok();
+    number(headers, RETRY_AFTER.as_str()).map(Duration::from_secs).or_else(until)
 }
 
 fn number(headers: &HeaderMap, name: &str) -> Option<u64> {

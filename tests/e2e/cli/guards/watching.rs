@@ -113,6 +113,8 @@ fn a_run_that_strays_is_paused_before_it_acts() {
     for terms in [", below: -0.5", ", tools: [save]"] {
         drifting(terms).run("'Tell Ann about the boat'").exits(0);
     }
+    let logged = drifting("").run("boat --log text").stderr;
+    assert_holds(&logged, &["embeddings m"]);
     // It is paid from the budget, and what cannot be compared does not run.
     let folder = drifting("");
     assert_eq!(
