@@ -466,7 +466,7 @@ async fn a_paused_turn_is_sent_back_as_it_came_and_counts_as_a_turn() {
     assert_eq!(reply["content"][1]["input"], json!({"query": "tea"}));
 
     let kept = up_to(&whole, |kind| matches!(kind, EventKind::ModelReplied { .. }));
-    let ran = team().after(&whole.run, &kept).resume(&whole.run, Default::default()).await;
+    let ran = team().after(&whole.run, kept).resume(&whole.run, Default::default()).await;
     assert_eq!((ran.answer(), &ran.mock().requests()[0].body), ("done", sent));
     wired(yaml, |_| paused()).run("go").await.stopped_by("limits.turns");
 }
