@@ -170,15 +170,10 @@ impl Threshold {
                 Some("tool") => known("tool", name, spec.tools.keys()),
                 _ => known("agent", name, spec.agents.keys()),
             },
-            _ if self.unit == Unit::Money => {
-                let mut used =
-                    team.graph().nodes().filter_map(|(agent, _)| team.agent(agent).model);
-                let unpriced = used.find_map(|model| {
-                    spec.models.get_index(model.index()).filter(|(_, model)| model.price.is_none())
-                });
-                unpriced.map_or(Ok(()), |(name, _)| {
-                    Err(format!("the model {} has no price", quoted(name)))
-                })
+            _ if self.unit == Unit::Money
+                && let Some(name) = team.worst_spend().unpriced.first() =>
+            {
+                Err(format!("{} has no price", quoted(name)))
             }
             _ => Ok(()),
         };

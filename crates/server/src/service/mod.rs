@@ -286,23 +286,13 @@ fn root_address(text: &str) -> Result<Url, String> {
 
 /// A limit on money that some model escapes would be no limit.
 fn check_prices(engine: &Engine, access: &Access) -> Result<(), SetupError> {
-    let team = engine.team();
-    let budgets = access.tenants.iter().map(|tenant| &tenant.budget).chain([&access.pool]);
-    let first = team.graph().nodes().map(|(agent, _)| team.agent(agent).model);
-    let most = team.spec().models.len();
-    let used =
-        first.flat_map(|model| std::iter::successors(model, |&it| team.fallback(it)).take(most));
-    let mut used = used.filter_map(|model| team.spec().models.get_index(model.index()));
-    let model = used
-        .find(|(_, model)| model.price.is_none())
-        .map(|(name, _)| format!("the model `{name}` has no `price`"));
-    let mut remotes =
-        team.spec().agents.iter().filter_map(|(name, agent)| Some((name, agent.a2a.as_ref()?)));
-    let remote = remotes
-        .find(|(_, it)| it.cost.is_none())
-        .map(|(name, _)| format!("the remote agent `{name}` has no `cost`"));
-    let free = model.or(remote).filter(|_| budgets.into_iter().any(|budget| budget.needs_prices));
-    free.map_or(Ok(()), |free| Err(SetupError(format!("the access file limits `usd`, but {free}"))))
+    let mut budgets = access.tenants.iter().map(|tenant| &tenant.budget).chain([&access.pool]);
+    match engine.team().worst_spend().unpriced.first() {
+        Some(free) if budgets.any(|budget| budget.needs_prices) => Err(SetupError(format!(
+            "the access file limits `usd`, but `{free}` has no price: a model needs a `price`, and a remote agent a `cost`"
+        ))),
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn hex(bytes: &[u8]) -> String {

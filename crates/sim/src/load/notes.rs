@@ -11,13 +11,10 @@ const UNLISTED: &str = "The figures leave out the descriptions and schemas of a 
 
 pub(super) fn assumptions(team: &Team, test: &LoadTest, setup: &Setup) -> Vec<String> {
     let (spec, scenario) = (team.spec(), &test.scenario);
-    let [mut scripted, mut guessed, mut untimed, mut unpriced] = [const { Vec::new() }; 4];
-    let mut seen = vec![false; spec.models.len()];
+    let [mut scripted, mut guessed, mut untimed] = [const { Vec::new() }; 3];
     for (agent, node) in team.graph().nodes() {
         let Some(id) = team.agent(agent).model else { continue };
         let Some((name, model)) = spec.models.get_index(id.index()) else { continue };
-        let is_first = !std::mem::replace(&mut seen[id.index()], true);
-        unpriced.extend((is_first && model.price.is_none()).then_some(name.as_str()));
         if test.real.models.contains(name) {
             continue;
         }
@@ -39,12 +36,13 @@ pub(super) fn assumptions(team: &Team, test: &LoadTest, setup: &Setup) -> Vec<St
         spec.uses_server(name) && !test.real.servers.iter().any(|started| started == name)
     };
     let unlisted = spec.servers.keys().map(String::as_str).filter(is_unlisted).collect();
+    let unpriced = team.worst_spend().unpriced;
     let notes = [
         (unlisted, UNLISTED),
         (scripted, "The team's own script is followed by "),
         (guessed, "Turns, calls and tokens are the built-in guesses for "),
         (untimed, "Latency is the built-in guess for the model "),
-        (unpriced, "The cost leaves out what has no price: the model "),
+        (unpriced.iter().map(String::as_str).collect(), "The cost leaves out what has no price: "),
     ];
     let note = |(names, opening): (Vec<&str>, &str)| {
         let shown: Vec<_> = names.iter().take(MOST_NAMES).map(|name| quoted(name)).collect();

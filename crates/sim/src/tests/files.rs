@@ -140,6 +140,9 @@ fn what_could_not_be_kept_to_is_refused() {
     let refusal = |text, test| attempt(team(text), test).unwrap_err().to_string();
     let unpriced = ALONE.replace(", price: {input: 1, output: 4}", "");
     assert!(refusal(&unpriced, test("thresholds: [usd < 1]")).contains("has no price"));
+    let judged =
+        ALONE.replace("models: {", "guards: {judge: {model: free}}\nmodels: {free: {model: m}, ");
+    assert!(refusal(&judged, test("thresholds: [usd < 1]")).contains("`free` has no price"));
     let real = |tool: &str, scenario| LoadTest {
         real: Real { tools: vec![tool.into()], ..Real::default() },
         ..test(scenario)

@@ -335,12 +335,17 @@ fn an_access_file_has_all_of_its_mistakes_named_with_their_lines() {
         "64 hexadecimal", "has no `tokens`",
     ]);
     refused("pool: {}").says(&["version: 1", "must have a tenant"]);
-    desk.folder.write(
-        "team.yaml",
-        desk.folder.read("team.yaml").replace(", price: {input: 1, output: 1}", ""),
+    let (team, judge) = (
+        desk.folder.read("team.yaml"),
+        "guards: {judge: {model: free}}\nmodels:\n  free: {provider: sim}",
     );
-    refused("version: 1\npool: {usd: 1}\ntenants: {a: {tokens: [{env: LONG, principal: p}]}}")
-        .says(&["has no `price`"]);
+    for (old, new, name) in
+        [(", price: {input: 1, output: 1}", "", "default"), ("models:", judge, "free")]
+    {
+        desk.folder.write("team.yaml", team.replace(old, new));
+        refused("version: 1\npool: {usd: 1}\ntenants: {a: {tokens: [{env: LONG, principal: p}]}}")
+            .says(&[&format!("`{name}` has no price")]);
+    }
 }
 
 #[test]
