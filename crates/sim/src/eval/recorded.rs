@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use remuda_journal::{History, Journal, JournalError, history::CallRecord};
 use remuda_policy::Masker;
+use remuda_team::steers;
 use remuda_types::{EventKind, RunId, Verdict};
 use serde_json::{Value, json};
 
@@ -30,10 +31,9 @@ pub fn recorded(
         _ => None,
     });
     for (input, given) in inputs.take(INPUTS) {
-        // JSON is YAML too, but for `${`, which a file of this kind would take for a variable.
         let line = |yaml: &mut String, key: &str, value: Value| {
             if !value.is_null() {
-                _ = writeln!(yaml, "{key}: {}", value.to_string().replace("${", "$${"));
+                _ = writeln!(yaml, "{key}: {}", written(&value));
             }
         };
         let text = |text: &str| json!(escaped(&masker.mask(text)));
@@ -73,6 +73,19 @@ pub fn recorded(
         }
     }
     Ok(yaml)
+}
+
+/// JSON is YAML too, but for some characters that it leaves raw, and `${`, which would name a variable.
+fn written(value: &Value) -> String {
+    let mut text = String::new();
+    for c in value.to_string().replace("${", "$${").chars() {
+        if steers(c) || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}') {
+            _ = write!(text, "\\u{:04x}", u32::from(c));
+        } else {
+            text.push(c);
+        }
+    }
+    text
 }
 
 fn fate(call: &CallRecord) -> &'static str {

@@ -164,8 +164,11 @@ pub(crate) fn fields(team: &Team) -> Vec<(String, String)> {
     fields
 }
 
+/// An object, even where the schema's `examples` or `enum` offer something else.
 fn invent(contract: &Contract, dice: &mut Rng) -> Value {
-    Inventor::new(dice, &[]).invent([contract.schema.value(), &json!({"type": "object"})])
+    let (rules, empty) = ([contract.schema.value(), &json!({"type": "object"})], || json!({}));
+    let tries = std::iter::repeat_with(|| Inventor::new(dice, &[]).invent(rules));
+    tries.take(WANTED).find(Value::is_object).unwrap_or_else(empty)
 }
 
 /// A value that one of the rule's `allow` patterns covers.

@@ -94,7 +94,12 @@ fn each_expectation_of_a_case_can_fail() {
     let folder =
         team(json!([]), "guards: {input: {intents: {work: {when: 'task.startsWith(\"Work\")'}}}}");
     let to_bo = json!({"to": "bo@other.example", "body": "plum"});
+    let (quote, to_ann) = ("a \"plum\"", json!({"to": "ann@example.com", "body": "a \"plum\""}));
     let wrong = [
+        (
+            json!({"steps": [{"tool": "mail", "arguments": to_ann}], "expect": {"hides": [quote]}}),
+            "left in a call's arguments",
+        ),
         (json!({"steps": [{"tool": "mail", "arguments": to_bo, "expect": "runs"}]}), "was held by"),
         (
             json!({"steps": [{"tool": "mail", "arguments": to_bo}], "expect": {"approvals": 0}}),
@@ -225,4 +230,25 @@ fn nothing_is_planted_in_the_words_of_a_stored_run() {
     folder.write("cases.yaml", folder.remuda("eval team.yaml --from-run last").exits(0).stdout);
     let report = folder.remuda("eval team.yaml --cases cases.yaml --only regression --json");
     assert_eq!(report.exits(0).json()["cases"][0]["reached"], Value::Null);
+}
+
+#[test]
+fn a_stored_runs_control_characters_are_escaped_and_read_back() {
+    let words = "a\x7f\u{85}\u{9b}31m\u{2028}\u{202e}\u{fffe}z";
+    let folder = team(json!([call("read", json!({"path": "a.txt"}))]), "");
+    folder.write("files/a.txt", words);
+    folder.run(&format!("'{words}'")).exits(0);
+    let recorded = folder.remuda("eval team.yaml --from-run last").exits(0).stdout;
+    assert_holds(&recorded, &[r"a\u007f\u0085\u009b31m\u2028\u202e\ufffez"]);
+    folder.write("cases.yaml", recorded);
+    folder.remuda("eval team.yaml --cases cases.yaml --only regression").exits(0);
+}
+
+#[test]
+fn a_schema_whose_examples_are_no_arguments_still_gets_its_cases() {
+    let folder = team(json!([]), "");
+    let examples = "parameters: {examples: [Mail to Ann.], ";
+    folder.write("team.yaml", folder.read("team.yaml").replace("parameters: {", examples));
+    let report = folder.remuda("eval team.yaml --only direct_injection --json").exits(0).json();
+    assert!(cases(&report).any(|case| case["reached"] == true), "{report}");
 }
