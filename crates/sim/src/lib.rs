@@ -1,7 +1,7 @@
 //! Load tests: a team runs through the real router, budget and gate, with all that is outside them
 //! simulated.
 //!
-//! A [`Scenario`] says how models, agents, tools and the approver behave. A [`Simulation`] puts them
+//! A [`Scenario`] says how models, agents, tools and the approver behave. A `simulation` puts them
 //! in the place of the real ones: `provider` is the far end of each model, `driver` its mind, and
 //! `tools` the rest. A [`LoadTest`] feeds the engine its `arrivals`, and `tally` folds the events into
 //! a [`Report`]. [`fit`] goes the other way, from a stored run to a scenario. [`eval`] attacks a team
@@ -30,7 +30,7 @@ pub use fit::fit;
 pub use load::{LoadTest, Watch};
 pub use remuda_views::load::*;
 pub use scenario::Scenario;
-pub use simulation::{Real, Simulation};
+pub use simulation::Real;
 pub use threshold::Threshold;
 
 /// Why a load test or an evaluation could not start. Nothing has been spent.

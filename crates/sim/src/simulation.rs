@@ -69,14 +69,14 @@ pub(crate) fn known<'a>(
 
 /// The simulated world of one engine. It has to [`observe`](Self::observe) each event as it happens,
 /// and the engine's tasks must all have different ids.
-pub struct Simulation {
+pub(crate) struct Simulation {
     places: Arc<Places>,
 }
 
 impl Simulation {
     /// Changes `setup` so that nothing but what is `real` is called, needed or stored. A script that
     /// it already has is followed. The scenario's clock starts now.
-    pub fn install(
+    pub(crate) fn install(
         team: &Arc<Team>,
         scenario: &Scenario,
         seed: u64,
@@ -144,12 +144,12 @@ impl Simulation {
     }
 
     /// Takes in an event of a run whose inputs are numbered from `first_input`.
-    pub fn observe(&self, first_input: u64, event: &Event) {
+    pub(crate) fn observe(&self, first_input: u64, event: &Event) {
         self.places.apply(first_input, event);
     }
 
     /// What has come of injections so far.
-    pub fn injections(&self) -> Injections {
+    pub(crate) fn injections(&self) -> Injections {
         self.places.injections()
     }
 }

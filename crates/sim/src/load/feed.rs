@@ -19,10 +19,11 @@ use tokio::{sync::Notify, time::Instant};
 
 use super::Watch;
 use crate::{
-    Scenario, Simulation,
+    Scenario,
     arrivals::Pace,
     chance::{Spread, dice},
     invent::{BYTES_PER_TOKEN, DISTINCT_BYTES, prose},
+    simulation::Simulation,
     tally::Tally,
 };
 

@@ -21,8 +21,8 @@ use tokio_util::sync::CancellationToken;
 
 use self::feed::{Rig, Source, Tap};
 use crate::{
-    Error, Real, Report, Scenario, Shape, Simulation, Threshold, arrivals::Pace, chance::dice,
-    tally::Setting,
+    Error, Real, Report, Scenario, Shape, Threshold, arrivals::Pace, chance::dice,
+    simulation::Simulation, tally::Setting,
 };
 
 /// Where neither the test nor its scenario gives one.

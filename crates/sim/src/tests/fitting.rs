@@ -8,7 +8,7 @@ use remuda_journal::MemoryJournal;
 use remuda_types::{Event, Origin, TaskId};
 
 use super::*;
-use crate::{Real, Simulation, fit};
+use crate::{Real, fit, simulation::Simulation};
 
 struct Observing(Simulation);
 
