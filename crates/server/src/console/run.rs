@@ -90,7 +90,9 @@ pub(crate) async fn run(
     page += tabs(&id, tab, may_inspect);
     let body = match tab {
         Tab::Agents => html!("<section>{}</section>", scene.table()),
-        Tab::Waterfall => service.stored(move |it| waterfall(it, &id, is_live)).await?,
+        Tab::Waterfall => {
+            service.stored(move |it| waterfall(it, &id, is_live, may_inspect)).await?
+        }
         Tab::Transcripts => {
             bearer.needs(Right::Inspect)?;
             service.stored(move |it| talk(it, &id, TaskId(part.task.unwrap_or(0)))).await?
@@ -183,7 +185,12 @@ fn tabs(run: &RunId, open: Tab, may_inspect: bool) -> Html {
     html!("<nav class=\"tabs\">{}</nav>", shown.map(link).collect::<Html>())
 }
 
-fn waterfall(service: &Service, run: &RunId, is_running: bool) -> Result<Html, JournalError> {
+fn waterfall(
+    service: &Service,
+    run: &RunId,
+    is_running: bool,
+    may_inspect: bool,
+) -> Result<Html, JournalError> {
     let (mut fold, mut spans) = (Spans::new(run.clone(), Tracing::default()), Vec::new());
     service.walk(run, |event| fold.apply(event, &mut spans))?;
     fold.close(&mut spans);
@@ -195,6 +202,7 @@ fn waterfall(service: &Service, run: &RunId, is_running: bool) -> Result<Html, J
         input: None,
         task: None,
         content: false,
+        reasons: may_inspect,
         mask: &|text| masker.mask(text),
     };
     Ok(waterfall.embedded(spans).unwrap_or_default())

@@ -20,7 +20,7 @@ pub fn held_call(request: &ApprovalRequest, now_unix_ms: u64, controls: &Html) -
         let note = if leaving.iter().any(|left| left == name) { "leaves" } else { "" };
         html!(
             "<dt><code>{}</code><small>{}</small></dt><dd><pre class=\"{}\">{}</pre></dd>",
-            name,
+            unhidden(name),
             note,
             class,
             unhidden(&exact)
@@ -48,7 +48,9 @@ pub fn held_call(request: &ApprovalRequest, now_unix_ms: u64, controls: &Html) -
 
 /// `text` with an escape for each character that takes no room, so that nothing approved went unseen.
 fn unhidden(text: &str) -> String {
-    let is_hidden = |c: char| c >= '\x7f' && c.escape_debug().len() > 1;
+    /// Letters by Unicode's word, though they draw nothing.
+    const FILLERS: [char; 4] = ['\u{115f}', '\u{1160}', '\u{3164}', '\u{ffa0}'];
+    let is_hidden = |c: char| c >= '\x7f' && c.escape_debug().len() > 1 || FILLERS.contains(&c);
     text.chars()
         .map(|c| if is_hidden(c) { c.escape_unicode().to_string() } else { c.into() })
         .collect()

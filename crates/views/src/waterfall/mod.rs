@@ -37,6 +37,8 @@ pub struct Waterfall<'a> {
     pub task: Option<TaskId>,
     /// Whether to show the start of each task, reply, call and result.
     pub content: bool,
+    /// Whether to say why a step failed or was held. That may quote a model or a tool.
+    pub reasons: bool,
     /// Takes the secrets out of a text.
     pub mask: &'a dyn Fn(&str) -> Cow<'_, str>,
 }
@@ -87,7 +89,7 @@ impl Waterfall<'_> {
             detail += html!(" · replies are simulated");
         }
         let mut head = header("Waterfall", team, &detail);
-        if let Some(why) = &ending.why {
+        if let Some(why) = ending.why.as_ref().filter(|_| self.reasons) {
             head += html!("<p class=\"note {}\">{}</p>\n", tone, self.brief(why));
         }
         head += totals(shown.iter().map(|at| &tree.nodes[*at].span), length);

@@ -296,15 +296,15 @@ impl<'a> Rows<'a> {
             .into_iter()
             .filter(|_| self.view.content);
         // An input or a session ends for the reason that one of its tasks gives.
-        let why = span.why.as_deref().filter(|_| span.origin.is_some());
+        let why = span.why.as_deref().filter(|_| self.view.reasons && span.origin.is_some());
         for (name, text) in content.chain([("why", why)]) {
             text.into_iter()
                 .filter(|text| !text.is_empty())
                 .for_each(|text| add(name, &self.view.brief(text)));
         }
         for Note { kind, rule, outcome, why, .. } in span.notes.iter().take(MOST_EXCEPTIONS) {
-            let parts =
-                [outcome, rule, why].into_iter().flatten().map(|part| self.view.brief(part));
+            let parts = outcome.iter().chain(rule).chain(why.iter().filter(|_| self.view.reasons));
+            let parts = parts.map(|part| self.view.brief(part));
             add(&kind.name().replace(['.', '_'], " "), &parts.collect::<Vec<_>>().join(" · "));
         }
         if facts == Html::default() {

@@ -31,12 +31,17 @@ fn markup_from_a_task_a_model_and_a_tool_is_text_on_every_page() {
 
 #[test]
 fn a_character_that_takes_no_room_is_shown_to_whoever_approves() {
-    let desk = Desk::new();
+    let desk = Desk::new().edit("team.yaml", "approval: unproven", "approval: always").edit(
+        "team.yaml",
+        "required: [to]",
+        "additionalProperties: true",
+    );
     let server = desk.serve();
-    server.client("ANN").hold("pay\u{200b}\u{e0041}\u{202e}");
+    server.client("ANN").hold("pay\u{200b}\u{e0041}\u{202e}\u{3164}");
+    server.client("ANN").finish("call post {\"to\": \"a@example.com\", \"cc\u{200b}\": 1}");
     assert_holds(
         &server.client("BOSS").get("/console/approvals").body,
-        &[r"pay\u{200b}\u{e0041}\u{202e}"],
+        &[r"pay\u{200b}\u{e0041}\u{202e}\u{3164}", r"<code>cc\u{200b}</code>"],
     );
 }
 
@@ -78,4 +83,19 @@ fn the_graph_shows_work_taint_and_an_open_breaker() {
     assert!(!server.client("EVE").get("/console/home").body.contains("1 working"));
     ann.finish("ask fail now");
     assert_holds(&ann.get("/console/home").body, &["breaker open"]);
+}
+
+#[test]
+fn only_a_token_that_may_inspect_reads_a_tools_error_in_the_waterfall() {
+    let desk =
+        Desk::new().edit("team.yaml", "cat >> effects;", "echo the inner words >&2; exit 1;");
+    let server = desk.serve();
+    let run = text(&server.client("ANN").finish("post")["run"]);
+    let waterfall = |name| {
+        let page = server.client(name).get(&format!("/console/runs/{run}?tab=waterfall")).body;
+        page.split_once("Time line").unwrap().1.to_owned()
+    };
+    assert_holds(&waterfall("BOSS"), &["the inner words"]);
+    let plain = waterfall("ANN");
+    assert!(plain.contains("post") && !plain.contains("inner words"), "{plain}");
 }

@@ -87,6 +87,7 @@ impl Show {
             input: self.input.as_deref(),
             task: self.task.map(TaskId),
             content: self.transcripts,
+            reasons: true,
             mask: &|text| masker.mask(text),
         };
         let page = waterfall.draw(spans).ok_or_else(|| {
