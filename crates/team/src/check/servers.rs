@@ -233,19 +233,25 @@ impl<'a> Checker<'a> {
             return listings;
         }
         let named: BTreeSet<_> = self.spec.grants().collect();
+        // A tool that is recalled by its name alone has an id too, so it stays on its server's list.
+        let defined = self.served_tools().filter(|(.., served)| served.definition.is_some());
+        let listed: BTreeSet<_> = defined.map(|(.., served)| &served.server).collect();
         for (id, spec, served) in self.served_tools() {
             if granted.callable.contains(id)
                 && (!granted.denied.contains(id) || served.fault.is_some())
             {
                 self.granted_tool(spec, served, named.contains(&served.to_string()));
             }
-            let Some(definition) = &served.definition else { continue };
+            if !listed.contains(&served.server) {
+                continue;
+            }
             let name = || ServerTool { name: served.tool.clone(), ..ServerTool::default() };
-            let kept = match served.fault {
-                _ if !granted.used.contains(id) => name(),
+            let definition = served.definition.as_ref().filter(|_| granted.used.contains(id));
+            let kept = match (definition, &served.fault) {
+                (None, _) => name(),
                 // Its schema may be too large or too deep to store, and none is as unusable.
-                Some(_) => ServerTool { pin: definition.pin.clone(), ..name() },
-                None => definition.clone(),
+                (Some(definition), Some(_)) => ServerTool { pin: definition.pin.clone(), ..name() },
+                (Some(definition), None) => definition.clone(),
             };
             listings.entry(served.server.clone()).or_default().push(kept);
         }
