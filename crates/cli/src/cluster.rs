@@ -198,7 +198,8 @@ pub(crate) async fn build(
     let place = async |team| prepare(team, stored).placed(cluster, &stored.version()).await;
     let (engine, nodes) = stored.overrides.assemble(draft, place).await?;
     // A node on this machine, or on the same storage, would not know to keep them from its tools.
-    for path in stored.protected().filter(|path| **path != stored.path) {
+    let own = stored.protected().filter(|path| **path != stored.path).map(|path| &**path);
+    for path in own.chain(keys().map(|path| -> &Path { path })) {
         if let Some(tool) = engine.team().reaches(path) {
             let message = format!("the tool `{tool}` could reach this file from a node");
             return Err(

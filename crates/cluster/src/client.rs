@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use futures_util::{
-    StreamExt, TryStreamExt,
+    FutureExt, StreamExt, TryStreamExt,
     future::BoxFuture,
     stream::{self, BoxStream},
 };
@@ -252,10 +252,9 @@ impl Placement for Client {
                 if !view.merge.is_resting || view.merge.count != known {
                     return Ok(());
                 }
-                let again = view
-                    .merge
-                    .unfinished()
-                    .filter(|(_, it)| how.failed || *it != Some(Status::Failed));
+                let again = view.merge.unfinished().filter(|(_, it)| {
+                    how.failed || it.is_none_or(|it| it.status != Status::Failed)
+                });
                 let (reopened, ending) =
                     (Some(again.map(|(input, _)| input).collect()), ending.clone());
                 let word = Word::Terms(Arc::new(Terms {
@@ -309,10 +308,7 @@ impl Follower {
                 Ok(None) => {
                     drop(timeout(UNASKED, self.hints.next()).await);
                     sleep(BREATH).await;
-                    while let Some(Some(_)) =
-                        futures_util::FutureExt::now_or_never(self.hints.next())
-                    {
-                    }
+                    while let Some(Some(_)) = self.hints.next().now_or_never() {}
                     continue;
                 }
                 // The run goes on when NATS is back, so its follower does too.

@@ -15,8 +15,8 @@ pub(crate) struct Course {
     pub(crate) events: u64,
     /// When a node last took it over. That node knew all that had been said before.
     taken_over: u64,
-    /// How many nodes have done so since it last ended.
-    pub(crate) takeovers: u32,
+    /// How many nodes have had it since it last ended.
+    pub(crate) holders: u32,
     pub(crate) ended: Option<(u64, Outcome)>,
     /// The ids of its calls that wait for a person.
     pub(crate) held: BTreeSet<String>,
@@ -31,16 +31,19 @@ impl Course {
     /// Takes in a record, and gives its events.
     pub(crate) fn apply(&mut self, record: &Record) -> Result<Vec<Event>> {
         if record.bytes.is_empty() {
-            (self.taken_over, self.takeovers) = (record.seq, self.takeovers + 1);
+            (self.taken_over, self.holders) = (record.seq, self.holders + 1);
         }
         let events = events_of(record)?;
         for event in &events {
             self.events += 1;
             match &event.kind {
-                EventKind::InputQueued { assignment, .. } => self.id = Some(assignment.id.clone()),
+                EventKind::InputQueued { assignment, .. } => {
+                    // The first takes it with no mark.
+                    (self.id, self.holders) = (Some(assignment.id.clone()), self.holders.max(1));
+                }
                 EventKind::RunResumed { .. } => self.ended = None,
                 EventKind::InputFinished { outcome, .. } => {
-                    (self.ended, self.takeovers) = (Some((record.seq, outcome.clone())), 0);
+                    (self.ended, self.holders) = (Some((record.seq, outcome.clone())), 0);
                 }
                 EventKind::ApprovalRequested { request, .. } => {
                     _ = self.held.insert(request.id.clone())

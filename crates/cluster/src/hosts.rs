@@ -12,7 +12,7 @@ use futures_util::{StreamExt, future::BoxFuture, stream};
 use remuda_journal::JournalError;
 use remuda_team::Team;
 use remuda_tools::{CallKey, Hosts, Output, Toolbox};
-use remuda_types::{Text, ToolId, random_bits, unix_ms};
+use remuda_types::{RunId, Text, ToolId, random_bits, unix_ms};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
@@ -27,7 +27,7 @@ use crate::{
 
 /// How much longer than a tool's timeout its caller waits, so that the host's own word comes first.
 const GRACE: Duration = Duration::from_secs(5);
-/// No JSON begins with this, so it marks the subject of a payload that is too large for one message.
+/// No JSON begins with this, so it marks the run and name of a payload that is too large for one message.
 const ELSEWHERE: &[u8] = b"@";
 
 #[derive(Serialize, Deserialize)]
@@ -54,20 +54,21 @@ fn subject(team: &str, version: &str, tool: &str) -> String {
 }
 
 impl Cluster {
-    async fn pack(&self, value: &impl Serialize) -> Result<Vec<u8>> {
+    async fn pack(&self, run: &RunId, value: &impl Serialize) -> Result<Vec<u8>> {
         let bytes = encode(value)?;
         if bytes.len() <= self.most_bytes() {
             return Ok(bytes);
         }
         let name = format!("{:x}{:x}", random_bits(), random_bits());
-        self.tape(subjects::named("blob", &name), 0).append(bytes, None).await?;
-        Ok([ELSEWHERE, name.as_bytes()].concat())
+        self.tape(subjects::blob(run, &name), 0).append(bytes, None).await?;
+        Ok([ELSEWHERE, &encode(&(run, name))?].concat())
     }
 
     /// A large payload can be unpacked once.
     async fn unpack<T: DeserializeOwned>(&self, payload: &[u8]) -> Result<T> {
-        let Some(name) = payload.strip_prefix(ELSEWHERE) else { return decode("a tool", payload) };
-        let mut tape = self.tape(subjects::named("blob", &String::from_utf8_lossy(name)), 0);
+        let Some(place) = payload.strip_prefix(ELSEWHERE) else { return decode("a tool", payload) };
+        let (run, name): (RunId, String) = decode("a tool", place)?;
+        let mut tape = self.tape(subjects::blob(&run, &name), 0);
         let record = tape.read().await?.pop();
         self.erase(&self.0.kept, &tape.subject).await?;
         decode(&tape.subject, &record.map(|record| record.bytes).unwrap_or_default())
@@ -109,7 +110,8 @@ impl Hosts for Relay {
         let not_run =
             || Some(Output::error("No host of this tool could be reached, so it did not run."));
         Box::pin(async move {
-            let Ok(payload) = cluster.pack(&call).await.map(bytes::Bytes::from) else {
+            let Ok(payload) = cluster.pack(&call.key.run, &call).await.map(bytes::Bytes::from)
+            else {
                 return not_run();
             };
             while began.elapsed() < timeout {
@@ -212,16 +214,23 @@ impl Tools {
             cluster.unpack(&request.payload).await.inspect_err(|it| cluster.warn(it)).ok()?;
         let left = Duration::from_millis(call.expires_unix_ms.saturating_sub(unix_ms()));
         let output = match self.team.policy().relayed(tool, call.arguments) {
-            Ok(_) if left.is_zero() => Output::error(
-                "The call reached its host too late by that machine's clock, so it did not run.",
-            ),
+            Ok(_) if left.is_zero() => {
+                cluster.warn(format_args!(
+                    "the call {} came too late by this machine's clock",
+                    call.key
+                ));
+                Output::error(
+                    "The call reached its host too late by that machine's clock, so it did not run.",
+                )
+            }
             // A call may have to wait for its turn, and must not start once its caller has given up.
             Ok(permit) => {
                 tokio::time::timeout(left, self.toolbox.run(permit, &call.key)).await.ok()?
             }
             Err(ruling) => Output::refused(&*ruling.why),
         };
-        let payload = cluster.pack(&output).await.inspect_err(|it| cluster.warn(it)).ok()?;
+        let payload =
+            cluster.pack(&call.key.run, &output).await.inspect_err(|it| cluster.warn(it)).ok()?;
         cluster.0.client.publish(reply, payload.into()).await.ok()
     }
 }

@@ -5,7 +5,8 @@ use std::{fmt::Display, path::PathBuf, sync::Arc, time::Duration};
 use async_nats::{
     ConnectOptions, Event, ServerAddr,
     jetstream::{
-        self, Context,
+        self, Context, ErrorCode,
+        context::{CreateStreamError, CreateStreamErrorKind},
         stream::{Config, RetentionPolicy, Stream},
     },
 };
@@ -161,11 +162,18 @@ impl Cluster {
                     num_replicas: if server.cluster.is_some() { 3 } else { 1 },
                     ..config
                 };
-                let stream = persist(|| jetstream.get_or_create_stream(config.clone())).await;
+                let get = || async {
+                    match jetstream.get_or_create_stream(config.clone()).await {
+                        Err(error) if !is_lasting(&error) => Err(error),
+                        got => Ok(got),
+                    }
+                };
                 let needs =
                     if server.cluster.is_some() { ", which needs three servers" } else { "" };
-                let stream =
-                    stream.map_err(|error| format!("the stream {name}{needs}: {error}"))?;
+                let stream = persist(get)
+                    .await
+                    .map_err(|error| format!("the stream {name}{needs}: {error}"))?
+                    .map_err(|error| format!("the stream {name}: {error}"))?;
                 match stream.cached_info().config.description.as_deref() {
                     Some(FORMAT) => Ok(stream),
                     other => Err(format!("the stream {name} is {other:?}, and not {FORMAT:?}")),
@@ -230,6 +238,18 @@ impl Cluster {
         const PLENTY: usize = 128 << 10;
         self.0.client.max_payload().saturating_sub(HEADERS).clamp(1, PLENTY)
     }
+}
+
+/// Whether a stream is refused for how its account is set up, which no election changes.
+fn is_lasting(error: &CreateStreamError) -> bool {
+    const LASTING: [ErrorCode; 5] = [
+        ErrorCode::JETSTREAM_NOT_ENABLED_FOR_ACCOUNT,
+        ErrorCode::MAXIMUM_STREAMS_LIMIT,
+        ErrorCode::NO_LIMITS,
+        ErrorCode::STREAM_MAX_BYTES_REQUIRED,
+        ErrorCode::STREAM_SUBJECT_OVERLAP,
+    ];
+    matches!(error.kind(), CreateStreamErrorKind::JetStream(it) if LASTING.contains(&it.error_code()))
 }
 
 fn wait<T: Send + 'static>(

@@ -65,9 +65,8 @@ impl Merge {
     }
 
     /// The inputs that have not completed, and how each has ended if it has.
-    pub(crate) fn unfinished(&self) -> impl Iterator<Item = (InputId, Option<Status>)> {
-        let status = |strand: &Strand| strand.course.ended.as_ref().map(|(_, it)| it.status);
-        self.strands.iter().map(move |(&input, strand)| (input, status(strand)))
+    pub(crate) fn unfinished(&self) -> impl Iterator<Item = (InputId, Option<&Outcome>)> {
+        self.strands.iter().map(|(&input, it)| (input, it.course.ended.as_ref().map(|(_, it)| it)))
     }
 
     /// The ids of the calls that wait for a person.

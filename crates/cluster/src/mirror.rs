@@ -5,8 +5,8 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use remuda_journal::{Journal, JournalError, Lease, RunRow, RunStatus, SqliteJournal};
-use remuda_types::{RunId, Status, unix_ms};
+use remuda_journal::{Journal, JournalError, Lease, PAUSED, RunRow, RunStatus, SqliteJournal};
+use remuda_types::{Outcome, RunId, Status, unix_ms};
 
 use crate::{
     Cluster, Result,
@@ -135,24 +135,28 @@ impl Cluster {
     }
 
     /// Erases the runs that rest and have had no event for `older_than`, and says how many. Those that
-    /// are waiting or stopped are kept unless `unfinished` is set.
+    /// are waiting, paused or stopped are kept unless `unfinished` is set.
     pub fn prune(&self, older_than: Duration, unfinished: bool) -> Result<u64> {
         let before = Duration::from_millis(unix_ms()).saturating_sub(older_than);
         self.block(|cluster| async move {
             let (mut erased, (kept, latest)) = (0, (&cluster.0.kept, &cluster.0.latest));
             for listed in cluster.listed().await? {
                 let (run, mut view) = (&listed.run, View::new(&cluster, &listed.run));
-                let last = last_of(kept, &subjects::of_run(run, "*")).await?;
+                let entry = subjects::named("state.run", &run.0);
+                // One that is just being handed over may be listed before it has a tape.
+                let last = match last_of(kept, &subjects::of_run(run, "*")).await? {
+                    None => last_of(latest, &entry).await?,
+                    last => last,
+                };
                 if last.is_some_and(|last| {
                     last.time.unix_timestamp_nanos() > before.as_nanos() as i128
                 }) {
                     continue;
                 }
                 while view.page().await?.is_some() {}
-                let may_go_on =
-                    |(_, status)| matches!(status, Some(Status::Waiting | Status::Stopped));
+                let mut ended = view.merge.unfinished().filter_map(|(_, outcome)| outcome);
                 let is_under_way = view.merge.count > 0 && !view.merge.is_resting;
-                if is_under_way || !unfinished && view.merge.unfinished().any(may_go_on) {
+                if is_under_way || !unfinished && ended.any(may_go_on) {
                     continue;
                 }
                 let held = view.merge.held().map(|id| subjects::named("state.held", id));
@@ -163,12 +167,19 @@ impl Cluster {
                 for filter in held.chain(beneath.map(|it| it + ".>")).collect::<Vec<_>>() {
                     cluster.erase(latest, &filter).await?;
                 }
-                cluster.erase(kept, &subjects::of_run(run, "*")).await?;
+                cluster.erase(kept, &subjects::of_run(run, ">")).await?;
                 cluster.erase(kept, &subjects::memories_of(run)).await?;
-                cluster.erase(latest, &subjects::named("state.run", &run.0)).await?;
+                cluster.erase(latest, &entry).await?;
                 erased += 1;
             }
             Ok(erased)
         })
     }
+}
+
+fn may_go_on(Outcome { status, reason, .. }: &Outcome) -> bool {
+    matches!(
+        (status, reason.as_deref()),
+        (Status::Waiting | Status::Stopped, _) | (Status::Cancelled, Some(PAUSED))
+    )
 }

@@ -6,20 +6,23 @@ use std::{
     time::Duration,
 };
 
-use async_nats::{Request, RequestErrorKind};
+use async_nats::{
+    Request, RequestErrorKind,
+    jetstream::{ErrorCode, stream::RawMessageErrorKind},
+};
 use futures_util::StreamExt;
 use parking_lot::Mutex;
 use remuda_engine::Setup;
 use remuda_journal::JournalError;
 use remuda_policy::{Fingerprint, Masker};
 use remuda_team::Team;
-use remuda_types::{Cast, ServerTool, Text};
+use remuda_types::{Cast, ServerTool, Text, random_bits};
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 use crate::{
     Cluster, NatsJournal, Result, commons::TeamCommons, encode, hosts::Relay, labels::Labels,
-    reader::last_of, subjects, tape::Tape,
+    link::persist, reader::found, subjects, tape::Tape,
 };
 
 /// How often a member reads the entry.
@@ -43,6 +46,8 @@ pub struct Membership {
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Entry {
+    /// Drawn by its first member ever. It tells the entry from one that was made after NATS lost that.
+    founding: u64,
     pub(crate) version: Text,
     pub(crate) lease: Duration,
     /// That of the latest node, and the version that it had.
@@ -71,6 +76,50 @@ impl Roster {
 
     pub(crate) async fn refresh(&self) -> Result<()> {
         self.tape.lock().await.visit(|_, entry| *self.entry.lock() = entry).await
+    }
+
+    /// Follows the entry until it is no longer this `version`'s, and says why.
+    async fn follow(&self, version: &str) -> &'static str {
+        let (founding, mut seen) = (self.entry.lock().founding, None);
+        loop {
+            sleep(LOOK).await;
+            match self.changed(&mut seen).await {
+                Ok(None) => {}
+                Ok(Some(entry)) if entry.founding != founding => {
+                    return "is gone from NATS, whose streams have been lost or emptied";
+                }
+                Ok(Some(entry)) if *entry.version != *version => {
+                    return "has been given a different team file";
+                }
+                Ok(Some(entry)) => *self.entry.lock() = entry,
+                Err(error) => self.cluster.warn(error),
+            }
+        }
+    }
+
+    /// The entry, unless its last message has the place and time that were `seen`. A lost one is empty.
+    async fn changed(&self, seen: &mut Option<(u64, i128)>) -> Result<Option<Entry>> {
+        let (kept, subject) = (&self.cluster.0.kept, subjects::named("team", &self.team));
+        let last = || async {
+            match kept.get_last_raw_message_by_subject(&subject).await {
+                Err(error)
+                    if let RawMessageErrorKind::JetStream(cause) = error.kind()
+                        && cause.error_code() == ErrorCode::STREAM_NOT_FOUND =>
+                {
+                    Ok(None)
+                }
+                last => found(last),
+            }
+        };
+        let Some(last) = persist(last).await? else { return Ok(Some(Entry::default())) };
+        let mark = Some((last.sequence, last.time.unix_timestamp_nanos()));
+        if *seen == mark {
+            return Ok(None);
+        }
+        // From its start, since a new stream counts its places afresh.
+        let entry = Self::read(&self.cluster, &self.team).await?.entry.into_inner();
+        *seen = mark;
+        Ok(Some(entry))
     }
 
     fn ping(&self, role: &str) -> String {
@@ -144,6 +193,9 @@ impl Member {
     fn revised(&self, entry: &Entry, is_first: bool) -> Result<Entry> {
         let Membership { version, lease, forget_hosts, secrets } = &self.terms;
         let mut entry = entry.clone();
+        if entry.lease.is_zero() {
+            entry.founding = random_bits();
+        }
         if is_first || entry.lease.is_zero() {
             (entry.version, entry.lease) = (version.clone(), lease.unwrap_or(LEASE));
         } else if entry.version != *version {
@@ -208,31 +260,17 @@ pub(crate) struct Presence {
 }
 
 impl Presence {
-    /// Shows that the member is up, and follows the entry. Ends if another file has taken its team's place,
-    /// as can happen while it is cut off.
+    /// Shows that the member is up, and follows the entry. Ends if NATS has lost that, or if another file
+    /// has taken its team's place, as can happen while it is cut off.
     pub(crate) async fn keep(self) -> JournalError {
         let Self { roster, version, pings } = self;
         let client = &roster.cluster.0.client;
         let answer = pings.filter_map(async |ping| ping.reply).for_each(async |reply| {
             let _ = client.publish(reply, bytes::Bytes::new()).await;
         });
-        let follow = async {
-            let subject = subjects::named("team", &roster.team);
-            while roster.entry.lock().version == version {
-                sleep(LOOK).await;
-                let read = match last_of(&roster.cluster.0.kept, &subject).await {
-                    Ok(None) => return "is gone from NATS, whose streams have been lost or emptied",
-                    Ok(Some(last)) if last.sequence == roster.tape.lock().await.last() => Ok(()),
-                    Ok(Some(_)) => roster.refresh().await,
-                    Err(error) => Err(error),
-                };
-                read.unwrap_or_else(|error| roster.cluster.warn(error));
-            }
-            "has been given a different team file"
-        };
         tokio::select! {
             () = answer => JournalError("the connection to NATS has ended".into()),
-            why = follow => roster.refusal(why),
+            why = roster.follow(&version) => roster.refusal(why),
         }
     }
 }

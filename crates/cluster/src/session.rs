@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// An input that has outlived this many nodes in a row may be what ends them.
-const MOST_TAKEOVERS: u32 = 10;
+const MOST_LOST: u32 = 10;
 /// Long enough for a call that was let through just before a wind-down to be on record.
 const GLANCE: Duration = Duration::from_millis(20);
 
@@ -57,8 +57,8 @@ pub(crate) async fn attend(
         if works.draining.is_cancelled() {
             return Ok(Next::Again(Duration::ZERO));
         }
-        let (id, events, takeovers) =
-            (opened.course.id.clone(), opened.course.events, opened.course.takeovers);
+        let (id, events, lost) =
+            (opened.course.id.clone(), opened.course.events, opened.course.holders);
         let assignment =
             if events == 0 { Some(find(works, run, input, source).await?) } else { None };
         let Some(writer) = works.journal.take(&key, opened, format!("{item}/{delivery}")).await?
@@ -69,12 +69,12 @@ pub(crate) async fn attend(
         let (commission, siblings) =
             (terms.commission.clone(), reopened.unwrap_or(terms.commission.inputs));
         let part = Part { run: run.clone(), input, key, commission, revision, siblings };
-        let fault = match takeovers {
+        let fault = match lost {
             _ if terms.version != works.version => {
                 Some("the cluster's team file has changed since this run was started".into())
             }
-            MOST_TAKEOVERS.. => {
-                Some(format!("{MOST_TAKEOVERS} nodes in a row were lost while they had this input"))
+            MOST_LOST.. => {
+                Some(format!("{MOST_LOST} nodes in a row were lost while they had this input"))
             }
             _ => None,
         };

@@ -5,8 +5,7 @@ use remuda_types::{InputId, RunId};
 use sha2::{Digest, Sha256};
 
 /// The subjects of the stream that keeps every message,
-pub(crate) const KEPT: [&str; 5] =
-    ["remuda.run.>", "remuda.team.*", LABELS, MEMORIES, "remuda.blob.*"];
+pub(crate) const KEPT: [&str; 4] = ["remuda.run.>", "remuda.team.*", LABELS, MEMORIES];
 /// of the one that keeps the latest of each,
 pub(crate) const LATEST: &str = "remuda.state.>";
 /// and of the queue.
@@ -23,8 +22,9 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 /// A longer name is hashed, since NATS limits a subject's length.
 const LONGEST: usize = 96;
 
+/// Its escapes begin with `~`, since NATS 2.10 never hears the acks of a consumer with `%` in its name.
 pub(crate) fn token(name: &str) -> String {
-    match utf8_percent_encode(name, ESCAPED).to_string() {
+    match utf8_percent_encode(name, ESCAPED).to_string().replace('%', "~") {
         plain if (1..=LONGEST).contains(&plain.len()) => plain,
         _ => format!("={:.32x}", Sha256::digest(name)),
     }
@@ -43,6 +43,11 @@ pub(crate) fn run_and_input(key: &RunId) -> (RunId, InputId) {
 /// One of a run's tapes: `words`, `inputs`, `facts`, the number of an input, or `*` for all.
 pub(crate) fn of_run(run: &RunId, tape: impl std::fmt::Display) -> String {
     format!("remuda.run.{}.{tape}", token(&run.0))
+}
+
+/// A hosted tool's arguments or result. No reader of the run's tapes sees it, but it is pruned with them.
+pub(crate) fn blob(run: &RunId, name: &str) -> String {
+    of_run(run, format_args!("blob.{}", token(name)))
 }
 
 pub(crate) fn events(key: &RunId) -> String {

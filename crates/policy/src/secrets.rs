@@ -24,6 +24,7 @@ fn by_name(name: &str) -> bool {
         "env" | "envrc" | "pem" | "key" | "p8" | "p12" | "pfx" | "ppk" | "jks" | "keystore" | "kdbx" | "tfstate"
             | "tfvars" | "ssh" | "aws" | "azure" | "gnupg" | "kube" | "netrc" | "npmrc" | "pypirc" | "pgpass"
             | "htpasswd" | "git-credentials" | "vault-token" | "dockercfg" | "s3cfg" | "bash_history" | "zsh_history"
+            | "creds"
     ) || matches!(name, "_netrc" | ".my.cnf" | ".secrets" | "kubeconfig")
         || [".env.", ".env-", ".env_", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"]
             .iter()

@@ -1,5 +1,8 @@
 //! Credentials and TLS.
 
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use nkeys::KeyPair;
+
 use super::*;
 
 #[test]
@@ -23,6 +26,78 @@ fn a_password_or_a_token_is_used_and_never_shown() {
             said.iter().all(|said| said.contains("nats://127.0.0.1") && !said.contains("w0rd")),
             "{said:?}"
         );
+    }
+}
+
+/// What `issuer` says of `subject`, as a token of NATS.
+fn jwt(issuer: &KeyPair, subject: &KeyPair, mut claims: Value) -> String {
+    claims["version"] = 2.into();
+    let body =
+        json!({"iat": 1, "iss": issuer.public_key(), "sub": subject.public_key(), "nats": claims});
+    let parts = [json!({"typ": "JWT", "alg": "ed25519-nkey"}), body];
+    let signed = parts.map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
+    format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(issuer.sign(signed.as_bytes()).unwrap()))
+}
+
+/// The `.creds` file of a new user of `account`.
+fn credentials(account: &KeyPair) -> String {
+    let user = KeyPair::new_user();
+    let token = jwt(account, &user, json!({"type": "user", "subs": -1, "data": -1, "payload": -1}));
+    let block = |name, text| format!("-----BEGIN {name}-----\n{text}\n------END {name}------\n\n");
+    block("NATS USER JWT", token) + &block("USER NKEY SEED", user.seed().unwrap())
+}
+
+#[test]
+#[ignore = "needs nats-server: cargo xtask cluster"]
+fn a_credentials_file_lets_its_user_in_and_no_tool_reads_it() {
+    let (operator, [system, own, bare, unknown]) =
+        (KeyPair::new_operator(), [(); 4].map(|()| KeyPair::new_account()));
+    let accounts = [(&system, 0), (&own, -1), (&bare, 0)].map(|(account, room)| {
+        let limits = json!({
+            "conn": -1, "subs": -1, "data": -1, "payload": -1, "imports": -1, "exports": -1,
+            "disk_storage": room, "mem_storage": room, "streams": room, "consumer": room,
+        });
+        let token = jwt(&operator, account, json!({"type": "account", "limits": limits}));
+        format!("{}: {token:?}", account.public_key())
+    });
+    let lines = format!(
+        "operator: {:?}\nsystem_account: {}\nresolver: MEMORY\nresolver_preload: {{{}}}",
+        jwt(&operator, &operator, json!({"type": "operator"})),
+        system.public_key(),
+        accounts.join(", ")
+    );
+    let site =
+        Site::on(Nats::start(1, &lines)).with("TOOLS", "look: {builtin: read_file, root: .}");
+    let machine = site.machine("a");
+    machine.write("login.txt", credentials(&own));
+    let flag = format!("--nats {}", site.nats.url());
+    let _node = Member::start(machine, &flag, &[("REMUDA_NATS_CREDS", "login.txt")]);
+
+    site.home.write("own.creds", format!("\u{feff}{}", credentials(&own).replace('\n', "\r\n")));
+    let look = |path: &str, file: &str| {
+        site.remuda(&format!(
+            "run team.yaml 'call look {}' --nats-creds {file}",
+            json!({"path": path})
+        ))
+    };
+    assert_eq!(look("name", "own.creds").exits(0).stdout, "a");
+    let refusal = look("login.txt", "own.creds").exits(0).stdout;
+    assert!(refusal.contains("no tool may reach") && !refusal.contains("NKEY"), "{refusal}");
+    site.home.write("own.txt", credentials(&own));
+    look("name", "own.txt").exits(2).says(&["own.txt", "could reach this file"]);
+
+    site.remuda("runs").exits(2).says(&["authorization"]);
+    site.remuda("runs --nats-creds none.creds").exits(2).says(&["none.creds"]);
+    let cases = [
+        (credentials(&unknown), "authorization"),
+        (credentials(&bare), "not enabled for account"),
+        (credentials(&own).replace("\nSU", "\nXX"), "other.creds"),
+    ];
+    for (file, cause) in cases {
+        site.home.write("other.creds", &file);
+        let said = site.remuda("runs --nats-creds other.creds").exits(2).says(&[cause]).stderr;
+        assert!(!said.contains("failed for"), "it is not tried again: {said}");
+        assert!(file.lines().all(|line| line.is_empty() || !said.contains(line)), "{said}");
     }
 }
 

@@ -4,6 +4,7 @@ mod access;
 mod faults;
 mod journal;
 mod limits;
+mod members;
 pub(super) mod nats;
 mod runs;
 mod stores;

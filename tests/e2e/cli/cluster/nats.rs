@@ -2,7 +2,7 @@
 
 use std::{
     env, fs,
-    io::{Read, Write},
+    io::{BufRead, BufReader, Read, Write},
     net::{TcpListener, TcpStream},
     process::{Child, Command, Stdio},
     sync::{Arc, Condvar, Mutex},
@@ -94,6 +94,19 @@ impl Nats {
         let all = self.ask(0, "jsz?consumers=true");
         let streams = all["account_details"][0]["stream_detail"].as_array().unwrap();
         streams.iter().find(|stream| stream["name"] == name).unwrap().clone()
+    }
+
+    /// Leaves it as a server that has started again on an empty disk.
+    pub(super) fn wipe(&self) {
+        let mut socket = TcpStream::connect(("127.0.0.1", self.ports[0][0])).unwrap();
+        write!(socket, "CONNECT {{}}\r\nSUB done 1\r\n").unwrap();
+        for stream in ["REMUDA", "REMUDA_STATE", "REMUDA_WORK"] {
+            write!(socket, "PUB $JS.API.STREAM.DELETE.{stream} done 0\r\n\r\n").unwrap();
+        }
+        let lines = BufReader::new(socket).lines().map(Result::unwrap);
+        for reply in lines.filter(|line| line.starts_with('{')).take(3) {
+            assert!(reply.contains(r#""success":true"#), "{reply}");
+        }
     }
 
     /// The server that leads the stream of events.

@@ -42,6 +42,53 @@ fn a_hosted_tool_runs_only_on_its_host_which_alone_needs_its_program() {
 
 #[test]
 #[ignore = "needs nats-server: cargo xtask cluster"]
+fn a_hosted_mcp_server_is_started_only_by_its_host_and_gives_nodes_its_tools() {
+    let server = "servers:\n  s: {command: [python3, server.py], tools: {look: {effect: read}}}";
+    let mut site = Site::new();
+    site.team = site.team.replace("tools: ['*']", "tools: [s.look]");
+    let site = site.with("TEAM", server);
+    site.remuda("worker team.yaml").exits(2).says(&["server.py"]);
+    let machine = site.machine("host");
+    machine.write("server.py", include_str!("../mcp/server.py"));
+    let host = Member::start(machine, &format!("--nats {} --tools s", site.nats.url()), &[]);
+    let _node = site.node("a", "");
+
+    let output = |arguments| call(&site, "s__look", arguments, "").exits(0).json()["output"].take();
+    assert_eq!(output(json!({"do": "this"})), "look did this");
+    assert_holds(
+        &site.mock.requests()[0].body["tools"].to_string(),
+        &["s__look", "Looks.", "integer"],
+    );
+    assert_holds(text(&output(json!({"do": "fail"}))), &["It did not work."]);
+    assert_holds(text(&output(json!({"n": "seven"}))), &["integer"]);
+    assert_eq!(host.folder.read("seen.jsonl").matches("tools/call").count(), 2);
+    site.remuda("replay last --team team.yaml").exits(0);
+    host.stop();
+}
+
+#[test]
+#[ignore = "needs nats-server: cargo xtask cluster"]
+fn a_host_that_wakes_does_not_start_a_call_that_was_given_up_and_pruning_leaves_no_payload() {
+    let site = Site::on(Nats::start(1, "max_payload: 16KB")).with("POST", "timeout: 1s");
+    let (woken, _node) = (site.node("host", "--tools post"), site.node("a", ""));
+    let given_up = |host: &Member, to: &str| {
+        host.signal(Signal::STOP);
+        let ran = site.remuda(&format!("run team.yaml 'post {to}' --json --quiet"));
+        assert_holds(text(&ran.json()["output"]), &["Whether it took effect is not known"]);
+    };
+    given_up(&woken, "ann");
+    woken.signal(Signal::CONT);
+    eventually(|| woken.said().contains("came too late"));
+    woken.stop();
+    assert_eq!(site.effects(), []);
+
+    given_up(&site.node("host", "--tools post"), &"long-".repeat(4000));
+    assert_eq!(site.remuda("prune --older-than 0s --json").json()["pruned"], 2);
+    assert_eq!(site.nats.stream("REMUDA")["state"]["num_subjects"], 1, "only the team is left");
+}
+
+#[test]
+#[ignore = "needs nats-server: cargo xtask cluster"]
 fn a_call_whose_host_dies_is_unknown_and_is_not_made_again() {
     let site = Site::new().with("POST", "timeout: 2s");
     let (_node, host) = (site.node("a", ""), site.node("first", "--tools post"));

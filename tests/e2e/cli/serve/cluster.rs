@@ -41,6 +41,14 @@ fn runs_are_started_steered_and_decided_as_on_one_machine() {
     boss.order(&run, "resume").is(200);
     assert_eq!(boss.rested(&run)["status"], "completed");
     server.client("EVE").get(&format!("/v1/runs/{run}")).is(404);
+
+    let (run, _) = boss.hold("four");
+    assert_eq!(boss.order(&run, "pause").is(200).text("status"), "paused");
+    let prune = |more: &str| {
+        desk.folder.remuda(&format!("prune --older-than 0s --json {flag} {more}")).json()["pruned"]
+            .take()
+    };
+    assert_eq!([prune(""), prune("--unfinished")], [5, 1]);
 }
 
 #[test]
