@@ -25,6 +25,8 @@ mod output;
 mod privilege;
 #[cfg(unix)]
 mod providers;
+#[cfg(unix)]
+mod released;
 mod research;
 mod resume;
 mod run;
