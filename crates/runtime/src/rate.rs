@@ -1,14 +1,14 @@
 //! The rates of edges, on tokio's clock.
 
-use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc, time::Duration};
+use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
+use dashmap::DashMap;
 use governor::{
     Quota, RateLimiter,
     clock::Clock,
     middleware::NoOpMiddleware,
     state::{InMemoryState, NotKeyed},
 };
-use parking_lot::Mutex;
 use remuda_topology::Edge;
 use remuda_types::{EdgeId, Rank, Rate};
 use tokio::time::{Instant, sleep};
@@ -50,7 +50,7 @@ impl Limiter {
 
 /// A limiter for each edge that has a rate and has been used.
 #[derive(Default)]
-pub(crate) struct Rates(Mutex<BTreeMap<EdgeId, Arc<Limiter>>>);
+pub(crate) struct Rates(DashMap<EdgeId, Arc<Limiter>>);
 
 impl Rates {
     pub(crate) async fn wait<T>(
@@ -61,8 +61,8 @@ impl Rates {
         at_front: impl FnOnce() -> T,
     ) {
         let Some(rate) = edge.rate else { return };
-        let open = || Arc::new(Limiter::new(rate, edge.burst));
-        let limiter = self.0.lock().entry(id).or_insert_with(open).clone();
+        let limiter =
+            self.0.entry(id).or_insert_with(|| Arc::new(Limiter::new(rate, edge.burst))).clone();
         let _front = (limiter.front.take(rank).await, at_front());
         while let Err(early) = limiter.cells.check() {
             sleep(early.wait_time_from(limiter.cells.clock().now())).await;
