@@ -20,6 +20,21 @@ pub(super) fn identity(metadata: &impl MetadataExt) -> Identity {
     (metadata.dev(), metadata.ino())
 }
 
+/// That of what is at `path`, or of what a link there leads to if it is to `follow` one.
+#[cfg(unix)]
+pub(super) fn identity_at(path: &Path, follow: bool) -> Option<Identity> {
+    let found = if follow { fs::metadata(path) } else { fs::symlink_metadata(path) };
+    Some(identity(&found.ok()?))
+}
+
+/// Windows gives an identity only for what is opened.
+#[cfg(not(unix))]
+pub(super) fn identity_at(path: &Path, follow: bool) -> Option<Identity> {
+    let path = if follow { &fs::canonicalize(path).ok()? } else { path };
+    let folder = cap_std::fs::Dir::open_ambient_dir(path.parent()?, cap_std::ambient_authority());
+    Some(identity(&folder.ok()?.symlink_metadata(path.file_name()?).ok()?))
+}
+
 /// Made anew for each call, since the state directory may appear and the team file be replaced.
 pub(super) struct Guard<'a> {
     paths: &'a [PathBuf],
@@ -29,8 +44,7 @@ pub(super) struct Guard<'a> {
 
 impl<'a> Guard<'a> {
     pub(super) fn new(paths: &'a [PathBuf]) -> Self {
-        let identities =
-            paths.iter().filter_map(|path| fs::metadata(path).ok()).map(|found| identity(&found));
+        let identities = paths.iter().filter_map(|path| identity_at(path, true));
         Self { paths, identities: identities.collect(), contents: OnceCell::new() }
     }
 
@@ -61,8 +75,8 @@ impl<'a> Guard<'a> {
         let mut found = HashSet::new();
         while let Some(folder) = folders.pop() {
             for entry in fs::read_dir(folder).ok()?.flatten() {
-                let Ok(metadata) = entry.metadata() else { continue };
-                if found.insert(identity(&metadata)) && metadata.is_dir() {
+                let Some(id) = identity_at(&entry.path(), false) else { continue };
+                if found.insert(id) && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     folders.push(entry.path());
                 }
                 if found.len() > MAX_CONTENTS {

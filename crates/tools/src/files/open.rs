@@ -2,7 +2,6 @@
 
 use std::{
     ffi::OsStr,
-    fs,
     io::{self, ErrorKind},
     path::Path,
     sync::Arc,
@@ -16,7 +15,7 @@ use cap_std::{
 
 use super::{
     Job,
-    guard::{Identity, identity},
+    guard::{Identity, identity, identity_at},
 };
 use crate::Output;
 
@@ -55,7 +54,7 @@ impl Job<'_> {
     /// has been replaced by a link, is refused like any other path. It is taken again once either has changed.
     fn root(&self, create: bool) -> Result<Arc<Dir>, Output> {
         let root = &self.tool.root;
-        let now = fs::symlink_metadata(root).ok().map(|found| identity(&found));
+        let now = identity_at(root, false);
         if let Some(known) = &*self.tool.known_root.lock()
             && Some(known.identity) == now
             && known.protected == self.guard.identities
