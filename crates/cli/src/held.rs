@@ -40,7 +40,7 @@ pub(crate) fn describe(request: &ApprovalRequest) -> String {
         ("action", printable(action)),
         ("target", list(target, "not declared")),
         ("arguments", text::visible_json(&format!("{arguments:#}"))),
-        ("would leave", list(leaving, "no content")),
+        ("sends out", list(leaving, "nothing")),
         ("label", label.to_string()),
         ("risk", printable(risk)),
         ("rule", printable(rule)),

@@ -59,7 +59,7 @@ fn a_deep_workers_call_outlives_the_process() {
         "`clerk` sends something with `send`",
         "target        ann@example.com",
         r#""body": "hello""#,
-        "would leave   body",
+        "sends out     body",
         "label         trusted, private",
         "risk          L4",
         "rule ",

@@ -37,6 +37,8 @@ fn every_way_of_saving_gives_the_same_inputs() {
         format!("\n,\n{}\n , \n\n", csv.replace("\n20", "\n\n,\n20")),
         format!("Tickets for \"May,\nExported by Ada, Tuesday\n\n{csv}"),
         format!("Task,\n{csv}"),
+        format!("Sorted by:,task\n{csv}"),
+        with("|").replace("task\n", "task\n:--|---\n"),
         csv.replace("id,task", " ID , Task "),
         csv.replace("id,task", "\"id\",\"task\",,"),
         csv.replace("\n20", " \nid,task\n20"),
@@ -61,12 +63,14 @@ fn every_way_of_saving_gives_the_same_inputs() {
         assert_eq!(read(name, content), wanted, "{name}");
     }
     assert_eq!(read("rows.csv", "task\na;b\ntask\n"), json!([["1", "2"], ["a;b", "task"]]));
+    assert_eq!(read("rows.csv", "Filter:,Task\n\nNote,Task\nx,a\n")[1], json!(["a"]));
+    assert_eq!(read("rows.md", "| id | task |\n|---|---|\n| 7 | a |\n"), json!([["7"], ["a"]]));
     assert_eq!(read("rows.csv", "id,task\n007,a\n,b\n")[0], json!(["007", "2"]));
 }
 
 #[test]
 fn a_bad_file_names_its_line_and_spends_nothing() {
-    let cases: [(&str, &[u8], Option<u64>, &str); 22] = [
+    let cases: [(&str, &[u8], Option<u64>, &str); 25] = [
         ("a.csv", b"```csv\ntask\na\n```", Some(1), "code fence"),
         ("a.xlsx", b"PK\x03\x04\x14\0", None, "is a workbook"),
         ("a.csv", b"", None, "is empty"),
@@ -74,6 +78,9 @@ fn a_bad_file_names_its_line_and_spends_nothing() {
         ("a.json", b"[]", None, "is empty"),
         ("a.csv", b"id,question\n1,a\n", None, "no `task` column"),
         ("a.csv", b"key,title,type\n1,a,Task\n2,b,Bug\n", None, "no `task` column"),
+        ("a.csv", b"Week 19;;\n\nNo;Subject;Body\n1;a;b\n", None, "be `No`, `Subject`, `Body`"),
+        ("a.json", b"{\"tickets\": []}", Some(1), "other names are `tickets`"),
+        ("a.tsv", b"id\ttask\n1\t\"Broken\n2\tit is 15\"\n", Some(2), "several rows"),
         ("a.csv", b"task,Task\na,b\n", Some(1), "given twice"),
         (
             "a.csv",
@@ -135,7 +142,7 @@ fn a_file_past_the_size_limit_is_refused() {
 #[test]
 fn fields_come_from_the_columns_that_are_named() {
     let folder = Folder::with(ECHO);
-    folder.write("a.csv", "Week 19\nN\u{b0}\u{a0};OBJET É;Body;id\n7;Hi;there;x\n8;Alone;;x\n");
+    folder.write("a.csv", "Week 19\nN\u{b0}\u{a0};OBJET E\u{301};Body;id\n7;Hi;there;x\n8;Alone;;x\n");
     folder.write(
         "a.jsonl",
         r#"{"n°": 7, "Objet é": "Hi", "body": "there"} {"n°": 8, "objet é": "Alone", "body": null}"#,

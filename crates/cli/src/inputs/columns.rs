@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use unicode_normalization::UnicodeNormalization;
+
 use crate::{exit::Invalid, text};
 
 pub(super) const TASK: &str = "task";
@@ -65,11 +67,15 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
     pair.map(|(field, name)| (field.to_lowercase(), name.into())).ok_or("write it as FIELD=NAME")
 }
 
-/// Whether two names differ only in letter case and in spaces.
+/// Whether two names differ only in letter case, in spaces, and in how their accents are stored.
 pub(super) fn is_named(name: &str, other: &str) -> bool {
-    fn letters(name: &str) -> impl Iterator<Item = char> {
-        let spaced = name.trim().chars().map(|c| if c.is_whitespace() { ' ' } else { c });
-        spaced.flat_map(char::to_lowercase)
+    fn letters(name: impl Iterator<Item = char>) -> impl Iterator<Item = char> {
+        name.map(|c| if c.is_whitespace() { ' ' } else { c }).flat_map(char::to_lowercase)
     }
-    letters(name).eq(letters(other))
+    let (name, other) = (name.trim(), other.trim());
+    // Each row of JSON has its own names, and nearly all are plain.
+    if name.is_ascii() && other.is_ascii() {
+        return letters(name.chars()).eq(letters(other.chars()));
+    }
+    letters(name.nfd()).eq(letters(other.nfd()))
 }

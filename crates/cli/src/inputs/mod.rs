@@ -129,9 +129,12 @@ impl Rows<'_> {
             return Err(self.error(line, format_args!("a file may hold at most {most}")));
         }
         let Some(task) = text_of(TASK) else {
-            return Err(self
-                .error(line, "`task` is missing or empty")
-                .hint("every row needs one; if it has another name, add --column task=NAME"));
+            let others = Some(self.unseen()).filter(|names| !names.is_empty());
+            let others = others.map(|names| format!("; the other names are {names}"));
+            return Err(self.error(line, "`task` is missing or empty").hint(format_args!(
+                "every row needs one; if it has another name, add --column task=NAME{}",
+                others.unwrap_or_default()
+            )));
         };
         let id = text_of(ID).unwrap_or_else(|| position.to_string());
         if let Some(first) = self.ids.insert(id.clone(), line) {

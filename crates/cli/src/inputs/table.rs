@@ -1,6 +1,6 @@
 //! CSV and its relatives, as spreadsheets and people save them.
 
-use std::io::{Read, Take};
+use std::{cmp::Reverse, io::{Read, Take}};
 
 use csv::{Reader, ReaderBuilder, StringRecord};
 
@@ -9,6 +9,8 @@ use crate::{exit::Invalid, source, text};
 
 /// How far down the header may be.
 const HEADER_LINES: usize = 50;
+/// How far down it is guessed at, for a hint.
+const TITLE_LINES: usize = 6;
 const HEADER_BYTES: usize = 1 << 20;
 
 struct Header {
@@ -36,11 +38,11 @@ pub(super) fn read(whole: &str, rows: &mut Rows<'_>) -> Result<(), Invalid> {
     let (separators, text) = declared_separator(whole).unwrap_or((usual, whole));
     let Some(Header { offset, separator, names }) = find_header(text, separators, rows.sources)
     else {
-        let first = text::brief(text.trim_start().lines().next().unwrap_or_default(), 120);
+        let names = text::brief(&likely_names(text, separators), 200);
         let task = text::brief(rows.sources.first().map_or("", |task| &task.column), 60);
         let message = format!("has no `{task}` column");
         return Err(Invalid::in_file(rows.path, None, message).hint(format_args!(
-            "say which to use, with --column task=NAME --column id=NAME; the file starts `{first}`"
+            "say which to use, with --column task=NAME --column id=NAME; its columns seem to be {names}"
         )));
     };
     let (titles, body) = text.split_at(offset);
@@ -71,10 +73,18 @@ pub(super) fn read(whole: &str, rows: &mut Rows<'_>) -> Result<(), Invalid> {
                 .error(line, "a quote is not closed at the end of its cell")
                 .hint("put quotes around the whole cell, and write each quote within it twice"));
         }
+        let raw = body.get(before..reader.position().byte() as usize).unwrap_or_default();
+        if separator == b'\t' && may_be_rows(raw, names.len()) {
+            return Err(rows
+                .error(line, "a quote here may open a cell of several lines, or be text in one of several rows")
+                .hint("save the file as CSV, which leaves no doubt"));
+        }
         match filled_width(&record) {
             // Exports that were joined repeat their header.
             _ if line == header_line || width > 1 && record == names => {}
             0 => {}
+            // Markdown's rule beneath its header.
+            _ if separator == b'|' && record.as_slice().chars().all(|c| "-: ".contains(c)) => {}
             cells if cells > width => {
                 let message = format!("this row has {cells} cells, but the header has {width}");
                 let separator = char::from(separator);
@@ -102,25 +112,57 @@ fn declared_separator(text: &str) -> Option<(&[u8], &str)> {
     (is_named(word, "sep") && separator.len() == 1).then_some((separator.as_bytes(), rest))
 }
 
-/// The first line that names the task's column.
-fn find_header(text: &str, separators: &[u8], sources: &[Source]) -> Option<Header> {
-    let (task, others) = sources.split_first()?;
-    let text = &text[..text.floor_char_boundary(HEADER_BYTES)];
+/// Where each of the lines starts that could be the header.
+fn starts(text: &str) -> impl Iterator<Item = usize> {
     let starts = text.split_inclusive('\n').scan(0, |next, line| {
         Some((std::mem::replace(next, *next + line.len()), line.contains(char::is_alphanumeric)))
     });
-    let starts = starts.filter(|(_, filled)| *filled).take(HEADER_LINES);
-    let mut headers = starts.map(|(offset, _)| {
-        separators.iter().find_map(|&separator| {
-            let names = reader(&text[offset..], separator).into_records().next()?.ok()?;
-            let header = Header { offset, separator, names };
-            (header.has(task) && !header.is_a_row(text, others)).then_some(header)
-        })
-    });
-    let first = headers.by_ref().flatten().next()?;
-    // The word alone may be a title, with the header beneath it.
-    let lower = headers.next().flatten().filter(|_| filled_width(&first.names) == 1);
+    starts.filter_map(|(offset, filled)| filled.then_some(offset)).take(HEADER_LINES)
+}
+
+/// The line at `offset`, as each separator parts it.
+fn readings<'a>(text: &'a str, offset: usize, separators: &'a [u8]) -> impl Iterator<Item = Header> {
+    separators.iter().filter_map(move |&separator| {
+        let names = reader(&text[offset..], separator).into_records().next()?.ok()?;
+        Some(Header { offset, separator, names })
+    })
+}
+
+/// The first line that names the task's column, unless that is a title.
+fn find_header(text: &str, separators: &[u8], sources: &[Source]) -> Option<Header> {
+    let (task, others) = sources.split_first()?;
+    let text = &text[..text.floor_char_boundary(HEADER_BYTES)];
+    let naming = |offset| readings(text, offset, separators).filter(|header| header.has(task));
+    let mut starts = starts(text);
+    let first = starts.by_ref().flat_map(naming).find(|header| !header.is_a_row(text, others))?;
+    let known = |header: &Header| others.iter().filter(|source| header.has(source)).count();
+    let is_beneath_title = |lower: &Header| {
+        let is_apart = text[first.offset..lower.offset].lines().count() > 1;
+        known(lower) > known(&first)
+            || filled_width(&first.names) == 1 && !lower.is_a_row(text, others)
+            || known(&first) == 0 && is_apart && lower.names != first.names
+    };
+    let lower = starts.next().into_iter().flat_map(naming).find(is_beneath_title);
     Some(lower.unwrap_or(first))
+}
+
+/// The cells of the first of the fullest lines.
+fn likely_names(text: &str, separators: &[u8]) -> String {
+    let text = &text[..text.floor_char_boundary(HEADER_BYTES)];
+    let filled = |header: Header| {
+        let names = header.names.iter().map(str::trim).filter(|name| !name.is_empty());
+        names.map(|name| format!("`{name}`")).collect::<Vec<_>>()
+    };
+    let lines = starts(text).take(TITLE_LINES).flat_map(|offset| readings(text, offset, separators));
+    lines.map(filled).min_by_key(|names| Reverse(names.len())).unwrap_or_default().join(", ")
+}
+
+/// Whether one record could as well be several rows. Many programs put no quotes around cells between
+/// tabs, so that one at the start of a cell pairs up with another that is rows below.
+fn may_be_rows(raw: &str, width: usize) -> bool {
+    let lines = raw.trim_matches('\n').lines();
+    let is_row = |line: &str| line.split('\t').count() == width;
+    width > 1 && lines.clone().nth(1).is_some() && lines.clone().all(is_row)
 }
 
 /// The number of cells, without the empty ones at the end.
