@@ -256,6 +256,11 @@ impl Report {
         }
     }
 
+    /// A scalar as the file has it, with its variables not filled in.
+    pub(crate) fn written(&self, at: &At<'_>) -> Option<&str> {
+        Some(&at.find(self.root.as_ref()?).0?.scalar()?.text)
+    }
+
     /// Where a scalar stands, or else the key of a map or list, or of what should have held this.
     fn place(&self, at: &At<'_>) -> Option<Place> {
         let (node, key) = at.find(self.root.as_ref()?);

@@ -49,6 +49,13 @@ impl Checker<'_> {
             .ok()
     }
 
+    /// Whether the user has to give this value, so that a folder which it names may be mistyped.
+    fn is_asked_for(&self, at: &At<'_>) -> bool {
+        let mut required = self.spec.variables.iter().filter(|(_, default)| default.is_none());
+        let written = self.report.written(at).unwrap_or_default();
+        required.any(|(name, _)| written.ends_with(&format!("${{{name}}}")))
+    }
+
     pub(super) fn roots(&mut self, folder: &Path, tools: &[Tool]) {
         let specs = &self.spec.tools;
         let servers = self.spec.servers.iter().filter(|(name, _)| self.spec.uses_server(name));
@@ -67,7 +74,7 @@ impl Checker<'_> {
             let writes = spec.builtin.is_some_and(Builtin::changes_files);
             let root = spec.root.as_ref().filter(|_| tool.root.is_some());
             declared
-                .extend(root.map(|root| (follow(&folder.join(root)), Owner::Root(name), writes)));
+                .extend(root.map(|root| (follow(&SandboxSpec::locate(root, folder)), Owner::Root(name), writes)));
         }
         for &(top, name, spec) in &sandboxes {
             for (key, paths) in
@@ -110,8 +117,8 @@ impl Checker<'_> {
                         format!("{} must be a folder, but {} is a file", at.name(), shown(file));
                     self.report.error(at, message);
                 } else if !root.exists()
-                    && !created.contains(&**root)
-                    && writer(&writable, root).is_none()
+                    && (!created.contains(&**root) && writer(&writable, root).is_none()
+                        || !writes && self.is_asked_for(at))
                 {
                     let added =
                         self.report.error(at, format!("the folder {} does not exist", shown(root)));

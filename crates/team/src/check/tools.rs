@@ -80,7 +80,7 @@ impl Checker<'_> {
                 .filter(|_| known);
             tools.push(Tool {
                 definition,
-                root: root.map(|root| roots::resolve(&folder.join(root))),
+                root: root.map(|root| roots::resolve(&crate::SandboxSpec::locate(root, folder))),
             });
         }
         (tools, contracts)

@@ -51,7 +51,7 @@ impl SandboxSpec {
         self.processes.unwrap_or(512)
     }
 
-    /// One of its paths as an absolute one, for a team in `folder`. Links are not followed.
+    /// One of its paths, or the root of a file tool, as an absolute one, for a team in `folder`. Links are not followed.
     pub fn locate(path: &Path, folder: &Path) -> PathBuf {
         match path.strip_prefix("~").ok().zip(env::home_dir()) {
             Some((rest, home)) => folder.join(home).join(rest),

@@ -79,3 +79,20 @@ fn a_root_to_read_exists_or_will_be_written() {
     assert_one(&reading("safe.py").unwrap_err(), "tools.r.root", "is a file");
     assert!(!folder.path().join("new").exists());
 }
+
+#[test]
+fn a_folder_that_the_user_names_for_reading_exists_and_may_be_in_their_home() {
+    let folder = folder();
+    let team = with(
+        "variables: {repo: null}\n\
+         tools: {r: {builtin: read_file, root: '${repo}'}, w: {builtin: write_file, root: '${repo}'}}",
+    );
+    let given = |repo: &str| check_in(&folder, &team, &[("repo", repo)]);
+    given("out").unwrap();
+    assert_one(&given("uot").unwrap_err(), "tools.r.root", "does not exist");
+
+    let team = with("tools: {w: {builtin: write_file, root: ~/reports}}");
+    let team = check_in(&folder, &team, &[]).unwrap();
+    let home = crate::resolve(&std::env::home_dir().unwrap().join("reports"));
+    assert_eq!(team.tools().next().unwrap().1.root, Some(home));
+}
