@@ -71,7 +71,9 @@ impl ResultsFile {
                 .hint("name another file, or add --overwrite to replace it"));
         }
         if run.batch && source::has_extension(path, &["json"]) {
-            out::note("note: --output writes a line of JSON for each result; --json gives one value.");
+            out::note(
+                "note: --output writes a line of JSON for each result; --json gives one value.",
+            );
         }
         let mut opened = Self::new(path, File::create(path), run)?;
         opened

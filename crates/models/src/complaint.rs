@@ -62,6 +62,9 @@ pub(crate) fn refusal(status: StatusCode, headers: &HeaderMap, body: &str) -> Fa
     if !complaint.message.trim().is_empty() {
         message = format!("{message}: {}", complaint.message);
     }
+    if status == StatusCode::NOT_FOUND {
+        message.push_str(" (check the model's name, and base_url, which most often ends in /v1)");
+    }
     let mut failure = Failure::status(status.as_u16(), message);
     let again = match header(headers, "x-should-retry") {
         Some("true") => true,

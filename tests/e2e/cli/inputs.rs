@@ -142,7 +142,10 @@ fn a_file_past_the_size_limit_is_refused() {
 #[test]
 fn fields_come_from_the_columns_that_are_named() {
     let folder = Folder::with(ECHO);
-    folder.write("a.csv", "Week 19\nN\u{b0}\u{a0};OBJET E\u{301};Body;id\n7;Hi;there;x\n8;Alone;;x\n");
+    folder.write(
+        "a.csv",
+        "Week 19\nN\u{b0}\u{a0};OBJET E\u{301};Body;id\n7;Hi;there;x\n8;Alone;;x\n",
+    );
     folder.write(
         "a.jsonl",
         r#"{"n°": 7, "Objet é": "Hi", "body": "there"} {"n°": 8, "objet é": "Alone", "body": null}"#,

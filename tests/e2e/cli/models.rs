@@ -84,3 +84,9 @@ fn requests_wait_for_a_socket_under_a_hard_limit_on_files() {
     let most = in_flight_under("-n 128", 500, 50);
     assert!((2..=64).contains(&most), "{most}");
 }
+
+#[test]
+fn an_address_with_nothing_at_it_gets_a_hint() {
+    let (_mock, flags) = super::serve(|_| Response::status(404, "no"));
+    Folder::with(super::ECHO).run(&format!("go {flags}")).exits(1).says(&["404", "ends in /v1"]);
+}

@@ -1,6 +1,9 @@
 //! CSV and its relatives, as spreadsheets and people save them.
 
-use std::{cmp::Reverse, io::{Read, Take}};
+use std::{
+    cmp::Reverse,
+    io::{Read, Take},
+};
 
 use csv::{Reader, ReaderBuilder, StringRecord};
 
@@ -121,7 +124,11 @@ fn starts(text: &str) -> impl Iterator<Item = usize> {
 }
 
 /// The line at `offset`, as each separator parts it.
-fn readings<'a>(text: &'a str, offset: usize, separators: &'a [u8]) -> impl Iterator<Item = Header> {
+fn readings<'a>(
+    text: &'a str,
+    offset: usize,
+    separators: &'a [u8],
+) -> impl Iterator<Item = Header> {
     separators.iter().filter_map(move |&separator| {
         let names = reader(&text[offset..], separator).into_records().next()?.ok()?;
         Some(Header { offset, separator, names })
@@ -153,7 +160,8 @@ fn likely_names(text: &str, separators: &[u8]) -> String {
         let names = header.names.iter().map(str::trim).filter(|name| !name.is_empty());
         names.map(|name| format!("`{name}`")).collect::<Vec<_>>()
     };
-    let lines = starts(text).take(TITLE_LINES).flat_map(|offset| readings(text, offset, separators));
+    let lines =
+        starts(text).take(TITLE_LINES).flat_map(|offset| readings(text, offset, separators));
     lines.map(filled).min_by_key(|names| Reverse(names.len())).unwrap_or_default().join(", ")
 }
 

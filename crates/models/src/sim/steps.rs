@@ -132,7 +132,8 @@ impl Blanks<'_> {
                     .flat_map(|result| result.split([' ', '\n', '(', ')']));
                 let is_link =
                     |word: &&str| word.starts_with("http://") || word.starts_with("https://");
-                words.filter(is_link).collect::<Vec<_>>().join("\n")
+                let links = words.filter(is_link).map(|link| link.trim_end_matches(']'));
+                links.collect::<Vec<_>>().join("\n")
             }
             "turn" => (self.turn.number() + 1).to_string(),
             "item" => self.item?.into(),

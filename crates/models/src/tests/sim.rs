@@ -147,3 +147,10 @@ async fn a_script_in_rust_sees_the_turn_and_keeps_virtual_time() {
     assert_eq!(task.turn("").await.text, r#"worker Work. 4 ["r", "r"] 0"#);
     assert_eq!(start.elapsed(), seconds(64));
 }
+
+#[tokio::test]
+async fn links_are_taken_without_the_brackets_around_them() {
+    let mut task = following([look(json!(1), None), say("{{links}}")]);
+    task.turn("[Redirected to http://a.test/b]\nSee [c](https://a.test/c).").await;
+    assert_eq!(task.turn("").await.text, "http://a.test/b\nhttps://a.test/c");
+}

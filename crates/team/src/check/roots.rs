@@ -73,8 +73,9 @@ impl Checker<'_> {
         for ((name, spec), tool) in specs.iter().zip(tools) {
             let writes = spec.builtin.is_some_and(Builtin::changes_files);
             let root = spec.root.as_ref().filter(|_| tool.root.is_some());
-            declared
-                .extend(root.map(|root| (follow(&SandboxSpec::locate(root, folder)), Owner::Root(name), writes)));
+            declared.extend(root.map(|root| {
+                (follow(&SandboxSpec::locate(root, folder)), Owner::Root(name), writes)
+            }));
         }
         for &(top, name, spec) in &sandboxes {
             for (key, paths) in
