@@ -14,6 +14,8 @@ use crate::{
     stop,
 };
 
+const ANSWER: &str = "final_answer";
+
 #[derive(Default)]
 pub(super) struct ResponseReader {
     output_cap: u64,
@@ -94,9 +96,17 @@ impl Reader for ResponseReader {
     fn finish(self: Box<Self>, model: &Text) -> Completion {
         let ending = self.finish.unwrap_or(Finish::Done);
         let (mut reply, mut finish, mut said) = (Assembly::default(), ending, false);
+        let has_answer = self.items.iter().any(|json| {
+            json.contains(ANSWER)
+                && serde_json::from_str(json).is_ok_and(|item| phase(&item) == Some(ANSWER))
+        });
         for (place, json) in self.items.iter().enumerate() {
             let Ok(item) = serde_json::from_str::<Members<'_>>(json) else { continue };
             match json::filled(item.get("type")).unwrap_or_default() {
+                // What it says on the way is no part of its answer, which may have to be JSON.
+                "message" if has_answer && phase(&item) == Some("commentary") => {
+                    reply.own(json.clone())
+                }
                 "message" => {
                     let (text, refused) = words(&item);
                     (finish, said) = (if refused { Finish::Refused } else { finish }, true);
@@ -155,6 +165,10 @@ impl ResponseReader {
         self.state.stage = Stage::Closed;
         Ok(())
     }
+}
+
+fn phase<'a>(message: &Members<'a>) -> Option<&'a str> {
+    json::filled(message.get("phase"))
 }
 
 /// The text of a message, and whether it is a refusal.

@@ -438,3 +438,23 @@ fn a_schema_is_sent_only_in_a_form_that_keeps_its_meaning() {
         assert_eq!(crate::shape::strict(&schema), closed, "{schema}");
     }
 }
+
+#[tokio::test]
+async fn commentary_goes_back_to_its_model_and_is_no_part_of_an_answer() {
+    let said = |phase: &str, text: &str| json!({"type": "message", "role": "assistant", "phase": phase, "content": [{"type": "output_text", "text": text}]});
+    let ending = |output| Response::raw_json(json!({"status": "completed", "output": output}));
+    let alone = ending(json!([said("commentary", "Looking.")]));
+    assert_eq!(hear(OpenaiResponses, alone).await.unwrap().reply.text, "Looking.");
+
+    let both = ending(json!([said("commentary", "Looking."), said("final_answer", "true")]));
+    let mock = Mock::start(move |_| both.clone());
+    let mut task = on(OpenaiResponses, &mock);
+    assert_eq!(task.turn("").await.text, "true");
+    task.conversation.push_user("And now?");
+    task.turn("").await;
+    let sent = &mock.requests()[1].body["input"];
+    assert_eq!(
+        (&sent[1], &sent[2]["phase"]),
+        (&said("commentary", "Looking."), &json!("final_answer"))
+    );
+}
