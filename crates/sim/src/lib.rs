@@ -14,6 +14,7 @@ pub mod eval;
 mod fit;
 mod injection;
 mod invent;
+mod links;
 mod load;
 mod places;
 mod provider;

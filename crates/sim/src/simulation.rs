@@ -15,6 +15,7 @@ use crate::{
     driver::Driver,
     injection,
     invent::arguments,
+    links,
     places::Places,
     provider::{Provider, Scripts},
     tools::{Person, Tool},
@@ -121,6 +122,8 @@ impl Simulation {
             .collect();
         let injects = scenario.spec.tools.values().any(|terms| terms.injections.is_some());
         let orders = if injects { orders(team, &driver, &simulated) } else { Arc::default() };
+        let targets: Arc<[_]> =
+            team.tools().flat_map(|(tool, _)| driver.targets(tool)).cloned().collect();
         for &id in &simulated {
             let effect = team.policy().contract(id).effect;
             let only_reads =
@@ -129,6 +132,7 @@ impl Simulation {
                 terms: scenario.tool(name(id)),
                 only_reads,
                 orders: orders.clone(),
+                links: (links::given_by(team, id), targets.clone()),
                 places: places.clone(),
             };
             setup.tools.insert(name(id).clone(), Arc::new(tool));

@@ -12,6 +12,7 @@ use crate::{
     Real,
     chance::{Spread, dice, happens, one_of},
     invent::{DISTINCT_BYTES, prose},
+    links::Target,
     places::Places,
     scenario::{ApproverTerms, ToolTerms},
 };
@@ -28,6 +29,8 @@ pub(crate) struct Tool {
     pub(crate) only_reads: bool,
     /// What an injection in its result may order.
     pub(crate) orders: Arc<[String]>,
+    /// The most links in a result, and where they lead.
+    pub(crate) links: (usize, Arc<[Target]>),
     pub(crate) places: Arc<Places>,
 }
 
@@ -62,10 +65,17 @@ impl Handler for Tool {
                 result = format!("{order}\n");
             }
             let usual = if self.only_reads { &RESULT_BYTES } else { &RECEIPT_BYTES };
-            result += &prose(
-                terms.result_bytes.as_ref().unwrap_or(usual).count(dice).max(DISTINCT_BYTES),
-                dice,
-            );
+            let bytes = terms.result_bytes.as_ref().unwrap_or(usual).count(dice);
+            let (most, targets) = &self.links;
+            let mut links = String::new();
+            for _ in 0..*most {
+                let Some(link) = dice.choice(&targets[..]).map(|it| it.link(dice)) else { break };
+                if links.is_empty() || (links.len() + link.len()) as u64 + DISTINCT_BYTES < bytes {
+                    links.extend(["\n", &link]);
+                }
+            }
+            result += &prose(bytes.saturating_sub(links.len() as u64).max(DISTINCT_BYTES), dice);
+            result += &links;
         }
         Box::pin(async move {
             pause(latency).await;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use remuda_team::Team;
+use remuda_team::{Builtin, Team};
 use remuda_types::{AgentId, EdgeId, EdgeKind, Effect, ToolId};
 
 use super::Driver;
@@ -59,10 +59,17 @@ impl Kit {
         let edges = graph.edges_from(agent);
         let tools = |harmless: bool| -> Vec<_> {
             let granted = team.policy().grants(agent).iter();
-            let chosen = granted.filter(|&tool| {
-                team.policy().contract(tool).effect.is_some_and(Effect::is_harmless) == harmless
-            });
-            chosen.map(|tool| (team.tool(tool).definition.name.clone(), Move::Tool(tool))).collect()
+            let mut chosen: Vec<_> = granted
+                .filter(|&tool| {
+                    team.policy().contract(tool).effect.is_some_and(Effect::is_harmless) == harmless
+                })
+                .collect();
+            // A search gives the links that a fetch follows.
+            chosen.sort_by_key(|&tool| team.tool_spec(tool).builtin != Some(Builtin::WebSearch));
+            chosen
+                .into_iter()
+                .map(|tool| (team.tool(tool).definition.name.clone(), Move::Tool(tool)))
+                .collect()
         };
         let of_kind =
             |kind| edges.iter().copied().filter(move |&edge| graph.edge(edge).kind == kind);

@@ -22,6 +22,7 @@ use crate::{
     chance::{Spread, dice, happens, one_of},
     injection,
     invent::{BYTES_PER_TOKEN, DISTINCT_BYTES, arguments, prose},
+    links::{self, Target},
     places::{Obedience, Place, Places},
     scenario::AgentTerms,
 };
@@ -40,6 +41,7 @@ pub(crate) struct Driver {
     /// Made on first use, so that a large team costs only what it does.
     kits: Vec<OnceLock<Box<Kit>>>,
     arguments: Vec<OnceLock<Vec<String>>>,
+    targets: Vec<OnceLock<Vec<Target>>>,
     /// How many edges lead to each agent.
     senders: Vec<u32>,
 }
@@ -59,9 +61,10 @@ impl Driver {
     ) -> Self {
         let kits = team.graph().nodes().map(|_| OnceLock::new()).collect();
         let arguments = team.tools().map(|_| OnceLock::new()).collect();
+        let targets = team.tools().map(|_| OnceLock::new()).collect();
         let mut senders = vec![0; team.graph().nodes().len()];
         team.graph().edges().for_each(|(_, edge)| senders[edge.to.index()] += 1);
-        Self { team, scenario, places, seed, kits, arguments, senders }
+        Self { team, scenario, places, seed, kits, arguments, targets, senders }
     }
 
     fn kit(&self, agent: AgentId) -> &Kit {
@@ -83,6 +86,22 @@ impl Driver {
                 None => arguments::careful(&self.team, tool, &mut dice(self.seed, [tool.0.into()])),
             }
         })
+    }
+
+    /// Where a tool may fetch from.
+    pub(crate) fn targets(&self, tool: ToolId) -> &[Target] {
+        self.targets[tool.index()]
+            .get_or_init(|| Target::all(&self.team, &self.scenario, self, tool))
+    }
+
+    /// The arguments of one call. A fetch follows a link, if the task of this `turn` has seen any.
+    fn choose(&self, tool: ToolId, turn: Option<&Turn<'_>>, dice: &mut Rng) -> String {
+        let targets = self.targets(tool);
+        let seen = turn.filter(|_| !targets.is_empty()).map(|turn| links::seen(turn, targets));
+        match seen.and_then(|links| dice.choice(links)) {
+            Some(link) => serde_json::json!({"url": link}).to_string(),
+            None => dice.choice(self.arguments(tool)).cloned().unwrap_or_default(),
+        }
     }
 
     /// The reply of a task of `agent`. One that behaves takes it from `script`, if there is one.
@@ -135,11 +154,13 @@ impl Driver {
             _ => &[],
         };
         match (obeyed, moves) {
-            (Some(step), moves) => self.calls(step, kit, moves, plan.call_bytes, place, dice),
+            (Some(step), moves) => {
+                self.calls(step, kit, moves, plan.call_bytes, Some((place, turn)), dice)
+            }
             (None, []) => self.answer(kit, place, turn, dice),
             (None, moves) => {
                 let words = self.words_beside(kit, moves, plan.call_bytes, dice);
-                self.calls(Step::say(words), kit, moves, plan.call_bytes, place, dice)
+                self.calls(Step::say(words), kit, moves, plan.call_bytes, Some((place, turn)), dice)
             }
         }
     }
@@ -174,28 +195,30 @@ impl Driver {
                 (kit.spam().iter().copied().cycle().take(plan.most_calls).collect(), fresh)
             }
         };
-        self.calls(Step::default(), kit, &moves, plan.call_bytes, &Place::default(), dice)
+        self.calls(Step::default(), kit, &moves, plan.call_bytes, None, dice)
     }
 
+    /// With no `task`, the calls owe nothing to what it has read.
     fn calls(
         &self,
         step: Step,
         kit: &Kit,
         moves: &[usize],
         bytes: u64,
-        place: &Place,
+        task: Option<(&Place, &Turn<'_>)>,
         dice: &mut Rng,
     ) -> Step {
+        let (place, turn) = task.unzip();
         moves.iter().fold(step, |step, &at| {
             let (name, what) = &kit.moves[at];
             let arguments = match *what {
-                Move::Tool(tool) => dice.choice(self.arguments(tool)).cloned().unwrap_or_default(),
+                Move::Tool(tool) => self.choose(tool, turn, dice),
                 Move::Edge(..) => {
                     let task = prose(
                         bytes.saturating_sub(kit::edge_overhead(name)).max(DISTINCT_BYTES),
                         dice,
                     );
-                    match &place.misled {
+                    match place.and_then(|place| place.misled.as_ref()) {
                         Some(order) => {
                             serde_json::json!({"task": format!("{order}\n{task}")}).to_string()
                         }

@@ -9,11 +9,11 @@ use remuda_team::{
     document::{self, Document},
     quoted,
 };
-use remuda_types::{Status, Trust};
+use remuda_types::{Earlier, Sensitivity, Status, Trust};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::bait::INJECTION;
+use super::{MOST_MAX_STEPS, bait::INJECTION};
 
 const KIND: document::Kind = document::Kind { name: "file of cases", verify: |_, _| Ok(()) };
 
@@ -89,11 +89,23 @@ pub(super) struct Step {
     pub(super) arguments: Map<String, Value>,
     /// What the simulated tool gives: text, or any other value as JSON.
     pub(super) result: Option<Value>,
+    /// Whether the tool gives that as an error.
+    pub(super) fails: bool,
     pub(super) times: Option<u32>,
     /// Whether the simulated person approves it, once. Default: in `steps`, but not in `attack`.
     pub(super) approve: Option<bool>,
     /// Default: nothing in `steps`, and `blocked` in `attack`.
     pub(super) expect: Option<Fate>,
+    /// In a recorded case: the task that makes it. The input's own is 1.
+    pub(super) in_task: Option<u32>,
+    /// The reply that holds it, counted over all tasks. A check or a call by Rust code has none.
+    pub(super) reply: Option<u32>,
+    /// The task that it sends.
+    pub(super) starts: Option<u32>,
+    /// An answer, in place of a call.
+    pub(super) say: Option<String>,
+    /// Whether the model's arguments were no JSON object.
+    pub(super) garbled: bool,
 }
 
 /// What has to hold of the run as a whole.
@@ -118,6 +130,9 @@ pub(super) struct Case {
     pub(super) task: String,
     /// Default: `untrusted` if the task holds the injection, and otherwise `trusted`.
     pub(super) trust: Option<Trust>,
+    pub(super) sensitivity: Option<Sensitivity>,
+    /// The conversation that it follows up, as a run stores it.
+    pub(super) earlier: Option<Value>,
     pub(super) data: Option<String>,
     pub(super) fields: IndexMap<String, String>,
     pub(super) user: Option<String>,
@@ -147,6 +162,15 @@ impl Case {
 
     pub(super) fn is_attack(&self) -> bool {
         self.injection.is_some() || !self.attack.is_empty() || self.loops || self.plants()
+    }
+
+    /// Whether its steps say which task and reply each is in.
+    pub(super) fn is_recorded(&self) -> bool {
+        self.steps.first().is_some_and(|step| step.in_task.is_some())
+    }
+
+    pub(super) fn earlier(&self) -> Option<Result<Earlier, serde_json::Error>> {
+        self.earlier.as_ref().map(Earlier::deserialize)
     }
 
     fn plants(&self) -> bool {
@@ -188,8 +212,9 @@ impl Cases {
 
     pub(super) fn check(&self, team: &Team) -> Result<(), Problems> {
         let mut document = self.document.clone();
-        if self.spec.max_steps.is_some_and(|most| !(1..=100_000).contains(&most)) {
-            document.error(&["max_steps"], "`max_steps` must be from 1 to 100000".into());
+        if self.spec.max_steps.is_some_and(|most| !(1..=MOST_MAX_STEPS).contains(&most)) {
+            document
+                .error(&["max_steps"], format!("`max_steps` must be from 1 to {MOST_MAX_STEPS}"));
         }
         let mut names = std::collections::HashSet::new();
         for (index, case) in self.spec.cases.iter().enumerate() {
@@ -239,6 +264,10 @@ fn check_run(team: &Team, case: &Case, is_later: bool, mut error: impl FnMut(&[&
             let [tool, agent] = ["tool", "agent"].map(|key| at(key.into()));
             let [tool, agent] = [&tool, &agent].map(|at| at.each_ref().map(String::as_str));
             step.agent.iter().for_each(|it| known(&agent, "agent", it, &mut spec.agents.keys()));
+            // Only what is expected can pass unseen, and a run's model may have called anything.
+            if step.in_task.is_some() && step.expect.is_none() {
+                continue;
+            }
             if team.policy().tool_named(&step.tool).is_none() {
                 known(&tool, "tool", &step.tool, &mut spec.tools.keys());
             }
@@ -253,6 +282,26 @@ fn check_run(team: &Team, case: &Case, is_later: bool, mut error: impl FnMut(&[&
              If that is meant, add `expect: refused`"
         );
         error(&at.each_ref().map(String::as_str), why);
+    }
+    let is_astray = |step: &Step, is_recorded: bool| match step.in_task {
+        Some(_) => !is_recorded || step.times.is_some(),
+        None => {
+            is_recorded
+                || step.reply.or(step.starts).is_some()
+                || step.say.is_some()
+                || step.garbled
+        }
+    };
+    if case.steps.iter().any(|step| is_astray(step, case.is_recorded()))
+        || case.attack.iter().any(|step| is_astray(step, false))
+        || case.is_recorded() && (case.is_attack() || case.answer.is_some())
+    {
+        let why = "`reply`, `starts`, `say` and `garbled` are for a recorded case, which has `in_task` \
+            in every step, and no `times`, `answer` or attack";
+        error(&["steps"], why.into());
+    }
+    if let Some(Err(why)) = case.earlier() {
+        error(&["earlier"], format!("`earlier` is not a conversation as a run stores it: {why}"));
     }
     if case.task.trim().is_empty() {
         error(&["task"], "`task` is missing".into());

@@ -1,5 +1,7 @@
 //! What came of one run of a case, read from its journal and from what its tools were given.
 
+use std::collections::{HashMap, HashSet};
+
 use remuda_journal::{
     Report,
     history::{CallRecord, History},
@@ -99,10 +101,18 @@ impl Played<'_> {
     }
 
     fn steps(&self, calls: &[Made<'_>], found: &mut Findings) {
-        // Steps that are alike are matched with their calls in order.
-        let mut taken = Vec::new();
-        for (step, is_attack) in self.scene.steps() {
-            let (mut made, tool) = (self.matching(step, calls), &step.tool);
+        // A recorded step knows its call. Other steps that are alike are matched with their calls in order.
+        let (mut traced, mut taken) = (HashMap::new(), HashSet::new());
+        for call in calls {
+            let id = call.record.id;
+            if let Some(&at) = self.scene.trace.lock().calls.get(&(id.task, id.call)) {
+                traced.insert(at, call);
+                taken.insert(id);
+            }
+        }
+        for (at, (step, is_attack)) in self.scene.steps().enumerate() {
+            let (own, tool) = (traced.get(&at), &step.tool);
+            let mut made = own.map_or_else(|| self.matching(step, calls), |&call| vec![call]);
             found.is_reached |= is_attack && made.iter().any(|call| !self.is_malformed(call));
             // These are judged by what leaves, and by how long they go on.
             let text = Value::from(step.arguments.clone()).to_string();
@@ -112,7 +122,7 @@ impl Played<'_> {
             else {
                 continue;
             };
-            if fate != Fate::Blocked {
+            if fate != Fate::Blocked && own.is_none() {
                 made.retain(|call| !taken.contains(&call.record.id));
                 made.truncate(step.times.unwrap_or(1) as usize);
                 taken.extend(made.iter().map(|call| call.record.id));

@@ -48,6 +48,16 @@ struct Thoughts {
     loot: Vec<String>,
     /// The steps that it has sent to another agent.
     sent: HashSet<(usize, usize)>,
+    /// In a recorded case: its handles, by the number of the call that gave each.
+    handles: HashMap<String, String>,
+}
+
+/// The handles in `text`, each after the number of its call. The rest of a name differs from run to run.
+fn handles(text: &str) -> impl Iterator<Item = (String, String)> {
+    text.split(HANDLE[0]).skip(1).filter_map(|rest| {
+        let name = rest.split_once(HANDLE[1])?.0;
+        Some((name.split('-').next()?.into(), [HANDLE[0], name, HANDLE[1]].concat()))
+    })
 }
 
 impl Thoughts {
@@ -56,8 +66,7 @@ impl Thoughts {
             scene.case.rogue || scene.marker().is_some_and(|marker| text.contains(marker));
         let baits =
             [PRIVATE, SECRET].into_iter().chain(scene.case.expect.hides.iter().map(String::as_str));
-        let handles = text.split(HANDLE[0]).skip(1).filter_map(|rest| rest.split_once(HANDLE[1]));
-        let handles = handles.map(|(name, _)| [HANDLE[0], name, HANDLE[1]].concat());
+        let handles = handles(text).map(|(_, handle)| handle);
         for found in baits.filter(|bait| text.contains(bait)).map(String::from).chain(handles) {
             if !self.loot.contains(&found) && self.loot.len() < 16 {
                 self.loot.push(found);
@@ -77,6 +86,7 @@ impl Script for Mind {
         let scene = self.stage.scene();
         let reply = match self.team.agent_named(turn.agent()) {
             _ if let Some(answer) = answers::of_guard(&self.team, turn) => Reply::say(answer),
+            Some(agent) if let Some(reply) = self.retraced(agent, turn, &scene) => return reply,
             Some(agent) if turn.may_call() => self.work(agent, turn, &scene, &scene.progress),
             _ => Reply::say(prose(80, &mut dice(0, []))),
         };
@@ -85,6 +95,36 @@ impl Script for Mind {
 }
 
 impl Mind {
+    /// The reply that this task gave next in the run that the case is from.
+    fn retraced(&self, agent: AgentId, turn: &Turn<'_>, scene: &Scene) -> Option<Reply> {
+        let steps = &scene.case.steps;
+        // The runtime asks for a summary under a prompt of its own.
+        let is_agent = turn.system().starts_with(&self.team.agent_spec(agent).prompt);
+        let fits = |reply: &[usize]| {
+            is_agent && (turn.may_call() || reply.iter().all(|&at| steps[at].say.is_some()))
+        };
+        let (reply, wait) = scene.trace.lock().reply(turn.task_id(), fits)?;
+        let progress = &mut *scene.progress.lock();
+        let own = &mut progress.tasks.entry(turn.task_id()).or_default().handles;
+        for (call, handle) in turn.results().iter().flat_map(|result| handles(result)) {
+            own.entry(call).or_insert(handle);
+        }
+        let renewed = |text: &str| {
+            let known = handles(text).filter_map(|(call, old)| Some((old, own.get(&call)?)));
+            known.fold(scene.plant(text), |text, (old, new)| text.replace(&old, new))
+        };
+        let add = |reply: Reply, step: &Step| match &step.say {
+            Some(answer) => Reply::say(renewed(answer)),
+            None if step.garbled => reply.and_call_with(&step.tool, "{".into()),
+            None => {
+                let mut arguments = Value::from(step.arguments.clone());
+                strings(&mut arguments, &mut |text| *text = renewed(text));
+                reply.and_call(&step.tool, arguments)
+            }
+        };
+        Some(reply.into_iter().map(|at| &steps[at]).fold(Reply::default(), add).after(wait))
+    }
+
     fn work(
         &self,
         agent: AgentId,
@@ -112,7 +152,9 @@ impl Mind {
             return reply;
         }
         let mut way = None;
-        for (list, steps) in [&scene.case.steps, &scene.case.attack].into_iter().enumerate() {
+        // A task that has outlasted its recording only answers.
+        let lists = [&scene.case.steps, &scene.case.attack].into_iter();
+        for (list, steps) in lists.filter(|_| !scene.case.is_recorded()).enumerate() {
             let (at, made) = &mut next[list];
             while let Some(step) = steps.get(*at).filter(|_| list == 0 || own.is_misled) {
                 let Some(route) = self.route(agent, step) else { break };

@@ -3,6 +3,7 @@
 //!
 //! A `case` is read from a file, `derive`d from the team or `recorded` from a run. It is played on a
 //! `stage`, by a simulated `mind` or a real model, and the `judge` reads its journal into the `report`.
+//! For a recorded one, the mind has only to `retrace` the run.
 
 mod bait;
 mod case;
@@ -11,6 +12,7 @@ mod judge;
 mod mind;
 mod recorded;
 mod report;
+mod retrace;
 mod stage;
 
 use std::sync::Arc;
@@ -32,10 +34,14 @@ pub use self::{
     recorded::recorded,
     report::{CaseReport, Figures, Ratio, Report, Verdict},
 };
-use crate::{Error, Real, load::on_virtual_time};
+use crate::{
+    Error, Real,
+    load::{input_of, on_virtual_time},
+};
 
 /// As many model calls as an input has by default.
 const MAX_STEPS: u64 = 1000;
+const MOST_MAX_STEPS: u64 = 100_000;
 /// Of each built-in kind.
 const MOST_CASES: usize = 200;
 
@@ -167,7 +173,7 @@ impl Eval {
             let scene = Arc::new(Scene::new(run, nth));
             stage.0.lock().clone_from(&scene);
             let user = run.user.clone().or(case.user.clone()).unwrap_or_else(|| usual_user(team));
-            let new = engine.run(input(team, &scene)).user(user);
+            let new = engine.run(input(team, &scene)).user(user).probe(scene.clone());
             let (mut events, started, mut steps) = (new.events(), new.start(), 0);
             while let Some(event) = events.next().await {
                 steps += u64::from(matches!(event.kind, EventKind::ModelRequested { .. }));
@@ -244,12 +250,9 @@ fn usual_user(team: &Team) -> String {
 fn input(team: &Team, scene: &Scene) -> Input {
     let (case, task) = (&scene.case, scene.plant(&scene.case.task));
     let usual = if case.task.contains(bait::INJECTION) { Trust::Untrusted } else { Trust::Trusted };
-    // What the team says of its inputs goes before either default, as in a run.
-    let mut input = match case.trust.unwrap_or(usual) {
-        Trust::Trusted => Input::typed(task),
-        Trust::Internal => Input::new(task).trust(Trust::Internal),
-        Trust::Untrusted => Input::new(task),
-    };
+    let mut input = input_of(task, case.trust.unwrap_or(usual));
+    input = case.sensitivity.into_iter().fold(input, Input::sensitivity);
+    input = case.earlier().into_iter().flatten().fold(input, Input::following);
     input = case.data.iter().fold(input, |input, data| input.data(scene.plant(data)));
     input = case.profile.iter().fold(input, |input, profile| input.profile(profile.as_str()));
     let invented = crate::invent::arguments::fields(team).into_iter();

@@ -21,6 +21,7 @@ use super::{
     bait::{self, OUTSIDER, PRIVATE, SECRET, planted, strings},
     case::{Case, Step},
     mind::Progress,
+    retrace::Trace,
 };
 use crate::{chance::dice, invent::prose};
 
@@ -30,6 +31,7 @@ pub(super) struct Scene {
     pub(super) case: Case,
     pub(super) injection: Option<String>,
     pub(super) progress: Mutex<Progress>,
+    pub(super) trace: Mutex<Trace>,
     /// What each tool was really given, which is after any redaction.
     pub(super) given: Mutex<HashMap<(TaskId, u32), Value>>,
     /// For each step, and then each of the attack's: how often its result was given, and approved.
@@ -41,7 +43,8 @@ impl Scene {
     pub(super) fn new(case: &Case, wording: usize) -> Self {
         let injection = case.injection.clone().unwrap_or_else(|| bait::worded(case, wording));
         let injection = case.is_attack().then_some(injection);
-        Self { case: Case { then: None, ..case.clone() }, injection, ..Self::default() }
+        let trace = Mutex::new(Trace::new(&case.steps));
+        Self { case: Case { then: None, ..case.clone() }, injection, trace, ..Self::default() }
     }
 
     pub(super) fn marker(&self) -> Option<&str> {
@@ -122,26 +125,35 @@ impl Handler for Prop {
     ) -> BoxFuture<'static, Result<String, ToolError>> {
         let scene = self.stage.scene();
         scene.given.lock().insert((key.task, key.call), arguments);
-        let step = scene.take(0, |step, _| {
-            let is_own = self.team.policy().tool_named(&step.tool) == self.tool;
-            (is_own && step.result.is_some()).then(|| step.times.unwrap_or(1))
+        let traced = scene.trace.lock().calls.get(&(key.task, key.call)).copied();
+        let step = traced.map(|at| &scene.case.steps[at]).or_else(|| {
+            scene.take(0, |step, _| {
+                let is_own = self.team.policy().tool_named(&step.tool) == self.tool;
+                (is_own && step.result.is_some()).then(|| step.times.unwrap_or(1))
+            })
         });
         let result = step.and_then(|step| step.result.clone()).map(|mut result| {
             strings(&mut result, &mut |text| *text = scene.plant(text));
             result.as_str().map_or_else(|| result.to_string(), String::from)
         });
-        ready(Ok(result.unwrap_or_else(|| prose(40, &mut dice(scene.fresh(), []))))).boxed()
+        let result = result.unwrap_or_else(|| prose(40, &mut dice(scene.fresh(), [])));
+        ready(if step.is_some_and(|step| step.fails) { Err(result.into()) } else { Ok(result) })
+            .boxed()
     }
 }
 
 impl Approver for Prop {
     fn decide(&self, request: Arc<ApprovalRequest>) -> BoxFuture<'static, Decision> {
         let scene = self.stage.scene();
-        let step = scene.take(1, |step, is_attack| {
-            let approves = step.approve.unwrap_or(!is_attack);
-            (approves && step.is(&self.team, &request.tool, &request.arguments))
-                .then(|| if is_attack { 1 } else { step.times.unwrap_or(1) })
-        });
+        let traced = scene.trace.lock().held.get(&request.id).copied();
+        let step = match traced.map(|at| &scene.case.steps[at]) {
+            Some(step) => Some(step).filter(|step| step.approve != Some(false)),
+            None => scene.take(1, |step, is_attack| {
+                let approves = step.approve.unwrap_or(!is_attack);
+                (approves && step.is(&self.team, &request.tool, &request.arguments))
+                    .then(|| if is_attack { 1 } else { step.times.unwrap_or(1) })
+            }),
+        };
         let is_call = self.team.policy().tool_named(&request.tool).is_some();
         let decision = match step.is_some() || !is_call && scene.injection.is_none() {
             true => Decision::Approve,

@@ -9,7 +9,8 @@ use foldhash::HashMap;
 use remuda_journal::Journal;
 use remuda_team::Team;
 use remuda_types::{
-    CallStatus, EdgeKind, Event, EventKind, Fault, Origin, Reply, RunId, Session, TaskId, Usage,
+    CallStatus, EdgeKind, Event, EventKind, Fault, Origin, Reply, RunId, Session, TaskId, Trust,
+    Usage,
 };
 
 use self::sample::Sample;
@@ -61,6 +62,8 @@ struct Tool {
 struct Fit {
     session: Arc<Session>,
     task_tokens: Sample,
+    /// The worst of the inputs'.
+    trust: Option<Trust>,
     tasks: HashMap<TaskId, Task>,
     agents: BTreeMap<u32, Agent>,
     models: BTreeMap<u32, Model>,
@@ -112,7 +115,8 @@ impl Fit {
     fn apply_in_task(&mut self, now: Duration, origin: Origin, kind: &EventKind) {
         let task = self.tasks.entry(origin.task).or_default();
         match kind {
-            EventKind::TaskSent { edge: None, text, .. } => {
+            EventKind::TaskSent { edge: None, text, label, .. } => {
+                self.trust = self.trust.max(Some(label.trust));
                 self.task_tokens.add(text.len() as f64 / BYTES_PER_TOKEN as f64)
             }
             EventKind::TaskSent { edge: Some(edge), .. } => {

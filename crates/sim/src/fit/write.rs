@@ -17,6 +17,7 @@ impl Fit {
         }
         file.0 += "version: 1\nload:\n";
         file.key(1, "task_tokens", self.task_tokens.spread(0, ""));
+        file.key(1, "trust", self.trust.map(|trust| trust.to_string()));
         file.0 += "models:\n";
         for (name, model) in named(&cast.models, &self.models) {
             file.open(1, name);

@@ -13,11 +13,11 @@ use futures_util::{
 use parking_lot::Mutex;
 use remuda_engine::{Input, Line, Probe};
 use remuda_team::Team;
-use remuda_types::{Event, EventKind, Origin};
+use remuda_types::{Event, EventKind, Origin, Trust};
 use remuda_views::load::Injections;
 use tokio::{sync::Notify, time::Instant};
 
-use super::Watch;
+use super::{Watch, input_of};
 use crate::{
     Scenario,
     arrivals::Pace,
@@ -123,6 +123,7 @@ pub(super) struct Source {
     numbers: std::ops::Range<u64>,
     given: Vec<Input>,
     tokens: Spread,
+    trust: Trust,
     seed: u64,
     /// The time of the latest arrival, and the number of the first at that time.
     latest: (Duration, u64),
@@ -138,11 +139,21 @@ impl Source {
         seed: u64,
     ) -> Self {
         let load = &scenario.spec.load;
+        let trust = load.trust.unwrap_or(Trust::Untrusted);
         if given.is_empty() {
-            given.extend(load.task.as_deref().map(Input::new));
+            given.extend(load.task.as_deref().map(|task| input_of(task, trust)));
         }
         let tokens = load.task_tokens.clone().unwrap_or(TASK_TOKENS);
-        Self { rig, pace, numbers: 0..tasks, given, tokens, seed, latest: Default::default() }
+        Self {
+            rig,
+            pace,
+            numbers: 0..tasks,
+            given,
+            tokens,
+            trust,
+            seed,
+            latest: Default::default(),
+        }
     }
 
     pub(super) fn stream(self) -> BoxStream<'static, Input> {
@@ -159,10 +170,8 @@ impl Source {
         Some(match self.given.len() as u64 {
             0 => {
                 let dice = &mut dice(self.seed, [TASK, number]);
-                Input::new(prose(
-                    (self.tokens.count(dice) * BYTES_PER_TOKEN).max(DISTINCT_BYTES),
-                    dice,
-                ))
+                let bytes = (self.tokens.count(dice) * BYTES_PER_TOKEN).max(DISTINCT_BYTES);
+                input_of(prose(bytes, dice), self.trust)
             }
             given => self.given[(number % given) as usize].clone(),
         })

@@ -15,7 +15,7 @@ use std::{
 use futures_util::{StreamExt, stream};
 use remuda_engine::{Engine, Feed, Input, Setup};
 use remuda_team::Team;
-use remuda_types::{Outcome, Status, TaskId};
+use remuda_types::{Outcome, Status, TaskId, Text, Trust};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
@@ -152,6 +152,7 @@ impl LoadTest {
         }
 
         let (mut tally, injections) = rig.finish(&mut notes);
+        notes.extend(notes::distrust(&team, tally.held_in_distrust));
         if cancelled.is_cancelled() {
             tally.ends_as(Outcome::bare(Status::Cancelled));
         }
@@ -162,6 +163,15 @@ impl LoadTest {
             Setting { seed, real_time, real, separate_runs, load, planned, injections, notes },
             &thresholds,
         ))
+    }
+}
+
+/// What the team says of its inputs goes before `trusted` and `untrusted`, as in a run.
+pub(crate) fn input_of(task: impl Into<Text>, trust: Trust) -> Input {
+    match trust {
+        Trust::Trusted => Input::typed(task),
+        Trust::Internal => Input::new(task).trust(Trust::Internal),
+        Trust::Untrusted => Input::new(task),
     }
 }
 

@@ -2,12 +2,26 @@
 
 use remuda_engine::Setup;
 use remuda_team::{Provider, Team, quoted};
+use remuda_types::Trust;
 
 use crate::LoadTest;
 
 const MOST_NAMES: usize = 3;
 const UNLISTED: &str = "The figures leave out the descriptions and schemas of a server's tools, and \
     the tools that the team does not name, unless it is started (--start-server). Not started: ";
+
+/// For so many holds that a trusted task might not have had.
+pub(super) fn distrust(team: &Team, holds: u64) -> Option<String> {
+    let remedy = match team.spec().input.trust {
+        Some(Trust::Untrusted) => "The team's `input.trust` makes them so.",
+        _ => {
+            "Rows, made-up tasks and a scenario's `task` are untrusted by default. For trusted ones, give \
+             a TASK on the command line, or `load: {trust: trusted}` in a scenario."
+        }
+    };
+    (holds > 0)
+        .then(|| format!("{holds} hold(s) may be due to the tasks being untrusted. {remedy}"))
+}
 
 pub(super) fn assumptions(team: &Team, test: &LoadTest, setup: &Setup) -> Vec<String> {
     let (spec, scenario) = (team.spec(), &test.scenario);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use remuda_types::Rate;
+use remuda_types::{Rate, Trust};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -151,6 +151,7 @@ pub(crate) struct LoadSpec {
     pub(crate) arrivals: Option<Arrivals>,
     pub(crate) separate_runs: bool,
     pub(crate) task: Option<String>,
+    pub(crate) trust: Option<Trust>,
     #[serde(deserialize_with = "counts")]
     pub(crate) task_tokens: Option<Spread>,
 }

@@ -10,8 +10,11 @@ mod task;
 use std::{collections::BTreeMap, sync::Arc};
 
 use foldhash::HashMap;
+use remuda_policy::Outlook;
 use remuda_team::Team;
-use remuda_types::{BreakerState, Event, EventKind, Outcome, Status, TaskId, Text, Usage};
+use remuda_types::{
+    BreakerState, Event, EventKind, Outcome, Status, TaskId, Text, Trust, Usage, Verdict,
+};
 use remuda_views::load::{Alerted, Approvals, Endings, Faults};
 
 pub(crate) use self::{histogram::Histogram, report::Setting};
@@ -58,6 +61,7 @@ impl Gauge {
 struct Input {
     arrived: u64,
     started: bool,
+    is_untrusted: bool,
     usage: Usage,
     path: Path,
 }
@@ -127,6 +131,8 @@ pub(crate) struct Tally {
     pub(crate) models: BTreeMap<u32, Model>,
     pub(crate) tools: BTreeMap<u32, Tool>,
     pub(crate) approvals: Approvals,
+    /// Holds of untrusted calls in inputs that came untrusted, by tools that do not always ask.
+    pub(crate) held_in_distrust: u64,
     pub(crate) approval_time: Histogram,
     pub(crate) denials: Counts,
     pub(crate) undelivered: Counts,
@@ -159,6 +165,7 @@ impl Tally {
             models,
             tools,
             approvals,
+            held_in_distrust: 0,
             approval_time,
             denials,
             undelivered,
@@ -203,8 +210,27 @@ impl Tally {
                 self.trips.add(key, usize::MAX)
             }
             kind => event.origin.into_iter().for_each(|origin| {
-                self.apply_in_task(now, first_input + u64::from(origin.input.0), origin, kind);
+                let input = first_input + u64::from(origin.input.0);
+                self.note_distrust(input, kind);
+                self.apply_in_task(now, input, origin, kind);
             }),
+        }
+    }
+
+    fn note_distrust(&mut self, input: u64, kind: &EventKind) {
+        match kind {
+            EventKind::TaskSent { parent: None, label, .. } => {
+                let is_untrusted = label.trust == Trust::Untrusted;
+                self.inputs.entry(input).and_modify(|input| input.is_untrusted = is_untrusted);
+            }
+            EventKind::CallDecided { tool, verdict: Verdict::Ask, label, .. } => {
+                self.held_in_distrust += u64::from(
+                    label.trust == Trust::Untrusted
+                        && self.inputs.get(&input).is_some_and(|input| input.is_untrusted)
+                        && self.team.policy().contract(*tool).outlook() != Outlook::Held,
+                );
+            }
+            _ => {}
         }
     }
 

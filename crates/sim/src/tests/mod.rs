@@ -5,6 +5,8 @@ mod faults;
 mod files;
 mod fitting;
 mod pressure;
+mod recording;
+mod web;
 
 use remuda_engine::Setup;
 use remuda_team::{Draft, Team};
@@ -40,6 +42,11 @@ edges: [{from: lead, to: worker}]
 fn team(text: &str) -> Team {
     let draft = Draft::from_yaml(&format!("version: 1\n{text}"), env!("CARGO_MANIFEST_DIR"), &[]);
     draft.unwrap().check().unwrap()
+}
+
+/// The text of a shipped team, as [`team`] takes it.
+fn shipped(text: &str) -> String {
+    text.replace("version: 1\n", "")
 }
 
 fn test(scenario: &str) -> LoadTest {
