@@ -64,6 +64,10 @@ fn every_way_of_saving_gives_the_same_inputs() {
     }
     assert_eq!(read("rows.csv", "task\na;b\ntask\n"), json!([["1", "2"], ["a;b", "task"]]));
     assert_eq!(read("rows.csv", "Filter:,Task\n\nNote,Task\nx,a\n")[1], json!(["a"]));
+    for rows in ["task,type\n\na,Task\nb,Bug\n", "type,task,part\nTask,a,Data\nBug,b,Web\n"] {
+        assert_eq!(read("rows.csv", rows)[1], json!(["a", "b"]));
+    }
+    assert_eq!(read("rows.tsv", "id\ttask\n1\t\"a\n\tb\"\n")[1], json!(["a\n\tb"]));
     assert_eq!(read("rows.md", "| id | task |\n|---|---|\n| 7 | a |\n"), json!([["7"], ["a"]]));
     assert_eq!(read("rows.csv", "id,task\n007,a\n,b\n")[0], json!(["007", "2"]));
 }

@@ -184,6 +184,11 @@ fn a_key_is_not_listed_where_a_task_is_cut_nor_shown_when_a_server_quotes_it() {
     with_key(&format!("run team.yaml '{}{KEY}'", "a ".repeat(90))).exits(0);
     let listed = with_key("runs --json").exits(0).stdout;
     assert!(listed.contains("a a a") && !listed.contains("plum"), "{listed}");
+    let compact = format!(r#"{{"a":"b","c":"{}"}}"#, "d".repeat(300));
+    for (task, start) in [(compact, r#"{"a":"b","c":""#), ("e".repeat(300), "…")] {
+        folder.run(&format!("'{task}'")).exits(0);
+        assert_eq!(folder.remuda("runs --json").exits(0).json()[0]["task"], start);
+    }
 
     let server = "servers: {s: {command: [sh, -c, 'echo bad $WORD >&2'], env: [WORD]}}";
     folder.write("team.yaml", super::ECHO.replace("Answer.", "Answer., tools: [s.*]") + server);

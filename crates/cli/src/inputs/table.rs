@@ -142,12 +142,11 @@ fn find_header(text: &str, separators: &[u8], sources: &[Source]) -> Option<Head
     let naming = |offset| readings(text, offset, separators).filter(|header| header.has(task));
     let mut starts = starts(text);
     let first = starts.by_ref().flat_map(naming).find(|header| !header.is_a_row(text, others))?;
-    let known = |header: &Header| others.iter().filter(|source| header.has(source)).count();
+    // The word alone may be a title, and so may a label with its value. Any other line beneath is a row.
+    let is_label = first.names.get(0).is_some_and(|cell| cell.trim_end().ends_with(':'));
     let is_beneath_title = |lower: &Header| {
-        let is_apart = text[first.offset..lower.offset].lines().count() > 1;
-        known(lower) > known(&first)
+        is_label && lower.names != first.names
             || filled_width(&first.names) == 1 && !lower.is_a_row(text, others)
-            || known(&first) == 0 && is_apart && lower.names != first.names
     };
     let lower = starts.next().into_iter().flat_map(naming).find(is_beneath_title);
     Some(lower.unwrap_or(first))
@@ -169,7 +168,7 @@ fn likely_names(text: &str, separators: &[u8]) -> String {
 /// tabs, so that one at the start of a cell pairs up with another that is rows below.
 fn may_be_rows(raw: &str, width: usize) -> bool {
     let lines = raw.trim_matches('\n').lines();
-    let is_row = |line: &str| line.split('\t').count() == width;
+    let is_row = |line: &str| !line.starts_with('\t') && line.split('\t').count() == width;
     width > 1 && lines.clone().nth(1).is_some() && lines.clone().all(is_row)
 }
 

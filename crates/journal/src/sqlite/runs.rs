@@ -157,8 +157,12 @@ fn apply(connection: &Connection, key: i64, event: &Event) -> Result<(), Fault> 
 /// Whole words only, since the start of a secret is no longer known for one.
 fn start_of(task: &str) -> &str {
     let (start, rest) = task.split_at(task.floor_char_boundary(TASK_BYTES));
-    let is_in_word = |c: char| c.is_ascii_graphic();
-    if rest.starts_with(is_in_word) { start.trim_end_matches(is_in_word) } else { start }
+    let is_in_word = |c: char| c.is_ascii_graphic() && c != '"';
+    match start.trim_end_matches(is_in_word) {
+        _ if !rest.starts_with(is_in_word) => start,
+        "" => "…",
+        words => words,
+    }
 }
 
 pub(super) fn read_row(row: &Row<'_>) -> Result<RunRow, Fault> {

@@ -123,7 +123,9 @@ impl Checker<'_> {
                 {
                     let added =
                         self.report.error(at, format!("the folder {} does not exist", shown(root)));
-                    added.hint("paths are relative to the team file's folder");
+                    added.hint(
+                        "create it, or mend its name; paths are relative to the team file's folder",
+                    );
                 }
             });
         }
