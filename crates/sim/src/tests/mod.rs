@@ -44,9 +44,11 @@ fn team(text: &str) -> Team {
     draft.unwrap().check().unwrap()
 }
 
-/// The text of a shipped team, as [`team`] takes it.
-fn shipped(text: &str) -> String {
-    text.replace("version: 1\n", "")
+/// The text of the shipped research team, as [`team`] takes it.
+fn research() -> String {
+    std::fs::read_to_string("../../topologies/research/team.yaml")
+        .unwrap()
+        .replace("version: 1\n", "")
 }
 
 fn test(scenario: &str) -> LoadTest {

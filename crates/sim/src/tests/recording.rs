@@ -131,7 +131,7 @@ fn a_step_keeps_its_task_and_its_reply() {
             _ => Step::say(format!("Found: {results}")),
         }
     };
-    let text = shipped(include_str!("../../../../topologies/research/team.yaml"));
+    let text = research();
     let text = text.replace("tools: [save]", "tools: [save, search]");
     let mut setup = Setup::default();
     setup.scripts.insert("default".into(), Arc::new(script));
@@ -158,7 +158,7 @@ fn a_step_keeps_its_task_and_its_reply() {
 
 #[test]
 fn what_a_case_cannot_bring_about_is_said_and_not_expected() {
-    let text = shipped(include_str!("../../../../topologies/research/team.yaml"));
+    let text = research();
     let text = text.replace("{calls: 12}", "{calls: 1}");
     let cases = record(team(&text), Setup::default(), vec![Input::typed("How long?"); 2]);
     assert_eq!(cases.matches("for the calls of other inputs").count(), 1, "{cases}");
@@ -183,7 +183,7 @@ fn only_a_memory_that_is_worse_than_its_reader_ends_what_is_expected() {
 
 #[test]
 fn a_follow_up_has_the_label_of_its_conversation() {
-    let text = shipped(include_str!("../../../../topologies/research/team.yaml"));
+    let text = research();
     // The user's own words could be searched for under any label.
     let text = text.replace(r#"{query: "{{task}}"}"#, "{query: batteries}");
     let label = json!({"trust": "untrusted", "sensitivity": "private"});

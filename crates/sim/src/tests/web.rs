@@ -11,10 +11,6 @@ agents:
   researcher: {calls: {search: 1, fetch: 6}, calls_per_turn: 2.33}
 tools: {fetch: {result_bytes: 94B}}";
 
-fn research() -> String {
-    shipped(include_str!("../../../../topologies/research/team.yaml"))
-}
-
 fn is_noted(report: &Report) -> bool {
     report.notes.iter().any(|note| note.contains("the tasks being untrusted"))
 }
